@@ -1,0 +1,1 @@
+"""Trainboard: a self-hosted dashboard for training runs."""

@@ -1,0 +1,1 @@
+"""Series to plotly figures and SVG previews."""

@@ -1,0 +1,36 @@
+"""Numbers and metric names as people read them."""
+
+import math
+
+from ..domain.metrics import words_of
+
+_ACRONYMS = frozenset({"cer", "wer", "bleu", "f1", "auc", "mse", "rmse", "mae", "mcc", "ppl", "kl"})
+_TITLES = {"loss": "Loss", "learning_rate": "Learning rate", "grad_norm": "Gradient norm"}
+
+
+def format_number(value: float, digits: int = 4) -> str:
+    """Tiny and huge values get e-notation, so nothing rounds to 0 and no unit prefix is invented."""
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
+    if 10 ** (digits - 1) <= abs(value) < 1e10:
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.3g} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    if hours >= 48:
+        return f"{format_number(hours // 24)} d {hours % 24} h"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def title_of(metric: str) -> str:
+    """A plain title for the best-known keys; any other key is its own title."""
+    measure = metric.removeprefix("eval_")
+    if measure != metric and words_of(measure) == [measure]:
+        return f"Eval {measure.upper() if measure in _ACRONYMS else measure}"
+    return _TITLES.get(metric, metric)

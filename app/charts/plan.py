@@ -1,0 +1,70 @@
+"""Which charts a run gets, and in what order. The page opens on the answer."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..domain.metrics import AXES, LEARNING_RATES, Statistics, is_evaluation, is_timing
+from .numbers import title_of
+
+_TOP_CHARTS = 3
+# One colour each, beside the training loss.
+_MAX_EVALUATION_LOSSES = 6
+_TIMING = "Timing and throughput"
+
+
+@dataclass(frozen=True)
+class ChartPlan:
+    title: str
+    # The first one names the chart.
+    metrics: Sequence[str]
+
+
+@dataclass(frozen=True)
+class ChartGroup:
+    title: str
+    charts: Sequence[ChartPlan]
+    is_open: bool
+
+
+@dataclass(frozen=True)
+class PagePlan:
+    top: Sequence[ChartPlan]
+    groups: Sequence[ChartGroup]
+
+
+def plan_chart(metric: str, curves: Sequence[str]) -> ChartPlan:
+    """The training loss shares its chart with the evaluation losses."""
+    companions = [name for name in curves if metric == "loss" and is_evaluation(name) and name.endswith("_loss")]
+    companions = sorted(companions, key=lambda name: (name != "eval_loss", name))[:_MAX_EVALUATION_LOSSES]
+    return ChartPlan("Loss, train and eval" if companions else title_of(metric), [metric, *companions])
+
+
+def curves_of(metrics: Mapping[str, Statistics]) -> list[str]:
+    return [name for name, statistics in metrics.items() if statistics.count]
+
+
+def plan_page(metrics: Mapping[str, Statistics], main_curve: str | None, main_evaluation: str | None) -> PagePlan:
+    curves = curves_of(metrics)
+    remaining = dict.fromkeys(name for name in curves if name not in AXES)
+    top: list[ChartPlan] = []
+    for choices in ([main_curve], [main_evaluation, "reward", "train_reward"], LEARNING_RATES, ["grad_norm"]):
+        metric = next((name for name in choices if name in remaining), None)
+        if metric is not None and len(top) < _TOP_CHARTS:
+            top.append(plan_chart(metric, curves))
+            for name in top[-1].metrics:
+                remaining.pop(name, None)
+
+    grouped = defaultdict(list)
+    for name in remaining:
+        grouped[_group_of(name)].append(plan_chart(name, curves))
+    groups = [ChartGroup(title, grouped[rank, title], is_open=title != _TIMING) for rank, title in sorted(grouped)]
+    return PagePlan(top, groups)
+
+
+def _group_of(name: str) -> tuple[int, str]:
+    if is_timing(name):
+        return 3, _TIMING
+    if is_evaluation(name):
+        return 0, "Evaluation"
+    return (2, f"{name.partition('/')[0]}/") if "/" in name else (1, "Training")

@@ -1,0 +1,25 @@
+"""The `trainboard` command: one module per group of commands."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from .serve import serve
+
+# A traceback's local variables could hold a database password.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(serve)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(version("trainboard"))
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A self-hosted dashboard for training runs."""

@@ -1,0 +1,1 @@
+"""Plain data and the meaning of metric names."""

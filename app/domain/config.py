@@ -1,0 +1,24 @@
+"""A run's configuration is flat: `learning_rate`, `model.model_type`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .limits import MAX_KEY_LENGTH
+
+MODEL_PREFIX = "model."
+# A larger object is a lookup table, such as `id2label`, and stays one value.
+_MAX_GROUP_SIZE = 64
+
+
+def flatten_config(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Names that no database can index are left out; they stay in the stored original."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        name = prefix + key
+        if len(name) > MAX_KEY_LENGTH or "\0" in name:
+            continue
+        if isinstance(value, dict) and 0 < len(value) <= _MAX_GROUP_SIZE:
+            flat |= flatten_config(value, f"{name}.")
+        else:
+            flat[name] = value
+    return flat

@@ -1,0 +1,14 @@
+"""Bounds on what a file may hold."""
+
+from dataclasses import dataclass
+
+# Browsers count exactly up to here.
+MAX_STEP = 2**53 - 1
+# Names are indexed, and an index entry must fit PostgreSQL's 2,700 bytes.
+MAX_KEY_LENGTH = 500
+
+
+@dataclass(frozen=True)
+class Limits:
+    metrics: int = 10_000
+    nesting: int = 64

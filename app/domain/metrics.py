@@ -1,0 +1,66 @@
+"""What a metric's name says about it, and the statistics kept for each."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Direction(StrEnum):
+    MIN = "min"
+    MAX = "max"
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """`min`, `max` and `best` cover finite values. A count of 0 marks a value that only the summary holds."""
+
+    count: int
+    last: float
+    min: float | None
+    max: float | None
+    best: float | None
+    best_step: int | None
+    direction: Direction | None
+
+
+AXES = frozenset({"epoch", "progress_or_epoch", "num_input_tokens_seen"})
+LEARNING_RATES = ("learning_rate", "lr", "train_actor_lr")
+
+_EVALUATION = re.compile(r"(eval|test|predict|validation|valid|val|dev)_|(eval|test)/")
+_TIMING = re.compile(r"(^|[_/])(runtime|per_second(_per_device)?|(preparation|compilation|step|elapsed)_time)$")
+_WORD = re.compile(r"f1|[a-z]+")
+_LOWER = re.compile(r"loss(es)?|nll|ppl|perplexity|[cwpdt]er|eer|err(ors?)?|r?mse|mae|mape|fid|lpips|bp[bc]|distance")
+_HIGHER = re.compile(
+    r"acc|accurac(y|ies)|f1|fscore|precision|recall|auc|auroc|auprc|ap|ar|map|mar|mrr|ndcg|m?iou|dice|(sacre)?bleu"
+    r"|rouge(l|lsum)?|meteor|chrf|cider|bertscore|em|exact|matthews|mcc|pearsonr?|spearmanr?|kappa|psnr|ssim"
+    r"|rewards?|margins?|scores"
+)
+# Spreads, counts and parts of a preference pair are not better or worse, whatever else the name says.
+_UNDIRECTED = re.compile(r"std|var|number|count|support|scale|weight|threshold|chosen|rejected|kl|lr|policy|aux")
+
+
+def is_evaluation(name: str) -> bool:
+    return _EVALUATION.match(name) is not None
+
+
+def is_timing(name: str) -> bool:
+    """Whether a clock gave the value, so that no second training repeats it."""
+    return _TIMING.search(name) is not None
+
+
+def words_of(name: str) -> list[str]:
+    return _WORD.findall(name.lower())
+
+
+def direction_of(name: str) -> Direction | None:
+    """The last telling word decides, since a data set's name comes first: `eval_error_cases_accuracy`."""
+    if is_timing(name):
+        return None
+    for word in reversed(words_of(name)):
+        if _UNDIRECTED.fullmatch(word):
+            return None
+        if _LOWER.fullmatch(word):
+            return Direction.MIN
+        if _HIGHER.fullmatch(word):
+            return Direction.MAX
+    return None

@@ -1,0 +1,48 @@
+"""Columns of points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Values of one metric, exactly as logged. Steps may repeat."""
+
+    steps: Ints
+    values: Floats
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, selection: slice | Ints | Mask) -> Self:
+        return type(self)(**{name: column[selection] for name, column in vars(self).items()})
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
+
+
+@dataclass(frozen=True, eq=False)
+class Series(Points):
+    """Points that know which entry of the history logged them."""
+
+    positions: Ints
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """What a query returns of a curve: `points` stand for the `count` points in the requested range."""
+
+    points: Points
+    count: int
+
+
+NO_POINTS = Points(np.empty(0, np.int64), np.empty(0, np.float64))

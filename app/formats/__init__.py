@@ -1,0 +1,1 @@
+"""Bytes to domain objects: one module per producer, listed in `readers`."""

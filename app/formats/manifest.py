@@ -1,0 +1,43 @@
+"""The checkpoint manifest: `{"checkpoints": [{"step": 100, ...}], "final": {...}}`."""
+
+import reprlib
+from typing import Any
+
+from ..domain.checkpoints import Manifest, Weights
+from ..domain.errors import BadInputError
+from ..domain.limits import MAX_KEY_LENGTH, Limits
+from .fields import whole_number
+from .text import check_nesting
+
+
+def recognises(document: dict[str, Any]) -> bool:
+    return isinstance(document.get("checkpoints"), list)
+
+
+def read(document: dict[str, Any], limits: Limits) -> Manifest:
+    check_nesting(document.values(), 1, limits.nesting)
+    weights: dict[int | None, Weights] = {}
+    for number, record in enumerate(document["checkpoints"], 1):
+        place = f"checkpoint {number}"
+        if not isinstance(record, dict) or "step" not in record:
+            raise BadInputError(f'has no "step" in {place}; each checkpoint is an object such as {{"step": 100}}')
+        step = whole_number(record["step"], f"the step of {place}")
+        checkpoint = _weights(step, record | {"step": step}, place)
+        if weights.setdefault(step, checkpoint) != checkpoint:
+            raise BadInputError(f"describes step {step} twice, in different ways; keep one of the two")
+    if isinstance(final := document.get("final"), dict):
+        weights[None] = _weights(None, final, '"final"')
+    if not weights:
+        raise BadInputError("is a manifest that lists no checkpoints; send it again once one has been saved")
+    return Manifest(list(weights.values()))
+
+
+def _weights(step: int | None, record: dict[str, Any], place: str) -> Weights:
+    if (size := record.get("file_size_bytes")) is not None:
+        whole_number(size, f"the file_size_bytes of {place}")
+    sha256 = record.get("sha256")
+    if sha256 is not None and not (isinstance(sha256, str) and sha256.isprintable() and len(sha256) <= MAX_KEY_LENGTH):
+        raise BadInputError(f"has {reprlib.repr(sha256)} as the sha256 of {place}, which must be a hash as text")
+    if not isinstance(record.get("config"), dict | None):
+        raise BadInputError(f'has a "config" in {place} that is not an object; mend it or leave it out')
+    return Weights(step, sha256.lower() if sha256 else None, record)

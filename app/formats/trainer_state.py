@@ -1,0 +1,58 @@
+"""`trainer_state.json`, as transformers and PaddleNLP write it."""
+
+import math
+from typing import Any
+
+from ..domain.config import flatten_config
+from ..domain.errors import BadInputError
+from ..domain.history import TrainerState
+from ..domain.limits import Limits
+from .entries import read_entries
+from .fields import as_float, whole_number
+from .text import check_nesting
+
+_ARGUMENTS = ("max_steps", "num_train_epochs", "train_batch_size", "logging_steps", "eval_steps", "save_steps")
+# Some scripts ask for "no end" with the largest 64-bit integer.
+_MAX_PLANNED_STEPS = 2**63 - 1
+
+
+def recognises(document: dict[str, Any]) -> bool:
+    return "log_history" in document
+
+
+def read(document: dict[str, Any], limits: Limits) -> TrainerState:
+    entries = document["log_history"]
+    if not isinstance(entries, list):
+        raise BadInputError('has a "log_history" that is not a list; send the file as the trainer wrote it')
+    check_nesting((value for value in document.values() if value is not entries), 1, limits.nesting)
+    history = read_entries(entries, limits)
+    step = document.get("global_step")
+    epoch = as_float(document.get("epoch"))
+    best_checkpoint = document.get("best_model_checkpoint")
+    return TrainerState(
+        history=history,
+        step=int(history.steps.max(initial=0)) if step is None else whole_number(step, "global_step"),
+        max_steps=_max_steps(document.get("max_steps")),
+        epoch=epoch if epoch is not None and math.isfinite(epoch) else None,
+        arguments=_arguments(document),
+        should_stop=_dig(document, "stateful_callbacks", "TrainerControl", "args", "should_training_stop") is True,
+        best_metric=as_float(document.get("best_metric")),
+        best_checkpoint=best_checkpoint if isinstance(best_checkpoint, str) else None,
+    )
+
+
+def _max_steps(value: Any) -> int | None:
+    # -1 is the training argument's own "not set".
+    return None if value is None or value == -1 else whole_number(value, "max_steps", _MAX_PLANNED_STEPS)
+
+
+def _arguments(document: dict[str, Any]) -> dict[str, Any]:
+    arguments = {name: document[name] for name in _ARGUMENTS if as_float(document.get(name)) is not None}
+    trial = document.get("trial_params")
+    return (flatten_config(trial) if isinstance(trial, dict) else {}) | arguments
+
+
+def _dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,1 @@
+"""One upload, one transaction: read, group, match, save."""

@@ -1,0 +1,127 @@
+"""Which stored run an uploaded training belongs to. In doubt it is a new one: a wrong merge is the worse fault."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from ..analysis.lineage import Provenance, may_be_one_run
+from ..domain.errors import ConflictError
+from ..store import branches, originals
+from ..store.runs import Fork
+from ..store.tables import Branch, NameSource, Run
+from .preparing import PreparedTraining
+from .reading import StateFile
+from .request import Labels
+
+
+@dataclass(frozen=True)
+class Match:
+    run: Run
+    branch: Branch
+    # How many leading entries the upload has in common with the branch's history.
+    shared: int
+
+
+class Matcher:
+    """Lives for one request, because only within a request does a folder's name tell runs apart."""
+
+    def __init__(self, session: Session, project_id: int, labels: Labels, folders: Iterable[str | None]) -> None:
+        self._session = session
+        self._project_id = project_id
+        self._labels = labels
+        self._folders = set(folders)
+        self._claimed: dict[int, str | None] = {}
+
+    def claim(self, run: Run, training: PreparedTraining) -> None:
+        self._claimed.setdefault(run.id, training.folder)
+
+    def find(self, training: PreparedTraining) -> Match | Fork | None:
+        """The run to add to, else the one that a new run forks from."""
+        if training.state is None:
+            return self._same_file(training, training.manifests[0].digest) or self._same_origin(training)
+        file = training.state.file
+        if not len(file.fingerprints):
+            return self._same_file(training, file.source.digest) or self._same_origin(training)
+        related = [
+            Match(run, branch, branches.shared_entries(self._session, branch, file.fingerprints))
+            for run, branch in branches.opening_with(self._session, self._project_id, int(file.fingerprints[0]))
+        ]
+        return (
+            self._same_history(training, file, related)
+            or self._parent(training, file, related)
+            or self._same_origin(training)
+        )
+
+    def _same_history(self, training: PreparedTraining, file: StateFile, related: Sequence[Match]) -> Match | None:
+        length = len(file.fingerprints)
+        matches = [
+            match
+            for match in related
+            if (
+                match.shared == length or (match.shared == match.branch.end and match.branch.number == branches.CURRENT)
+            )
+            and self._may_join(training, match, proven=file.proves(match.shared))
+        ]
+        # A run that holds the whole upload comes before one that would grow, so that sending again changes nothing.
+        return min(matches, key=lambda match: (*self._distance(training, match), match.shared < length), default=None)
+
+    def _parent(self, training: PreparedTraining, file: StateFile, related: Sequence[Match]) -> Fork | None:
+        parted = [
+            match
+            for match in related
+            if file.proves(match.shared)
+            and match.shared < len(file.fingerprints)
+            and (match.shared < match.branch.end or match.branch.number != branches.CURRENT)
+        ]
+        parent = min(parted, key=lambda match: (-match.shared, *self._distance(training, match)), default=None)
+        return None if parent is None else Fork(parent.run, int(file.state.history.steps[parent.shared - 1]))
+
+    def _same_file(self, training: PreparedTraining, digest: str | None) -> Match | None:
+        holders = originals.runs_holding(self._session, self._project_id, digest) if digest else []
+        matches = [Match(run, branches.get(self._session, run), 0) for run in holders]
+        joinable = (match for match in matches if self._may_join(training, match, proven=False))
+        return min(joinable, key=lambda match: self._distance(training, match), default=None)
+
+    def _same_origin(self, training: PreparedTraining) -> Match | None:
+        """Brings a folder's manifest and its state file together when they arrive apart, in either order."""
+        if self._labels.origin is None:
+            return None
+        for run, branch in branches.from_origin(self._session, self._project_id, self._labels.origin):
+            match = Match(run, branch, 0)
+            if (training.state is None or branch.arguments is None) and self._may_join(training, match, proven=False):
+                return match
+        return None
+
+    def _may_join(self, training: PreparedTraining, match: Match, *, proven: bool) -> bool:
+        run = match.run
+        stored = Provenance(
+            given_name=run.name if run.name_source == NameSource.GIVEN else None,
+            origin=match.branch.origin,
+            folder=self._claimed.get(run.id, run.folder if run.folder in self._folders else None),
+            arguments=match.branch.arguments or {},
+        )
+        arguments = training.state.file.state.arguments if training.state else {}
+        uploaded = Provenance(self._labels.name, self._labels.origin, training.folder, arguments)
+        return may_be_one_run(stored, uploaded, proven=proven)
+
+    def _distance(self, training: PreparedTraining, match: Match) -> tuple[bool, bool]:
+        """Candidates come oldest first, so age settles what this leaves open."""
+        origin, folder = self._labels.origin, training.folder
+        return origin is None or match.branch.origin != origin, folder is None or match.run.folder != folder
+
+
+def match_within(session: Session, run: Run, training: PreparedTraining) -> Match:
+    """For an upload that names its run, which overrides every sign of difference."""
+    current, *tails = branches.of_run(session, run)
+    if training.state is None or not current.end or not len(training.state.file.fingerprints):
+        return Match(run, current, 0)
+    file = training.state.file
+    for branch in (current, *tails):
+        if branches.shared_entries(session, branch, file.fingerprints) == len(file.fingerprints):
+            return Match(run, branch, len(file.fingerprints))
+    if shared := branches.shared_entries(session, current, file.fingerprints):
+        return Match(run, current, shared)
+    raise ConflictError(
+        f"{file.source.path} has no entry in common with run {run.public_id}; leave out `run` to store it as a new run."
+    )

@@ -1,0 +1,38 @@
+"""An upload from start to end. It is stored whole or not at all."""
+
+from collections.abc import Sequence
+
+from ..domain.limits import Limits
+from ..store import runs
+from ..store.database import Database
+from ..store.tables import Run
+from .grouping import group
+from .matching import Match, Matcher, match_within
+from .preparing import prepare
+from .reading import read_files
+from .request import IncomingFile, Labels, Outcome, Receipt, StoredRun
+from .saving import save, start_run
+
+
+def ingest(database: Database, files: Sequence[IncomingFile], labels: Labels, limits: Limits) -> Receipt:
+    """Returns only after the commit."""
+    contents = read_files(files, limits)
+    trainings = [prepare(training) for training in group(contents, into_one_run=labels.run is not None)]
+
+    touched: dict[int, tuple[Run, set[Outcome]]] = {}
+    with database.writing() as session:
+        target = None if labels.run is None else runs.get(session, labels.run)
+        project_id = target.project_id if target else runs.project_named(session, labels.project).id
+        matcher = Matcher(session, project_id, labels, (training.folder for training in trainings))
+        for training in trainings:
+            found = match_within(session, target, training) if target else matcher.find(training)
+            match = found if isinstance(found, Match) else start_run(session, project_id, training, fork=found)
+            outcome = save(session, match, training, labels)
+            matcher.claim(match.run, training)
+            _, outcomes = touched.setdefault(match.run.id, (match.run, set()))
+            outcomes.add(outcome if match is found else Outcome.CREATED)
+        stored = [
+            StoredRun(run, max(outcomes, key=list(Outcome).index), runs.fork_of(session, run))
+            for run, outcomes in touched.values()
+        ]
+    return Receipt(stored, contents.skipped)

@@ -1,0 +1,30 @@
+"""Every setting, read from `TRAINBOARD_*` environment variables."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, HttpUrl, PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from .domain.limits import Limits
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TRAINBOARD_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(default_factory=lambda: user_data_path("trainboard", appauthor=False))
+    database_url: str | None = None
+    public_url: HttpUrl | None = None
+    max_request_mb: PositiveInt = 256
+    max_files: PositiveInt = 10_000
+    max_metrics: PositiveInt = Limits.metrics
+    # The JSON parser itself stops at 200 levels.
+    max_nesting: int = Field(default=Limits.nesting, ge=3, le=200)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(metrics=self.max_metrics, nesting=self.max_nesting)
+
+    @property
+    def max_request_bytes(self) -> int:
+        return self.max_request_mb * 2**20

@@ -1,0 +1,1 @@
+"""The tables and every query. Functions take a session and never commit."""

@@ -1,0 +1,107 @@
+"""A run's current branch, its abandoned tails, and the fingerprints by which uploads are matched to them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlmodel import Session, col, delete, insert, select
+
+from ..analysis.fingerprints import shared_length
+from ..domain.errors import NotFoundError
+from ..domain.series import Ints
+from . import chunks
+from .tables import Branch, FingerprintChunk, Run
+
+CURRENT = 0
+
+
+def of_run(session: Session, run: Run) -> Sequence[Branch]:
+    """The current branch, then the tails."""
+    return session.exec(select(Branch).where(Branch.run_id == run.id).order_by(col(Branch.number))).all()
+
+
+def get(session: Session, run: Run, number: int = CURRENT) -> Branch:
+    branch = session.exec(select(Branch).where(Branch.run_id == run.id, Branch.number == number)).first()
+    if branch is None:
+        raise NotFoundError(
+            f"Run {run.public_id} has no abandoned tail {number}; /api/runs/{run.public_id} lists them."
+        )
+    return branch
+
+
+def create(session: Session, run: Run, origin: str | None) -> Branch:
+    branch = Branch(run_id=run.id, origin=origin)
+    session.add(branch)
+    session.flush()
+    return branch
+
+
+def opening_with(session: Session, project_id: int, fingerprint: int) -> Sequence[tuple[Run, Branch]]:
+    """Every branch of the runs whose first entry is this one, oldest run first."""
+    return session.exec(
+        select(Run, Branch)
+        .join(Branch)
+        .where(Run.project_id == project_id, Run.first_fingerprint == fingerprint)
+        .order_by(col(Run.id), col(Branch.number))
+    ).all()
+
+
+def from_origin(session: Session, project_id: int, origin: str) -> Sequence[tuple[Run, Branch]]:
+    """The runs that came from this output folder with their current branches, last changed first."""
+    return session.exec(
+        select(Run, Branch)
+        .join(Branch)
+        .where(Run.project_id == project_id, Branch.origin == origin, Branch.number == CURRENT)
+        .order_by(col(Run.updated_at).desc())
+    ).all()
+
+
+def shared_entries(session: Session, branch: Branch, fingerprints: Ints) -> int:
+    """How far a history follows this branch, counted from the history's start; 0 if it never reaches the branch."""
+    position = branch.start
+    while position < min(branch.end, len(fingerprints)):
+        stored = _fingerprints_at(session, branch, position)
+        agreeing = shared_length(stored, fingerprints[position:])
+        position += agreeing
+        if agreeing < len(stored):
+            break
+    return position if position > branch.start else 0
+
+
+def write(session: Session, branch: Branch, fingerprints: Ints, rows: Sequence[chunks.ChunkRow]) -> None:
+    _replace_fingerprints(session, branch, fingerprints)
+    chunks.replace(session, branch.id, rows)
+
+
+def abandon(session: Session, run: Run, branch: Branch, shared: int, step: int) -> None:
+    """Turns the current branch into a tail that holds what came after its first `shared` entries."""
+    starts = range(0, branch.end, chunks.CHUNK_SIZE)
+    fingerprints = np.concatenate([_fingerprints_at(session, branch, start) for start in starts])
+    branch.number = of_run(session, run)[-1].number + 1
+    branch.start = shared
+    branch.resumed_at_step = step
+    _replace_fingerprints(session, branch, fingerprints[shared:])
+    chunks.drop_before(session, branch.id, shared)
+
+
+def _fingerprints_at(session: Session, branch: Branch, start: int) -> Ints:
+    data = session.exec(
+        select(FingerprintChunk.fingerprints).where(
+            FingerprintChunk.branch_id == branch.id, FingerprintChunk.start == start
+        )
+    ).one()
+    return np.frombuffer(data, "<i8")
+
+
+def _replace_fingerprints(session: Session, branch: Branch, fingerprints: Ints) -> None:
+    branch.end = branch.start + len(fingerprints)
+    session.exec(delete(FingerprintChunk).where(col(FingerprintChunk.branch_id) == branch.id))
+    rows = [
+        {
+            "branch_id": branch.id,
+            "start": branch.start + offset,
+            "fingerprints": fingerprints[offset : offset + chunks.CHUNK_SIZE].astype("<i8").tobytes(),
+        }
+        for offset in range(0, len(fingerprints), chunks.CHUNK_SIZE)
+    ]
+    if rows:
+        session.connection().execute(insert(FingerprintChunk), rows)

@@ -1,0 +1,75 @@
+"""The byte layout of stored columns: little-endian 64-bit numbers, compressed with zstd."""
+
+import threading
+
+import numpy as np
+import zstandard
+
+from ..domain.series import Floats, Ints, Points
+
+
+class _Contexts(threading.local):
+    """Making a context costs more than using it on a small chunk, and threads must not share one."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_contexts = _Contexts()
+
+
+def compress(data: bytes) -> bytes:
+    return _contexts.compressor.compress(data)
+
+
+def decompress(blob: bytes) -> bytes:
+    return _contexts.decompressor.decompress(blob)
+
+
+def pack_points(points: Points) -> bytes:
+    return compress(_differences(points.steps) + _byte_planes(points.values))
+
+
+def unpack_points(blob: bytes) -> Points:
+    data = memoryview(decompress(blob))
+    half = len(data) // 2
+    return Points(_running_sum(data[:half]), _from_byte_planes(data[half:]))
+
+
+def pack_integers(integers: Ints) -> bytes:
+    return compress(_differences(integers))
+
+
+def unpack_integers(blob: bytes) -> Ints:
+    return _running_sum(memoryview(decompress(blob)))
+
+
+def pack_outline(ranks: Ints, points: Points) -> bytes:
+    """Rows of rank, step and value. Not compressed, so that many outlines unpack in one go."""
+    return np.column_stack((ranks, points.steps, points.values.view(np.int64))).astype("<i8").tobytes()
+
+
+def unpack_outline(data: bytes) -> tuple[Ints, Points]:
+    ranks, steps, bits = np.frombuffer(data, "<i8").reshape(-1, 3).T.astype(np.int64, order="C")
+    return ranks, Points(steps, bits.view(np.float64))
+
+
+def _differences(integers: Ints) -> bytes:
+    differences = integers.astype("<i8")
+    differences[1:] -= integers[:-1]
+    return differences.tobytes()
+
+
+def _running_sum(data: memoryview) -> Ints:
+    return np.cumsum(np.frombuffer(data, "<i8"), dtype=np.int64)
+
+
+def _byte_planes(values: Floats) -> bytes:
+    """All first bytes, then all second bytes, and so on: neighbours share their sign, exponent and leading digits."""
+    return values.astype("<f8").view(np.uint8).reshape(-1, 8).T.tobytes()
+
+
+def _from_byte_planes(data: memoryview) -> Floats:
+    planes = np.frombuffer(data, np.uint8).reshape(8, -1)
+    return np.stack(list(planes), axis=1).view("<f8").ravel()

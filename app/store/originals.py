@@ -1,0 +1,66 @@
+"""The uploaded files themselves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy.orm import defer
+from sqlmodel import Session, col, select
+
+from ..domain.errors import NotFoundError
+from ..domain.series import Ints
+from . import codec
+from .tables import Original, Run
+
+
+@dataclass(frozen=True)
+class PackedFile:
+    name: str
+    format: str
+    size: int
+    digest: str | None
+    data: bytes
+
+
+def pack(name: str, file_format: str, digest: str | None, data: bytes) -> PackedFile:
+    """Needs no session, so that compressing happens before the write lock is taken."""
+    return PackedFile(name, file_format, len(data), digest, codec.compress(data))
+
+
+def of_run(session: Session, run: Run) -> Sequence[Original]:
+    """Oldest first, and without loading their content."""
+    without_data = defer(Original.data)  # type: ignore[arg-type]
+    return session.exec(
+        select(Original).options(without_data).where(Original.run_id == run.id).order_by(col(Original.id))
+    ).all()
+
+
+def content(session: Session, run: Run, original_id: int) -> tuple[str, bytes]:
+    """The file's name and bytes, as uploaded."""
+    original = session.get(Original, original_id)
+    if original is None or original.run_id != run.id:
+        raise NotFoundError(f"Run {run.public_id} has no file {original_id}; a later upload may have replaced it.")
+    return original.name, codec.decompress(original.data)
+
+
+def runs_holding(session: Session, project_id: int, digest: str) -> Sequence[Run]:
+    holders = select(Original.run_id).where(Original.digest == digest)
+    return session.exec(
+        select(Run).where(Run.project_id == project_id, col(Run.id).in_(holders)).order_by(col(Run.id))
+    ).all()
+
+
+def keep_history(session: Session, run: Run, file: PackedFile, fingerprints: Ints) -> None:
+    """Drops the files that this one wholly contains, or the checkpoints of a run would cost quadratic space."""
+    for earlier in of_run(session, run):
+        if 0 < earlier.entries <= len(fingerprints) and earlier.last_fingerprint == fingerprints[earlier.entries - 1]:
+            session.delete(earlier)
+    session.add(
+        Original(run_id=run.id, entries=len(fingerprints), last_fingerprint=int(fingerprints[-1]), **vars(file))
+    )
+
+
+def keep_once(session: Session, run: Run, file: PackedFile) -> None:
+    """For a file that is known by its digest."""
+    known = select(Original.id).where(Original.run_id == run.id, Original.digest == file.digest)
+    if session.exec(known).first() is None:
+        session.add(Original(run_id=run.id, entries=0, last_fingerprint=None, **vars(file)))

@@ -1,0 +1,180 @@
+"""The schema. After a change, `python scripts/migrations.py new "what changed"` drafts its migration."""
+
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index, Text
+from sqlmodel import Field, SQLModel
+
+from .columns import JsonText, NanAsNull, RowId
+
+metadata = SQLModel.metadata
+metadata.naming_convention = {
+    "pk": "pk_%(table_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+}
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _row_id() -> Any:
+    return Field(default=None, primary_key=True, sa_type=RowId)
+
+
+def _owner(target: str, **options: Any) -> Any:
+    return Field(foreign_key=target, ondelete="CASCADE", sa_type=RowId, **options)
+
+
+class NameSource(IntEnum):
+    """A name gives way to one from a higher source."""
+
+    PLACEHOLDER = 0
+    DERIVED = 1
+    GIVEN = 2
+
+
+class Project(SQLModel, table=True):
+    id: int = _row_id()
+    name: str = Field(unique=True)
+
+
+class Run(SQLModel, table=True):
+    __table_args__ = (Index(None, "project_id", "first_fingerprint"),)
+
+    id: int = _row_id()
+    public_id: str = Field(unique=True)
+    project_id: int = Field(foreign_key="project.id", sa_type=RowId)
+    name: str
+    name_source: int
+    notes: str = Field(default="", sa_type=Text)
+    source_url: str | None = None
+    # The output folder as the upload named it. It only breaks ties between matching runs.
+    folder: str | None = None
+    first_fingerprint: int | None = Field(default=None, sa_type=BigInteger)
+    forked_from_id: int | None = Field(
+        default=None, foreign_key="run.id", ondelete="SET NULL", sa_type=RowId, index=True
+    )
+    forked_at_step: int | None = Field(default=None, sa_type=BigInteger)
+    status: str
+    step: int = Field(default=0, sa_type=BigInteger)
+    max_steps: int | None = Field(default=None, sa_type=BigInteger)
+    epoch: float | None = Field(default=None, sa_type=Double)
+    best_metric: float | None = Field(default=None, sa_type=Double)
+    best_checkpoint: str | None = Field(default=None, sa_type=JsonText)
+    summary: dict[str, float] = Field(default_factory=dict, sa_type=JsonText)
+    main_curve: str | None = None
+    main_evaluation: str | None = None
+    # The main curve, reduced for the history page.
+    sparkline: bytes | None = None
+    # Rises with every change, for caches and live pages.
+    revision: int = 0
+    created_at: datetime = Field(default_factory=now)
+    updated_at: datetime = Field(default_factory=now)
+
+
+class Tag(SQLModel, table=True):
+    run_id: int = _owner("run.id", primary_key=True)
+    name: str = Field(primary_key=True, index=True)
+
+
+class Setting(SQLModel, table=True):
+    """One key of a run's configuration. `number` and `text` repeat the value for SQL to filter and sort by."""
+
+    __table_args__ = (Index(None, "name", "number"), Index(None, "name", "text"))
+
+    run_id: int = _owner("run.id", primary_key=True)
+    name: str = Field(primary_key=True)
+    value: Any = Field(sa_type=JsonText, nullable=True)
+    number: float | None = Field(sa_type=Double)
+    text: str | None
+
+
+class Metric(SQLModel, table=True):
+    """The statistics of one metric on a run's current branch."""
+
+    run_id: int = _owner("run.id", primary_key=True)
+    name: str = Field(primary_key=True, index=True)
+    count: int = Field(sa_type=BigInteger)
+    last: float = Field(sa_type=NanAsNull, nullable=True)
+    min: float | None = Field(sa_type=Double)
+    max: float | None = Field(sa_type=Double)
+    best: float | None = Field(sa_type=Double)
+    best_step: int | None = Field(sa_type=BigInteger)
+    direction: str | None
+
+
+class Branch(SQLModel, table=True):
+    """Entries `start` up to `end` of a history.
+
+    Each run has one current branch, which starts at 0, and a tail for each time that a resume abandoned entries.
+    """
+
+    id: int = _row_id()
+    run_id: int = _owner("run.id", index=True)
+    # 0 for the current branch; tails count from 1 in the order they were abandoned.
+    number: int = 0
+    start: int = Field(default=0, sa_type=BigInteger)
+    end: int = Field(default=0, sa_type=BigInteger)
+    resumed_at_step: int | None = Field(default=None, sa_type=BigInteger)
+    origin: str | None = Field(default=None, index=True)
+    # None until a trainer state arrives: the run has checkpoints only.
+    arguments: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+
+
+class FingerprintChunk(SQLModel, table=True):
+    __tablename__ = "fingerprint_chunk"
+
+    branch_id: int = _owner("branch.id", primary_key=True)
+    start: int = Field(primary_key=True, sa_type=BigInteger)
+    fingerprints: bytes
+
+
+class Chunk(SQLModel, table=True):
+    """Consecutive points of one metric. The large columns come last, so that SQLite can stop reading before them."""
+
+    branch_id: int = _owner("branch.id", primary_key=True)
+    in_summary: bool = Field(primary_key=True)
+    metric: str = Field(primary_key=True)
+    # The index of its first point in the whole series.
+    rank: int = Field(primary_key=True, sa_type=BigInteger)
+    count: int
+    first_step: int = Field(sa_type=BigInteger)
+    last_step: int = Field(sa_type=BigInteger)
+    all_finite: bool
+    source_format: str
+    outline: bytes
+    points: bytes
+    positions: bytes
+    # For formats that say when each point was logged. A trainer state does not.
+    wall_times: bytes | None = None
+
+
+class Checkpoint(SQLModel, table=True):
+    id: int = _row_id()
+    run_id: int = _owner("run.id", index=True)
+    # None for the final weights.
+    step: int | None = Field(sa_type=BigInteger)
+    sha256: str | None = Field(index=True)
+    superseded: bool = False
+    record: dict[str, Any] = Field(sa_type=JsonText)
+
+
+class Original(SQLModel, table=True):
+    """An uploaded file, compressed, so that it can be downloaded and read again by a better reader."""
+
+    id: int = _row_id()
+    run_id: int = _owner("run.id", index=True)
+    name: str
+    format: str
+    size: int = Field(sa_type=BigInteger)
+    # A file is known either by its history's length and last fingerprint, or by a digest of its content.
+    entries: int = Field(sa_type=BigInteger)
+    last_fingerprint: int | None = Field(sa_type=BigInteger)
+    digest: str | None = Field(index=True)
+    uploaded_at: datetime = Field(default_factory=now)
+    data: bytes

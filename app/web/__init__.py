@@ -1,0 +1,1 @@
+"""HTTP: pages and API as thin siblings over the store."""

@@ -1,0 +1,17 @@
+"""For load balancers and container health checks."""
+
+from fastapi import APIRouter
+
+from ...store import health
+from ..dependencies import Ctx
+from .schemas import Health
+
+router = APIRouter()
+
+
+@router.get("/healthz")
+def check_health(ctx: Ctx) -> Health:
+    """200 when the database answers."""
+    with ctx.database.reading() as session:
+        health.check(session)
+    return Health(status="ok")

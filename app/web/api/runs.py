@@ -1,0 +1,97 @@
+"""Runs and their checkpoints."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+from sqlmodel import Session
+
+from ...analysis.summary import summary_rows
+from ...domain.history import Status
+from ...domain.limits import MAX_STEP
+from ...ingest.request import Text
+from ...store import branches, checkpoints, chunks, config, metrics, originals, runs
+from ...store.tables import Run
+from ..dependencies import Context, Ctx
+from ..errors import NOT_FOUND
+from . import schemas
+
+router = APIRouter(prefix="/api/runs")
+
+
+class ListParameters(schemas.Parameters):
+    project: Text | None = None
+    limit: int = Field(50, ge=1, le=1000)
+    offset: int = Field(0, ge=0, le=MAX_STEP)
+
+
+@router.get("")
+def list_runs(ctx: Ctx, query: Annotated[ListParameters, Query()]) -> schemas.RunList:
+    """Newest first."""
+    with ctx.database.reading() as session:
+        total, page = runs.newest_first(session, query.project or None, query.limit, query.offset)
+        return schemas.RunList(total=total, runs=_overviews(ctx, session, page))
+
+
+@router.get("/{run_id}", responses=NOT_FOUND)
+def get_run(ctx: Ctx, run_id: str) -> schemas.RunDetail:
+    with ctx.reading_run(run_id) as (session, run):
+        current, *tails = branches.of_run(session, run)
+        summaries = summary_rows(chunks.read_all(session, current.id, in_summary=True))
+        return schemas.RunDetail(
+            **vars(_overviews(ctx, session, [run])[0]),
+            summaries=[schemas.SummaryEntry(step=step, values=values) for step, values in summaries],
+            tails=[
+                schemas.Tail(tail=tail.number, resumed_at_step=tail.resumed_at_step, entries=tail.end - tail.start)
+                for tail in tails
+            ],
+            files=[
+                schemas.StoredFile(
+                    name=file.name,
+                    format=file.format,
+                    size=file.size,
+                    uploaded_at=file.uploaded_at,
+                    url=ctx.url(f"/api/runs/{run_id}/files/{file.id}"),
+                )
+                for file in originals.of_run(session, run)
+            ],
+        )
+
+
+@router.get("/{run_id}/checkpoints", responses=NOT_FOUND)
+def list_checkpoints(ctx: Ctx, run_id: str) -> schemas.LedgerReply:
+    with ctx.reading_run(run_id) as (session, run):
+        return schemas.LedgerReply.model_validate(checkpoints.ledger_of(session, run))
+
+
+def _overviews(ctx: Context, session: Session, page: Sequence[Run]) -> list[schemas.RunOverview]:
+    statistics, settings = metrics.of_runs(session, page), config.of_runs(session, page)
+    return [
+        schemas.RunOverview(
+            id=run.public_id,
+            url=ctx.url(f"/runs/{run.public_id}"),
+            name=run.name,
+            project=labels.project,
+            tags=labels.tags,
+            notes=run.notes,
+            source_url=run.source_url,
+            status=Status(run.status),
+            step=run.step,
+            max_steps=run.max_steps,
+            forked_from=schemas.ForkPoint.of(labels.fork),
+            config=settings[run.id],
+            summary=run.summary,
+            metrics={
+                name: schemas.MetricStatistics.model_validate(found)
+                for name, found in statistics[run.id].items()
+                if found.count
+            },
+            main_curve=run.main_curve,
+            main_evaluation=run.main_evaluation,
+            revision=run.revision,
+            created_at=run.created_at,
+            updated_at=run.updated_at,
+        )
+        for run, labels in zip(page, runs.labelled(session, page), strict=True)
+    ]

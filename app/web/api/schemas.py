@@ -1,0 +1,133 @@
+"""The JSON that the API returns, as `/openapi.json` describes it."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+from ...domain.history import Status
+from ...domain.metrics import Direction
+from ...ingest.request import Outcome
+from ...store.runs import Fork
+
+Number = Annotated[
+    float, WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]}]})
+]
+Time = Annotated[datetime, Field(description="UTC.")]
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings", from_attributes=True)
+
+
+class Parameters(BaseModel):
+    """A misspelt or unsupported parameter is refused, rather than answered as if it were absent."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class ForkPoint(Reply):
+    id: str
+    step: int = Field(description="The last step that the two runs share.")
+
+    @classmethod
+    def of(cls, fork: Fork | None) -> "ForkPoint | None":
+        return None if fork is None else cls(id=fork.parent.public_id, step=fork.step)
+
+
+class MetricStatistics(Reply):
+    count: int
+    last: Number
+    min: float | None = Field(description="Over finite values, like `max` and `best`.")
+    max: float | None
+    best: float | None
+    best_step: int | None
+    direction: Direction | None
+
+
+class RunOverview(Reply):
+    id: str
+    url: str
+    name: str
+    project: str
+    tags: list[str]
+    notes: str
+    source_url: str | None
+    status: Status
+    step: int
+    max_steps: int | None
+    forked_from: ForkPoint | None
+    config: dict[str, Any]
+    summary: dict[str, Number] = Field(description="The latest value of each key of the closing summary.")
+    metrics: dict[str, MetricStatistics] = Field(description="Every metric that has a curve.")
+    main_curve: str | None
+    main_evaluation: str | None
+    revision: int = Field(description="Rises with every change to the run.")
+    created_at: Time
+    updated_at: Time
+
+
+class SummaryEntry(Reply):
+    step: int
+    values: dict[str, Number]
+
+
+class Tail(Reply):
+    tail: int = Field(description="Pass it to `series` or `export.csv` to read the abandoned points.")
+    resumed_at_step: int | None
+    entries: int
+
+
+class StoredFile(Reply):
+    name: str
+    format: str
+    size: int
+    uploaded_at: Time
+    url: str
+
+
+class RunDetail(RunOverview):
+    summaries: list[SummaryEntry] = Field(description="Each closing summary and each evaluation after one, in order.")
+    tails: list[Tail]
+    files: list[StoredFile]
+
+
+class RunList(Reply):
+    total: int
+    runs: list[RunOverview]
+
+
+class SeriesReply(Reply):
+    run: str
+    metric: str
+    count: int = Field(description="How many points the range holds, before any reducing.")
+    steps: list[int]
+    values: list[Number]
+
+
+class LedgerReply(Reply):
+    checkpoints: list[dict[str, Any]] = Field(description="In the manifest's shape, by step.")
+    final: dict[str, Any] | None = Field(description="The weights in the output folder's root.")
+    superseded: list[dict[str, Any]] = Field(description="Records whose step was saved again with another hash.")
+
+
+class UploadedRun(Reply):
+    id: str
+    url: str
+    name: str
+    outcome: Outcome
+    forked_from: ForkPoint | None
+
+
+class Skipped(Reply):
+    file: str
+    reason: str
+
+
+class UploadReply(Reply):
+    runs: list[UploadedRun]
+    skipped: list[Skipped]
+
+
+class Health(Reply):
+    status: str

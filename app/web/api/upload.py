@@ -1,0 +1,122 @@
+"""`POST /runs`."""
+
+from functools import partial
+from typing import Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
+from pydantic import ValidationError
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from ...domain.errors import BadInputError, LimitError
+from ...ingest.request import IncomingFile, Labels, Outcome
+from ...ingest.upload import ingest
+from ..dependencies import Context, Ctx
+from ..errors import documented, invalid_fields
+from ..replies import StrictJson, wants_page
+from . import schemas
+
+router = APIRouter()
+
+# Parsing takes several times a file's size in memory, so further uploads wait their turn.
+PARSED_AT_ONCE = 2
+
+
+def _request_body() -> dict[str, Any]:
+    schema = Labels.model_json_schema()
+    files = {"type": "array", "minItems": 1, "items": {"type": "string", "format": "binary"}}
+    schema |= {"title": "Upload", "required": ["file"], "additionalProperties": False}
+    schema["properties"] = {"file": files} | schema["properties"]
+    return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
+
+
+@router.post(
+    "/runs",
+    status_code=201,
+    response_model=schemas.UploadReply,
+    response_description="At least one run was created.",
+    responses={200: {"model": schemas.UploadReply, "description": "Every file matched a stored run."}}
+    | documented(
+        {
+            404: "`run` names no run.",
+            409: "`run` names a run with an unrelated history.",
+            413: "The upload is over a limit.",
+        }
+    ),
+    openapi_extra=_request_body(),
+)
+async def upload(ctx: Ctx) -> Response:
+    """Stores trainer states and checkpoint manifests, whole or not at all. A browser's form is sent on to the run."""
+    form = await _parse_form(ctx)
+    try:
+        work = partial(ingest, ctx.database, _files(ctx, form), _labels(form), ctx.settings.limits)
+        receipt = await to_thread.run_sync(work, limiter=ctx.request.app.state.upload_turns)
+    finally:
+        await form.close()
+
+    stored = [
+        schemas.UploadedRun(
+            id=found.run.public_id,
+            url=ctx.url(f"/runs/{found.run.public_id}"),
+            name=found.run.name,
+            outcome=found.outcome,
+            forked_from=schemas.ForkPoint.of(found.fork),
+        )
+        for found in receipt.runs
+    ]
+    if wants_page(ctx.request):
+        return RedirectResponse(stored[0].url if len(stored) == 1 else ctx.url("/"), 303)
+    reply = schemas.UploadReply(runs=stored, skipped=list(map(schemas.Skipped.model_validate, receipt.skipped)))
+    return StrictJson(reply, 201 if any(run.outcome is Outcome.CREATED for run in stored) else 200)
+
+
+async def _parse_form(ctx: Context) -> FormData:
+    request = ctx.request
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise _misuse(ctx, "The request is not a file upload")
+    try:
+        return await MultiPartParser(request.headers, request.stream(), max_files=ctx.settings.max_files).parse()
+    except MultiPartException as error:
+        if error.message.startswith("Too many files"):
+            raise LimitError(
+                f"The upload has more than the limit of {ctx.settings.max_files:,} files (TRAINBOARD_MAX_FILES); "
+                "send it in several requests."
+            ) from None
+        raise _misuse(ctx, f"The form can't be read ({error.message.rstrip('.')})") from None
+
+
+def _files(ctx: Context, form: FormData) -> list[IncomingFile]:
+    files = []
+    for field, part in form.multi_items():
+        if isinstance(part, str):
+            if field == "file" and part:
+                raise _misuse(ctx, "The field `file` holds text, not a file, as when the @ is left out")
+        elif field != "file":
+            raise _misuse(ctx, f"A file came in the field {field!r}, not in `file`")
+        # A browser sends a nameless, empty part when no file was chosen.
+        elif part.filename or part.size:
+            files.append(IncomingFile(part.filename or "", partial(_content, part)))
+    if not files:
+        raise _misuse(ctx, "The request holds no file")
+    return files
+
+
+def _content(part: UploadFile) -> bytes:
+    part.file.seek(0)
+    return part.file.read()
+
+
+def _labels(form: FormData) -> Labels:
+    fields = {name: value for name, value in form.items() if name != "file"}
+    if "tags" in fields:
+        fields["tags"] = ",".join(map(str, form.getlist("tags")))
+    try:
+        return Labels.model_validate(fields)
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from None
+
+
+def _misuse(ctx: Context, problem: str) -> BadInputError:
+    return BadInputError(f"{problem}; send it like this: curl -F file=@trainer_state.json {ctx.url('/runs')}")

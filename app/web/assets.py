@@ -1,0 +1,63 @@
+"""Static files, and plotly's bundle from the installed package: compressed once and cached for good."""
+
+import gzip
+import hashlib
+import threading
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+
+from fastapi import APIRouter, Request, Response
+
+from ..domain.errors import NotFoundError
+
+PLOTLY = "plotly.min.js"
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+router = APIRouter(include_in_schema=False)
+
+
+def asset_path(name: str) -> str:
+    """The version is a folder, so that modules which import each other all get it."""
+    return f"/static/{_version_of(name)}/{name}"
+
+
+def compress_in_background() -> None:
+    """Spares the first visitor the wait, without holding up the start."""
+    threading.Thread(target=_compressed, args=(PLOTLY,), daemon=True).start()
+
+
+@router.get("/static/{asset_version}/{name}")
+def serve_asset(request: Request, asset_version: str, name: str) -> Response:
+    if name != PLOTLY and name not in _own_files():
+        raise NotFoundError("There is no such static file; reload the page.")
+    media_type = _MEDIA_TYPES[name.rpartition(".")[2]]
+    current = asset_version == _version_of(name)
+    headers = {"Cache-Control": "public, max-age=31536000, immutable" if current else "no-cache"}
+    if "gzip" not in request.headers.get("accept-encoding", ""):
+        return Response(_file(name).read_bytes(), media_type=media_type, headers=headers)
+    headers |= {"Content-Encoding": "gzip", "Vary": "Accept-Encoding"}
+    return Response(_compressed(name), media_type=media_type, headers=headers)
+
+
+def _file(name: str) -> Traversable:
+    return files("plotly") / "package_data" / PLOTLY if name == PLOTLY else _own_files()[name]
+
+
+@cache
+def _own_files() -> dict[str, Traversable]:
+    found = sorted(files("trainboard.static").iterdir(), key=lambda file: file.name)
+    return {file.name: file for file in found if file.name.rpartition(".")[2] in _MEDIA_TYPES}
+
+
+@cache
+def _version_of(name: str) -> str:
+    if name == PLOTLY:
+        return version("plotly")
+    return hashlib.sha256(b"".join(file.read_bytes() for file in _own_files().values())).hexdigest()[:12]
+
+
+@cache
+def _compressed(name: str) -> bytes:
+    return gzip.compress(_file(name).read_bytes(), compresslevel=6)

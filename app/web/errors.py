@@ -1,0 +1,98 @@
+"""The one translation of errors to HTTP: `{"detail": "..."}`, or the same sentence on a page for a browser."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from ..domain.errors import BadInputError, ConflictError, ForbiddenError, LimitError, NotFoundError, TrainboardError
+from ..settings import Settings
+from .rendering import Page, render
+from .replies import StrictJson, wants_page
+
+_STATUS = {ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, LimitError: 413, BadInputError: 422}
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+@dataclass(frozen=True)
+class ErrorPage(Page):
+    template = "error.html"
+    status: int
+    detail: str
+
+
+def documented(responses: Mapping[int, str]) -> dict[int | str, dict[str, Any]]:
+    schema = {"schema": {"$ref": "#/components/schemas/Problem"}}
+    return {
+        status: {"description": description, "content": {"application/json": schema}}
+        for status, description in responses.items()
+    }
+
+
+COMMON_RESPONSES: dict[int | str, dict[str, Any]] = documented(
+    {403: "The caller may not do this.", 422: "The input can't be used."}
+) | {500: {"model": Problem, "description": "A fault of the server."}}
+NOT_FOUND = documented({404: "There is no such run, or it has no such part."})
+
+
+def too_large(settings: Settings) -> LimitError:
+    return LimitError(
+        f"The request is over the limit of {settings.max_request_mb} MB (TRAINBOARD_MAX_REQUEST_MB); "
+        "send fewer files at once, and no weights."
+    )
+
+
+def invalid_fields(problems: Sequence[Any]) -> BadInputError:
+    """From pydantic's list of errors."""
+    problem = problems[0]
+    name = problem["loc"][-1]
+    if problem["type"] == "extra_forbidden":
+        return BadInputError(f"There is no parameter {name!r} here; /openapi.json lists them.")
+    if problem["type"] == "missing":
+        return BadInputError(f"The parameter {name!r} is missing; add it to the request.")
+    reason = problem["msg"].removeprefix("Value error, ")
+    return BadInputError(f"The parameter {name!r} is not valid: {reason[0].lower()}{reason[1:]}.")
+
+
+def reply_to(request: Request, error: TrainboardError) -> Response:
+    status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
+    return _reply(request, status, str(error))
+
+
+def install(app: FastAPI) -> None:
+    for kind in (TrainboardError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _handle)
+
+
+async def _handle(request: Request, error: Exception) -> Response:
+    match error:
+        case TrainboardError():
+            return reply_to(request, error)
+        case RequestValidationError():
+            return reply_to(request, invalid_fields(error.errors()))
+        case HTTPException(status_code=413):
+            return reply_to(request, too_large(request.app.state.settings))
+        case HTTPException(status_code=404):
+            return _reply(request, 404, "Nothing is at this address; the history page lists all runs.")
+        case HTTPException():
+            return _reply(request, error.status_code, f"{error.detail}; /openapi.json lists the routes.", error.headers)
+        case ClientDisconnect():
+            return _reply(request, 400, "The connection closed before the request was complete; send it again.")
+    return _reply(request, 500, "The server failed, and its log has the details; nothing was half stored.")
+
+
+def _reply(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    if wants_page(request) and not request.url.path.startswith("/api/"):
+        response = render(request, ErrorPage(status, detail), status)
+    else:
+        response = StrictJson({"detail": detail}, status)
+    response.headers.update(headers or {})
+    return response

@@ -1,0 +1,47 @@
+"""The few numbers at the top of a run's page."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ...charts.numbers import format_duration, format_number, title_of
+from ...domain.metrics import Statistics
+from ...store.tables import Run
+
+
+@dataclass(frozen=True)
+class KeyFigure:
+    label: str
+    value: str
+    remark: str = ""
+
+
+def key_figures(run: Run, metrics: Mapping[str, Statistics], checkpoint_count: int) -> list[KeyFigure]:
+    figures = []
+    if run.main_evaluation is not None:
+        figures.append(_evaluation(_in_a_label(run.main_evaluation), metrics[run.main_evaluation]))
+    if run.main_curve is not None:
+        figures.append(KeyFigure(f"Last {_in_a_label(run.main_curve)}", format_number(metrics[run.main_curve].last)))
+    elif "train_loss" in run.summary:
+        figures.append(KeyFigure("Mean loss", format_number(run.summary["train_loss"]), "from the summary"))
+    figures.append(KeyFigure("Steps", f"{run.step:,}", f"of {run.max_steps:,}" if run.max_steps else ""))
+    if run.epoch is not None:
+        figures.append(KeyFigure("Epochs", format_number(run.epoch, 3)))
+    if 0 <= run.summary.get("train_runtime", math.nan) < math.inf:
+        figures.append(KeyFigure("Run time", format_duration(run.summary["train_runtime"])))
+    if checkpoint_count:
+        figures.append(KeyFigure("Checkpoints", f"{checkpoint_count:,}"))
+    return figures
+
+
+def _evaluation(name: str, statistics: Statistics) -> KeyFigure:
+    if not statistics.count:
+        return KeyFigure(f"Final {name}", format_number(statistics.last), "after training")
+    if statistics.best is None:
+        return KeyFigure(f"Last {name}", format_number(statistics.last))
+    return KeyFigure(f"Best {name}", format_number(statistics.best), f"at step {statistics.best_step:,}")
+
+
+def _in_a_label(metric: str) -> str:
+    title = title_of(metric)
+    return metric if title == metric else title[0].lower() + title[1:]

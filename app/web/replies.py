@@ -1,0 +1,25 @@
+"""The shapes of replies that several routes share."""
+
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import Request, Response
+from pydantic_core import to_json
+
+
+class StrictJson(Response):
+    """A non-finite number becomes the string "NaN", "Infinity" or "-Infinity"."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return to_json(content, inf_nan_mode="strings")
+
+
+def wants_page(request: Request) -> bool:
+    """Whether a browser is navigating, rather than a program calling."""
+    return "text/html" in request.headers.get("accept", "")
+
+
+def attachment(file_name: str) -> dict[str, str]:
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file_name, safe='')}"}

@@ -1,0 +1,1 @@
+"""Style sheets and ES modules, installed as `trainboard.static`."""

@@ -1,0 +1,76 @@
+// Sends the upload form, or dropped files, with a progress bar. Without scripts the form posts by itself.
+
+const form = document.querySelector("#upload");
+const button = form.querySelector("button");
+const progress = form.querySelector(".upload-progress");
+const bar = progress.querySelector("progress");
+const stage = progress.querySelector("[role=status]");
+const problem = form.querySelector(".problem");
+
+function show({ busy = false, message = "" }) {
+  form.closest("details")?.setAttribute("open", "");
+  form.scrollIntoView({ block: "nearest" });
+  button.disabled = busy;
+  progress.hidden = !busy;
+  problem.hidden = !message;
+  problem.textContent = message;
+}
+
+function finish({ status, response }) {
+  if (!response?.runs) {
+    const cause = status ? `The server answered with status ${status}.` : "The connection to the server was lost.";
+    show({ message: response?.detail ?? `${cause} Try again.` });
+    return;
+  }
+  // Leaves the form ready for the Back button.
+  form.reset();
+  show({});
+  location.assign(response.runs.length === 1 ? response.runs[0].url : location.pathname);
+}
+
+function send(files) {
+  const body = new FormData(form);
+  body.delete("file");
+  for (const file of files) body.append("file", file);
+
+  // fetch() cannot report how much has been sent.
+  const request = new XMLHttpRequest();
+  request.open("POST", form.action);
+  request.responseType = "json";
+  request.upload.onprogress = ({ loaded, total }) => {
+    bar.value = loaded / total;
+    stage.textContent = loaded < total ? `Sending, ${Math.floor(bar.value * 100)}%` : "Reading";
+  };
+  request.onloadend = () => finish(request);
+  bar.value = 0;
+  stage.textContent = "Sending";
+  show({ busy: true });
+  request.send(body);
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  send(form.elements.file.files);
+});
+
+const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
+
+addEventListener("dragover", (event) => {
+  if (!carriesFiles(event)) return;
+  event.preventDefault();
+  document.body.classList.add("dragging");
+});
+
+addEventListener("dragleave", (event) => {
+  if (!event.relatedTarget) document.body.classList.remove("dragging");
+});
+
+addEventListener("drop", (event) => {
+  if (!carriesFiles(event)) return;
+  event.preventDefault();
+  document.body.classList.remove("dragging");
+  if (button.disabled) return;
+  const folder = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).find((entry) => entry?.isDirectory);
+  if (folder) show({ message: `${folder.name} is a folder; drop the trainer_state.json in it.` });
+  else send(event.dataTransfer.files);
+});
