@@ -15,7 +15,7 @@ def bin_width(count: int, budget: int, *, all_finite: bool) -> int:
     """The narrowest bins that keep `count` points within `budget`, wherever the first of them falls in its bin."""
     bins = (budget - 2) // (2 if all_finite else 3)
     width = -(-count // max(bins - 1, 1))
-    return width if width <= BLOCK else -(-width // BLOCK) * BLOCK
+    return width if width <= BLOCK // 2 else -(-width // BLOCK) * BLOCK
 
 
 def extremes(values: Floats, bins: Ints) -> Ints:

@@ -10,7 +10,7 @@ from ..domain.metrics import is_evaluation
 from ..domain.series import Floats, Mask, Points
 
 # Pixels around the plot area. The preview keeps the same, so that plotly replaces it without a jump.
-MARGIN = {"l": 58, "r": 14, "t": 30, "b": 40}
+MARGIN = {"l": 58, "r": 14, "t": 42, "b": 40}
 TICKS = 6
 _FEW_POINTS = 40
 _MOST_MARKERS = 150

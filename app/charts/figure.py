@@ -22,11 +22,11 @@ _NON_FINITE = (
 def figure_of(chart: Chart) -> Json:
     # Abandoned tails lie beneath the curve that replaced them.
     lines = sorted(chart.lines, key=lambda line: line.tail is None)
-    traces = [trace for line in lines for trace in _traces(line, chart.colour_of(line))]
+    traces = [trace for line in lines for trace in _traces(line, chart.colour_of(line), alone=len(lines) == 1)]
     return {"data": traces, "layout": _layout(chart)}
 
 
-def _traces(line: Line, colour: str) -> list[Json]:
+def _traces(line: Line, colour: str, *, alone: bool) -> list[Json]:
     # plotly reads tags and entities in every label.
     name = escape(line.metric, quote=False) + ("" if line.tail is None else f" (tail {line.tail})")
     common = {"type": "scatter", "name": name, "legendgroup": name, "showlegend": False}
@@ -38,7 +38,7 @@ def _traces(line: Line, colour: str) -> list[Json]:
         common
         | _hoverable(points)
         | {
-            "showlegend": True,
+            "showlegend": not alone,
             "legendrank": 1 if line.tail is None else 2,
             "y": [value if keep else None for value, keep in zip(points.values.tolist(), finite.tolist(), strict=True)],
             "mode": "lines+markers" if every_dot else "lines",
@@ -62,7 +62,9 @@ def _traces(line: Line, colour: str) -> list[Json]:
         step, value = line.best
         marker = {"symbol": "star", "size": 14, "color": colour, "line": {"color": "var(--surface)", "width": 1}}
         label = f"best {format_number(value)} at {step:,}"
-        traces.append(common | _markers([step], [value], marker) | {"name": label, "showlegend": True, "legendrank": 3})
+        traces.append(
+            common | _markers([step], [value], marker) | {"name": label, "legendgroup": label, "showlegend": True}
+        )
     return traces
 
 
@@ -92,7 +94,7 @@ def _layout(chart: Chart) -> Json:
         # The strip along the edges for values that no axis can place.
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "tracegroupgap": 0},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "hovermode": "closest",
         "hoverdistance": 60,
         "hoverlabel": {"bgcolor": "var(--surface)", "bordercolor": "var(--border)", "font": {"color": "var(--text)"}},

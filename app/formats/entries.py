@@ -1,7 +1,7 @@
 """From a list of log entries to columns.
 
 All keys and values are laid end to end and sorted by key, so the cost per value is a few passes in C, however the
-entries' shapes vary. Only a history that holds something other than numbers is first walked in Python.
+entries' shapes vary. Only the entries that hold something other than numbers are first walked in Python.
 """
 
 import json
@@ -23,6 +23,7 @@ from .text import check_nesting
 # In rising priority. PaddleNLP writes `global_step`, mostly beside `step`.
 _STEP_KEYS = ("global_step", "step")
 _ENTRY_LEVEL = 3
+_NUMBER_TYPES = frozenset({int, float})
 
 _Column = tuple[Ints, Floats]
 
@@ -47,10 +48,13 @@ def read_entries(entries: list[Any], limits: Limits) -> History:
         position = next(index for index, entry in enumerate(entries) if not isinstance(entry, dict))
         raise BadInputError(f"has {reprlib.repr(entries[position])} as {_place(position)}, which must be an object")
     other_values = np.zeros(len(entries), np.int64)
-    try:
-        columns = _columns(entries, limits)
-    except (TypeError, OverflowError):
-        columns = _columns(_numbers_only(entries, other_values, limits), limits)
+    plain = entries
+    if not _NUMBER_TYPES.issuperset(map(type, _all_values(entries))):
+        plain = list(entries)
+        is_plain = np.fromiter(map(_NUMBER_TYPES.issuperset, map(_value_types, entries)), np.bool_, len(entries))
+        for position in np.flatnonzero(~is_plain).tolist():
+            plain[position], other_values[position] = _flatten(entries[position], position, limits)
+    columns = _columns(plain, limits)
     steps = _steps(entries, columns)
     series = {
         name: Series(steps[positions], values, positions)
@@ -60,39 +64,42 @@ def read_entries(entries: list[Any], limits: Limits) -> History:
     return History(steps, series, other_values)
 
 
+def _all_values(entries: list[dict[str, Any]]) -> Iterator[Any]:
+    return chain.from_iterable(map(dict.values, entries))
+
+
+def _value_types(entry: dict[str, Any]) -> Iterator[type]:
+    return map(type, entry.values())
+
+
 def _columns(entries: list[dict[str, Any]], limits: Limits) -> dict[str, _Column]:
-    """Raises TypeError or OverflowError unless every value is a number that fits a float."""
-    flat = list(chain.from_iterable(map(dict.values, entries)))
-    if set(map(type, flat)) - {int, float}:
-        raise TypeError
-    values = np.fromiter(flat, np.float64, len(flat))
-    del flat
+    sizes = np.fromiter(map(len, entries), np.int64, len(entries))
+    try:
+        values = np.fromiter(_all_values(entries), np.float64, sizes.sum())
+    except OverflowError:
+        values = np.fromiter(map(as_float, _all_values(entries)), np.float64, sizes.sum())
     numbers = _KeyNumbers(limits.metrics)
     # The narrowest type makes the stable sort a radix sort.
     key_type = np.min_scalar_type(limits.metrics + len(_STEP_KEYS))
     keys = np.fromiter(map(numbers.__getitem__, chain.from_iterable(entries)), key_type, len(values))
-    positions = np.repeat(np.arange(len(entries)), np.fromiter(map(len, entries), np.int64, len(entries)))
+    positions = np.repeat(np.arange(len(entries)), sizes)
     ends = np.cumsum(np.bincount(keys, minlength=len(numbers)))
     groups = np.split(np.argsort(keys, kind="stable"), ends[:-1])
     return {name: (positions[group], values[group]) for name, group in zip(numbers, groups, strict=True)}
 
 
-def _numbers_only(entries: list[dict[str, Any]], other_values: Ints, limits: Limits) -> list[dict[str, float]]:
-    """Flattens nested objects, and leaves a checksum of strings and lists in `other_values`."""
-    cleaned = []
-    for position, entry in enumerate(entries):
-        check_nesting(entry.values(), _ENTRY_LEVEL, limits.nesting)
-        numbers = {}
-        for name, value in _leaves(entry):
-            if (number := as_float(value)) is None:
-                if value is not None:
-                    other_values[position] += zlib.crc32(json.dumps([name, value], sort_keys=True).encode())
-            elif name in numbers:
-                raise BadInputError(f"has two values named {name!r} in {_place(position)}; rename one of them")
-            else:
-                numbers[name] = number
-        cleaned.append(numbers)
-    return cleaned
+def _flatten(entry: dict[str, Any], position: int, limits: Limits) -> tuple[dict[str, float], int]:
+    """The entry's numbers, nested ones included, and a checksum of its strings and lists."""
+    check_nesting(entry.values(), _ENTRY_LEVEL, limits.nesting)
+    numbers, checksum = {}, 0
+    for name, value in _leaves(entry):
+        if (number := as_float(value)) is None:
+            checksum += 0 if value is None else zlib.crc32(json.dumps([name, value], sort_keys=True).encode())
+        elif name in numbers:
+            raise BadInputError(f"has two values named {name!r} in {_place(position)}; rename one of them")
+        else:
+            numbers[name] = number
+    return numbers, checksum
 
 
 def _leaves(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

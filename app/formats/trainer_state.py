@@ -47,9 +47,13 @@ def _max_steps(value: Any) -> int | None:
 
 
 def _arguments(document: dict[str, Any]) -> dict[str, Any]:
-    arguments = {name: document[name] for name in _ARGUMENTS if as_float(document.get(name)) is not None}
+    arguments = {name: _plain(document[name]) for name in _ARGUMENTS if as_float(document.get(name)) is not None}
     trial = document.get("trial_params")
     return (flatten_config(trial) if isinstance(trial, dict) else {}) | arguments
+
+
+def _plain(number: float) -> float:
+    return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
 def _dig(value: Any, *keys: str) -> Any:

@@ -8,6 +8,7 @@ from .request import MAX_NAME_LENGTH
 
 _MAX_PATH_LENGTH = 1000
 _CHECKPOINT_FOLDER = re.compile(r"(tmp-)?checkpoint-\d+|last-checkpoint|model_best")
+_COMMON_FOLDER = re.compile(r"out|outputs?(_dir)?|results?|checkpoints?|ckpts?|models?|logs?|saves?", re.I)
 # The names that every run's files have, also as numbered by a browser or a file manager.
 _COMMON_STEM = re.compile(
     r"(trainer[ _-]?state|state|manifest|blob|upload|file|stdin|-|\d*)( ?\(\d+\)|( -)? copy( \d+)?|\.json)*", re.I
@@ -45,13 +46,17 @@ def derive_name(path: UploadedPath, best_checkpoint: str | None = None) -> str |
     """The output folder, else a file name that says something, else the folder of the Trainer's best checkpoint."""
     stem = PurePosixPath(path.parts[-1]).stem
     if path.folder:
-        name = path.folder[-1]
+        name = _folder_name(path.folder)
     elif not _COMMON_STEM.fullmatch(stem):
         name = stem
     # PaddleNLP's PPO trainer puts a JSON object there.
     elif best_checkpoint and not best_checkpoint.startswith("{"):
-        folder = UploadedPath.parse(f"{best_checkpoint}/trainer_state.json").folder
-        name = folder[-1] if folder else ""
+        name = _folder_name(UploadedPath.parse(f"{best_checkpoint}/trainer_state.json").folder)
     else:
         name = ""
     return name[:MAX_NAME_LENGTH] or None
+
+
+def _folder_name(folder: tuple[str, ...]) -> str:
+    """A folder that any training might use says little without its parent."""
+    return "/".join(folder[-2:] if folder and _COMMON_FOLDER.fullmatch(folder[-1]) else folder[-1:])

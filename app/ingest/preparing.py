@@ -12,7 +12,7 @@ from .grouping import Training
 from .paths import derive_name
 from .reading import StateFile
 
-_SPARKLINE_POINTS = 100
+_SPARKLINE_POINTS = 64
 
 
 @dataclass(frozen=True, eq=False)

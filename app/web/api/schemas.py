@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic_core import from_json, to_json
 
 from ...domain.history import Status
 from ...domain.metrics import Direction
@@ -12,6 +13,13 @@ from ...store.runs import Fork
 
 Number = Annotated[
     float, WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]}]})
+]
+# The models' setting for non-finite numbers does not reach untyped values, which would turn into null.
+JsonObject = Annotated[
+    dict[str, Any],
+    PlainSerializer(
+        lambda value: from_json(to_json(value, inf_nan_mode="strings")), return_type=dict[str, Any], when_used="json"
+    ),
 ]
 Time = Annotated[datetime, Field(description="UTC.")]
 
@@ -57,7 +65,7 @@ class RunOverview(Reply):
     step: int
     max_steps: int | None
     forked_from: ForkPoint | None
-    config: dict[str, Any]
+    config: JsonObject
     summary: dict[str, Number] = Field(description="The latest value of each key of the closing summary.")
     metrics: dict[str, MetricStatistics] = Field(description="Every metric that has a curve.")
     main_curve: str | None
@@ -106,9 +114,9 @@ class SeriesReply(Reply):
 
 
 class LedgerReply(Reply):
-    checkpoints: list[dict[str, Any]] = Field(description="In the manifest's shape, by step.")
-    final: dict[str, Any] | None = Field(description="The weights in the output folder's root.")
-    superseded: list[dict[str, Any]] = Field(description="Records whose step was saved again with another hash.")
+    checkpoints: list[JsonObject] = Field(description="In the manifest's shape, by step.")
+    final: JsonObject | None = Field(description="The weights in the output folder's root.")
+    superseded: list[JsonObject] = Field(description="Records whose step was saved again with another hash.")
 
 
 class UploadedRun(Reply):

@@ -1,0 +1,29 @@
+"""Generated trainer states, formatted as transformers formats them."""
+
+import json
+import math
+import random
+
+EVALUATE_EVERY = 1000
+
+
+def trainer_state(steps: int, seed: int) -> bytes:
+    """Four values per step, and an evaluation at every thousandth."""
+    rng = random.Random(seed)
+    history: list[dict[str, float]] = []
+    for step in range(1, steps + 1):
+        epoch, decay = 3 * step / steps, math.exp(-5 * step / steps)
+        history.append(
+            {
+                "epoch": epoch,
+                "grad_norm": rng.lognormvariate(0, 0.4),
+                "learning_rate": 5e-5 * (1 - step / (steps + 1)),
+                "loss": round((0.3 + 4 * decay) * rng.lognormvariate(0, 0.1), 4),
+                "step": step,
+            }
+        )
+        if step % EVALUATE_EVERY == 0:
+            cer = 0.03 + 0.4 * decay + 0.01 * rng.random()
+            history.append({"epoch": epoch, "eval_cer": cer, "eval_loss": 10 * cer, "step": step})
+    state = {"epoch": 3.0, "global_step": steps, "log_history": history, "max_steps": steps, "num_train_epochs": 3}
+    return json.dumps(state, indent=2, sort_keys=True).encode() + b"\n"

@@ -1,0 +1,45 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import chromium
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    with sync_playwright() as playwright:
+        if chromium.find(playwright) is None:
+            pytest.skip(chromium.MISSING)
+        browser = chromium.launch(playwright)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def open_page(browser):
+    """Any console error, policy violation or request to another host fails the test."""
+    contexts, problems = [], []
+
+    def open_(url, expected_status=None, **options):
+        contexts.append(browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options))
+        page = contexts[-1].new_page()
+
+        def on_console(message):
+            if message.type == "error" and f"status of {expected_status}" not in message.text:
+                problems.append(message.text)
+
+        def on_request(request):
+            if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:")):
+                problems.append(request.url)
+
+        page.on("console", on_console)
+        page.on("pageerror", problems.append)
+        page.on("request", on_request)
+        page.goto(url)
+        return page
+
+    yield open_
+    for context in contexts:
+        context.close()
+    assert problems == []

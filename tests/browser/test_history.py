@@ -1,0 +1,62 @@
+import re
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.plots import drawn
+from tests.support.files import curve, real
+
+
+def drop(page, files):
+    page.evaluate(
+        """files => {
+            const dataTransfer = new DataTransfer();
+            for (const [name, text] of Object.entries(files)) dataTransfer.items.add(new File([text], name));
+            document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+        }""",
+        files,
+    )
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_the_form_uploads_and_leads_to_the_run(board, server, open_page, scripts):
+    page = open_page(server.url, java_script_enabled=scripts)
+    page.get_by_label("Trainer states or manifests").set_input_files(real("healthy"))
+    page.get_by_label("Name").fill("my first")
+    page.get_by_role("button", name="Upload").click()
+    expect(page.locator("h1")).to_have_text("default / my first")
+    assert board.total() == 1
+
+
+def test_a_dropped_file_shows_progress_and_leads_to_its_charts(server, open_page):
+    page = open_page(server.url)
+    # Holding the write lock keeps the upload under way.
+    with server.database.writing():
+        drop(page, {"trainer_state.json": real("healthy").read_text()})
+        expect(page.get_by_role("status")).to_have_text("Reading")
+        expect(page.get_by_role("progressbar", name="Upload")).to_have_js_property("value", 1)
+    expect(page).to_have_url(re.compile(r"/runs/\w+$"))
+    drawn(page, "loss")
+
+
+def test_several_dropped_runs_appear_in_the_history(server, open_page):
+    page = open_page(server.url)
+    drop(page, {f"{name}.json": real(name).read_text() for name in ("healthy", "diverged")})
+    expect(page.locator(".history .run a")).to_have_text(["diverged", "healthy"])
+
+
+def test_a_refusal_is_shown_beside_the_form(board, server, open_page):
+    board.upload(curve([1]))
+    page = open_page(server.url, expected_status=422)
+    drop(page, {"<b>.txt": "hello"})
+    expect(page.get_by_role("alert")).to_contain_text("<b>.txt holds no training data")
+    expect(page.locator("#upload button")).to_be_enabled()
+
+
+@pytest.mark.parametrize("zone", ["Asia/Kathmandu", "America/Los_Angeles"])
+def test_times_are_shown_in_the_readers_zone(board, server, open_page, zone):
+    created = datetime.fromisoformat(board.stored(curve([1]))["created_at"]).astimezone(ZoneInfo(zone))
+    page = open_page(server.url, timezone_id=zone, locale="de-DE")
+    expect(page.locator("time")).to_have_text(f"{created:%d.%m.%Y, %H:%M}")

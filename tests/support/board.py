@@ -1,0 +1,81 @@
+"""The API as the tests use it."""
+
+import json
+from pathlib import Path
+
+import httpx
+
+
+def strict_json(response):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(response.text, parse_constant=refuse)
+
+
+def as_part(file):
+    """A file is a document, bytes, text or a path, or a pair of a name and one of those."""
+    name, content = file if isinstance(file, tuple) else ("trainer_state.json", file)
+    if isinstance(content, Path):
+        content = content.read_bytes()
+    elif isinstance(content, dict | list):
+        content = json.dumps(content)
+    return "file", (name, content.encode() if isinstance(content, str) else content)
+
+
+class Board(httpx.Client):
+    def __init__(self, url, **options):
+        super().__init__(base_url=url, timeout=60, trust_env=False, verify=False, **options)
+
+    def post_files(self, *files, **fields):
+        return self.post("/runs", files=list(map(as_part, files)), data=fields)
+
+    def upload_all(self, *files, **fields):
+        response = self.post_files(*files, **fields)
+        assert response.is_success, response.text
+        runs = response.json()["runs"]
+        assert response.status_code == (201 if any(run["outcome"] == "created" for run in runs) else 200)
+        return runs
+
+    def upload(self, *files, **fields):
+        (run,) = self.upload_all(*files, **fields)
+        return run
+
+    def stored(self, *files, **fields):
+        return self.run(self.upload(*files, **fields))
+
+    def refusal(self, status, *files, **fields):
+        return detail_of(self.post_files(*files, **fields), status)
+
+    def read(self, path, **params):
+        response = self.get(path, params=params)
+        assert response.status_code == 200, response.text
+        return strict_json(response)
+
+    def run(self, run):
+        return self.read(f"/api/runs/{run['id']}")
+
+    def series(self, run, metric, **params):
+        return self.read(f"/api/runs/{run['id']}/series", metric=metric, **params)
+
+    def points(self, run, metric, **params):
+        series = self.series(run, metric, **params)
+        return list(zip(series["steps"], series["values"], strict=True))
+
+    def ledger(self, run):
+        return self.read(f"/api/runs/{run['id']}/checkpoints")
+
+    def page(self, path):
+        response = self.get(path)
+        assert response.status_code == 200, response.text
+        return response.text
+
+    def total(self):
+        return self.read("/api/runs")["total"]
+
+
+def detail_of(response, status):
+    assert response.status_code == status, response.text
+    assert list(response.json()) == ["detail"]
+    assert isinstance(response.json()["detail"], str)
+    return response.json()["detail"]

@@ -1,0 +1,60 @@
+"""Files that the project may not hold. `TRAINBOARD_TEST_DATA` names their folder."""
+
+import json
+
+import pytest
+
+from tests.support.files import logged_curves
+
+pytestmark = pytest.mark.outside_data
+
+
+@pytest.fixture
+def sample(outside_data):
+    return lambda name: (name, outside_data / "samples" / name)
+
+
+def test_ocr_with_cer(board, sample):
+    run = board.stored(sample("ocr_with_cer.json"))
+    assert (run["status"], run["step"], run["max_steps"]) == ("finished", 704, 704)
+    assert run["metrics"]["loss"]["count"] == run["metrics"]["learning_rate"]["count"] == 352
+    assert board.series(run, "eval_cer")["steps"] == [200, 400, 600]
+    assert (run["metrics"]["eval_cer"]["best"], run["metrics"]["eval_cer"]["best_step"]) == (0.05650237985567327, 600)
+    assert run["summary"]["train_loss"] == 1.219155483286489
+    assert "train_loss" not in run["metrics"]
+
+
+def test_cosine_finished(board, sample):
+    run = board.stored(sample("cosine_finished.json"))
+    assert (run["status"], run["step"], run["max_steps"], run["main_evaluation"]) == ("finished", 200, 200, None)
+    assert (run["metrics"]["learning_rate"]["max"], run["metrics"]["learning_rate"]["last"]) == (2e-05, 0)
+
+
+def test_partial_pasted_from_web(board, sample):
+    run = board.stored(sample("partial_pasted_from_web.txt"))
+    assert (run["status"], run["step"], run["max_steps"], run["metrics"]["loss"]["count"]) == ("partial", 142, 565, 142)
+    assert (52, 2.5e-04) in board.points(run, "learning_rate")
+
+
+def test_manifest_with_title(board, sample):
+    run = board.stored(sample("manifest_with_title.txt"))
+    checkpoints = board.ledger(run)["checkpoints"]
+    assert [checkpoint["step"] for checkpoint in checkpoints] == list(range(100, 1001, 100))
+    assert {checkpoint["file_size_bytes"] for checkpoint in checkpoints} == {23}
+    assert len({checkpoint["sha256"] for checkpoint in checkpoints}) == 1
+    assert run["config"]["model.model_type"] == "bert"
+
+
+def test_pull_request_page(board, sample):
+    detail = board.refusal(422, sample("pull_request_page.txt"))
+    assert detail.startswith("pull_request_page.txt holds no training data; send a trainer_state.json")
+
+
+def test_every_state_file_gives_the_points_of_a_plain_reading(board, outside_data):
+    paths = sorted(outside_data.rglob("trainer_state.json"))
+    assert paths
+    for number, path in enumerate(paths):
+        run = board.stored(path, project=str(number))
+        expected = logged_curves(json.loads(path.read_text()))
+        assert {name: board.points(run, name) for name in run["metrics"]} == expected, path
+        assert board.page(run["url"])
