@@ -3,19 +3,19 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
+from typing import Any
 
 from anyio import CapacityLimiter
 from fastapi import FastAPI
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.gzip import GZipMiddleware
 
 from .settings import Settings
 from .store.database import Database
 from .store.migrate import migrate
-from .web import assets, errors
-from .web.api import export, health, runs, series, upload
-from .web.guards import Guard
-from .web.pages import history, run
+from .web import assets, errors, request_log
+from .web.api import comments, export, health, runs, series, shares, upload
+from .web.guards.middleware import Guard
+from .web.pages import account, history, login, projects, run, shared, team
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -34,6 +34,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         version=version("trainboard"),
         summary="Upload trainer states, and read their curves back.",
         lifespan=lifespan,
+        redirect_slashes=False,
         responses=errors.COMMON_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
         # FastAPI's own documentation pages load from a CDN, and its telemetry could be switched on from outside.
@@ -43,11 +44,27 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings = settings
     app.state.upload_turns = CapacityLimiter(upload.PARSED_AT_ONCE)
-    for module in (series, runs, export, upload, health, history, run, assets):
+    request_log.hide_secrets()
+    api = (series, runs, export, upload, comments, shares, health)
+    pages = (history, run, shared, projects, login, account, team, assets)
+    for module in (*api, *pages):
         app.include_router(module.router)
     errors.install(app)
+    _describe_tokens(app)
     # The last one added is the outermost.
     app.add_middleware(GZipMiddleware, minimum_size=1000, compresslevel=1)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=settings.max_request_bytes)
     app.add_middleware(Guard, settings=settings)
     return app
+
+
+def _describe_tokens(app: FastAPI) -> None:
+    """The guard is middleware, so FastAPI can't tell from the routes how one logs in."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}, {}]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, HttpUrl, PositiveInt
+from pydantic import Field, HttpUrl, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from .domain.limits import Limits
@@ -13,18 +13,21 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TRAINBOARD_", env_ignore_empty=True, frozen=True)
 
     data_dir: Path = Field(default_factory=lambda: user_data_path("trainboard", appauthor=False))
-    database_url: str | None = None
+    database_url: SecretStr | None = None
     public_url: HttpUrl | None = None
+    trusted_proxies: str = "127.0.0.1,::1"
     max_request_mb: PositiveInt = 256
     max_files: PositiveInt = 10_000
     max_metrics: PositiveInt = Limits.metrics
+    max_checkpoints: PositiveInt = Limits.checkpoints
     # The JSON parser itself stops at 200 levels.
     max_nesting: int = Field(default=Limits.nesting, ge=3, le=200)
 
     @property
     def limits(self) -> Limits:
-        return Limits(metrics=self.max_metrics, nesting=self.max_nesting)
+        return Limits(metrics=self.max_metrics, checkpoints=self.max_checkpoints, nesting=self.max_nesting)
 
     @property
-    def max_request_bytes(self) -> int:
-        return self.max_request_mb * 2**20
+    def public_base(self) -> str | None:
+        """The public address, with no slash at its end."""
+        return None if self.public_url is None else str(self.public_url).partition("?")[0].rstrip("/")

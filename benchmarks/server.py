@@ -15,7 +15,7 @@ def running_server(data_dir: Path) -> Iterator[httpx.Client]:
     executable = Path(sysconfig.get_path("scripts"), "trainboard")
     command = [str(executable), "serve", "--host", "127.0.0.1", "--port", "0", "--data-dir", str(data_dir)]
     # An empty environment, so that no setting can point it at a real history.
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env={}) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env={}) as process:
         try:
             address = re.search(r"http://\S+", process.stdout.readline() if process.stdout else "")
             if address is None:

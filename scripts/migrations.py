@@ -19,8 +19,8 @@ from trainboard.store.migrate import alembic_config, migrate
 def migrated_scratch_database() -> Iterator[Config]:
     with TemporaryDirectory() as folder, closing(Database(Settings(data_dir=Path(folder), database_url=None))) as db:
         migrate(db)
-        with db.writing() as session:
-            yield alembic_config(session.connection())
+        with db.migrating() as connection:
+            yield alembic_config(connection)
 
 
 def main() -> None:

@@ -21,3 +21,13 @@ for (const element of plots.keys()) {
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
   for (const plot of plots.values()) plot.refresh();
 });
+
+document.addEventListener("run-changed", () => {
+  for (const plot of plots.values()) plot.reload();
+});
+
+addEventListener("click", ({ target }) => {
+  if (!target.dataset.zoomsTo) return;
+  for (const plot of plots.values()) plot.focusOn(Number(target.dataset.zoomsTo));
+  document.querySelector(".charts").scrollIntoView({ block: "nearest", behavior: "smooth" });
+});

@@ -3,8 +3,13 @@
 const short = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 const full = new Intl.DateTimeFormat(undefined, { dateStyle: "full", timeStyle: "long" });
 
-for (const element of document.querySelectorAll("time[datetime]")) {
-  const moment = new Date(element.dateTime);
-  element.textContent = short.format(moment);
-  element.title = full.format(moment);
+function localise() {
+  for (const element of document.querySelectorAll("time[datetime]")) {
+    const moment = new Date(element.dateTime);
+    element.textContent = short.format(moment);
+    element.title = full.format(moment);
+  }
 }
+
+localise();
+document.addEventListener("part-reloaded", localise);

@@ -1,5 +1,7 @@
 // Sends the upload form, or dropped files, with a progress bar. Without scripts the form posts by itself.
 
+import { reloadPart } from "./api.js";
+
 const form = document.querySelector("#upload");
 const button = form.querySelector("button");
 const progress = form.querySelector(".upload-progress");
@@ -16,6 +18,16 @@ function show({ busy = false, message = "" }) {
   problem.textContent = message;
 }
 
+function listOutcomes(runs) {
+  const items = runs.map(({ name, url, outcome }) => {
+    const item = document.createElement("li");
+    item.append(Object.assign(document.createElement("a"), { href: url, textContent: name }), ` ${outcome}`);
+    return item;
+  });
+  form.querySelector(".outcomes").replaceChildren(...items);
+  reloadPart("runs");
+}
+
 function finish({ status, response }) {
   if (!response?.runs) {
     const cause = status ? `The server answered with status ${status}.` : "The connection to the server was lost.";
@@ -25,7 +37,9 @@ function finish({ status, response }) {
   // Leaves the form ready for the Back button.
   form.reset();
   show({});
-  location.assign(response.runs.length === 1 ? response.runs[0].url : location.pathname);
+  if (response.runs.length === 1) location.assign(response.runs[0].url);
+  else if (document.querySelector("#runs")) listOutcomes(response.runs);
+  else location.reload();
 }
 
 function send(files) {

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.board import Board
-from tests.support.servers import serving
+from tests.support.programs import running_postgres
+from tests.support.servers import serving, settings_from
+from tests.support.team import Team
 from trainboard.settings import Settings
 
 settings.register_profile(
@@ -41,9 +43,44 @@ def outside_data():
 
 
 @pytest.fixture(scope="session")
-def shared_server(tmp_path_factory):
-    with serving(Settings(data_dir=tmp_path_factory.mktemp("data"))) as server:
+def postgres():
+    with running_postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture(scope="session")
+def new_store(request, tmp_path_factory):
+    """Gives the environment variables of an empty database of either kind."""
+
+    def create(kind):
+        variables = {"TRAINBOARD_DATA_DIR": str(tmp_path_factory.mktemp("data"))}
+        if kind == "postgresql":
+            variables["TRAINBOARD_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+        return variables
+
+    return create
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def database_kind(request):
+    return request.param
+
+
+@pytest.fixture
+def store(new_store, database_kind):
+    return new_store(database_kind)
+
+
+@pytest.fixture(scope="session")
+def shared_server(new_store, database_kind):
+    with serving(settings_from(new_store(database_kind))) as server:
         yield server
+
+
+@pytest.fixture
+def team(server):
+    with Team(server) as team:
+        yield team
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from tests.support.files import curve, manifest, real, state, summary
 
 def test_health(board):
     assert board.read("/healthz") == {"status": "ok"}
+    assert (board.head("/healthz").status_code, board.head("/").content) == (200, b"")
 
 
 def test_the_list_is_paged_newest_first(board):
@@ -56,7 +57,8 @@ def test_a_browser_gets_the_error_as_a_page(board):
     assert "There is no run with the id &#39;&lt;b&gt;&#39;" in response.text
 
 
-def test_real_replies_fit_the_openapi_document(board):
+def test_real_replies_fit_the_openapi_document(team):
+    board = team.member("editor")
     document = board.read("/openapi.json")
     parent = board.upload(real("healthy"), manifest(100))
     board.upload(real("resumed_same"), run=parent["id"])
@@ -66,14 +68,18 @@ def test_real_replies_fit_the_openapi_document(board):
 
     def check(method, template, values=None, **request):
         response = board.request(method, template.format(**values or {}), **request)
-        described = document["paths"][template][method]["responses"][str(response.status_code)]["content"]
+        described = document["paths"][template][method]["responses"][str(response.status_code)].get("content")
+        covered.add((template, method))
+        if not response.content:
+            assert described is None
+            return None
         schema = described[response.headers["content-type"].partition(";")[0]].get("schema", {})
         if response.headers["content-type"] == "application/json":
             jsonschema.validate(response.json(), schema | {"components": document["components"]})
             assert set(response.json()) == set(
                 document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]["properties"]
             )
-        covered.add((template, method))
+        return response
 
     check("get", "/healthz")
     check("get", "/api/runs")
@@ -86,4 +92,10 @@ def test_real_replies_fit_the_openapi_document(board):
         for part in ("", "/checkpoints", "/export.csv", "/files/{file_id}"):
             check("get", "/api/runs/{run_id}" + part, values)
         check("get", "/api/runs/{run_id}/series", values, params={"metric": "loss"})
+    for kind, body in (("comment", {"text": "Hm", "step": 5}), ("share", {"days": 1})):
+        template, values = f"/api/runs/{{run_id}}/{kind}s", {"run_id": parent["id"]}
+        values[f"{kind}_id"] = check("post", template, values, json=body).json()["id"]
+        check("get", template, values)
+        for _ in range(2):
+            check("delete", f"{template}/{{{kind}_id}}", values)
     assert covered == {(path, method) for path, methods in document["paths"].items() for method in methods}

@@ -13,6 +13,7 @@ VARIANTS = {
     "title": f"trainer_state.json\n\n{CLEAN}",
     "title with brackets": f"run [2] {{lr}}: {CLEAN}",
     "fence": f"Here it is:\n```json\n{CLEAN}```\nThanks!",
+    "remark with brackets": f"{CLEAN}\nsee {{note}}",
     "no-break spaces": CLEAN.replace("  ", "\xa0 "),
     "table rows": "\n".join(f"| {line} | |" for line in LINES),
     "table rows with CRLF and a title": "state\r\n" + "\r\n".join(f"| {line} | |" for line in LINES) + "\r\n",

@@ -1,29 +1,25 @@
 """`trainboard serve`, from the checkout and as installed elsewhere."""
 
-import os
 import shutil
 import socket
 import subprocess
 import sys
-import sysconfig
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from tests.support.board import Board
 from tests.support.files import ROOT, real
-from tests.support.servers import serving_command
+from tests.support.servers import run_command, serving_command
 
-COMMAND = Path(sysconfig.get_path("scripts"), "trainboard")
 PACKAGED = {"app": "trainboard", **{name: f"trainboard/{name}" for name in ("templates", "static", "migrations")}}
 
 
-def test_the_history_outlives_the_server_and_serves_several_workers(tmp_path):
-    with serving_command(COMMAND, tmp_path) as (url, process), Board(url) as board:
-        assert str(tmp_path / "data") in process.stdout.readline()
+def test_the_history_outlives_the_server_and_serves_several_workers(store):
+    with serving_command(store) as (url, process), Board(url) as board:
+        assert store.get("TRAINBOARD_DATABASE_URL", store["TRAINBOARD_DATA_DIR"]) in process.stdout.readline()
         run = board.upload(real("healthy"))
-    with serving_command(COMMAND, tmp_path, "--workers", "2") as (url, _), Board(url) as board:
+    with serving_command(store, "--workers", "2") as (url, _), Board(url) as board:
         assert board.run(run)["step"] == 300
 
 
@@ -32,14 +28,15 @@ def test_the_history_outlives_the_server_and_serves_several_workers(tmp_path):
     [
         ({}, "Can't listen on 127.0.0.1"),
         ({"TRAINBOARD_MAX_FILES": "many"}, "TRAINBOARD_MAX_FILES is not valid"),
+        ({"TRAINBOARD_DATABASE_URL": "nonsense"}, "Can't open the history: TRAINBOARD_DATABASE_URL must look like"),
         ({"TRAINBOARD_DATA_DIR": __file__}, "Can't open the history"),
     ],
 )
 def test_a_failed_start_is_one_line(tmp_path, variables, message):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        command = [COMMAND, "serve", "--port", str(taken.getsockname()[1])]
-        environment = os.environ | {"TRAINBOARD_DATA_DIR": str(tmp_path)} | variables
-        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+        result = run_command(
+            {"TRAINBOARD_DATA_DIR": str(tmp_path)} | variables, "serve", "--port", taken.getsockname()[1]
+        )
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert result.stderr.startswith(message)
 
@@ -66,6 +63,7 @@ def test_the_wheel_is_complete_and_serves_outside_the_checkout(tmp_path):
     # Proves that the wheel's own files are served, and not the checkout's.
     (site / "trainboard/templates/error.html").write_text("from the wheel")
 
-    with serving_command(site / "bin/trainboard", tmp_path, PYTHONPATH=str(site)) as (url, _), Board(url) as board:
+    variables = {"TRAINBOARD_DATA_DIR": str(tmp_path / "data"), "PYTHONPATH": str(site)}
+    with serving_command(variables, executable=site / "bin/trainboard") as (url, _), Board(url) as board:
         assert 'data-metric="loss"' in board.page(board.upload(real("healthy"))["url"])
         assert board.get("/nowhere", headers={"Accept": "text/html"}).text == "from the wheel"

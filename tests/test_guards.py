@@ -29,7 +29,7 @@ def test_another_host_or_a_proxy_is_refused_except_for_health_and_static_files(b
     stylesheet = re.search(r'href="(/static/[^"]+\.css)"', board.page("/"))[1]
     board.headers.update(headers)
     for path in ("/", "/api/runs", "/openapi.json", "/nowhere"):
-        assert "only its own machine" in detail_of(board.get(path), 403)
+        assert "trainboard user add" in detail_of(board.get(path), 403)
     board.refusal(403, curve([1]))
     assert board.get("/healthz").status_code == board.get(stylesheet).status_code == 200
 
@@ -39,16 +39,14 @@ def test_any_loopback_host_is_answered(board, host):
     assert board.get("/", headers={"Host": host}).status_code == 200
 
 
-@pytest.mark.parametrize(
-    ("peer", "status"), [(("192.0.2.1", 1), 403), (None, 403), (("::ffff:127.0.0.1", 1), 200), (("::1", 1), 200)]
-)
-def test_the_peer_must_be_on_loopback(server, peer, status):
+@pytest.mark.parametrize("peer", [("192.0.2.1", 1), None])
+def test_the_peer_must_be_on_loopback(server, peer):
     async def fetch():
         # In process: the peer's address is only a label here.
         async with httpx.AsyncClient(transport=httpx.ASGITransport(server.app, client=peer)) as client:
             return await client.get("http://127.0.0.1/api/runs")
 
-    assert asyncio.run(fetch()).status_code == status
+    assert asyncio.run(fetch()).status_code == 403
 
 
 def test_a_public_url_closes_a_server_with_no_account(board_with):

@@ -23,6 +23,7 @@ def test_records_come_back_whole_and_the_latest_config_is_the_runs(board):
         "checkpoints": [{"step": 1, "config": {"old": 1}}, latest | {"mine": ["NaN", "\0"]}],
         "final": final,
         "superseded": [],
+        "abandoned": [],
     }
     assert run["config"] == {"model.model_type": "bert", "model.encoder.layers": 2}
 
@@ -95,3 +96,13 @@ def test_in_a_sweep_each_manifest_stays_in_its_folder(board):
 def test_a_manifest_that_could_belong_to_either_run_is_refused(board):
     files = [("a.json", state(training(1, 5))), ("b.json", state(training(1, 6, shift=1))), ("m.json", manifest(2))]
     assert "m.json came with several runs" in board.refusal(422, *files)
+
+
+def test_a_history_joins_the_run_that_its_manifest_created(board):
+    run = board.upload(manifest(5))
+    assert board.upload(manifest(5), state(training(1, 9)))["id"] == run["id"]
+    assert board.upload(manifest(5), state(training(1, 9, shift=1)))["outcome"] == "created"
+
+
+def test_the_number_of_checkpoints_is_limited(board):
+    assert "TRAINBOARD_MAX_CHECKPOINTS" in board.refusal(413, manifest(*range(10_001)))

@@ -178,3 +178,14 @@ def test_one_folder_can_hold_several_runs(board):
         ("out/trainer_state.json", state([*training(1, 5, shift=1), summary(5)])),
     )
     assert [board.run(run)["step"] for run in runs] == [5, 9]
+
+
+def test_without_proof_another_folder_never_extends_a_run(board):
+    run = board.upload(("seed-a/trainer_state.json", state(training(1, 3))))
+    assert board.upload(("seed-b/trainer_state.json", state(training(1, 6, shift=0))))["outcome"] == "created"
+    assert outcome(board, run, ("sweep/seed-a/trainer_state.json", state(training(1, 7)))) == "extended"
+
+
+def test_a_coarse_timing_of_another_kind_proves_nothing(board):
+    board.upload(state([{"step": 1, "step_time": 0.5}]), origin="a")
+    assert board.upload(state([{"step": 1, "step_time": 0.5}]), origin="b")["outcome"] == "created"

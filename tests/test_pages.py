@@ -33,7 +33,7 @@ def test_the_history_is_paged(board):
     board.upload_all(*((f"run-{number:02}.json", curve([number])) for number in range(51)))
     first, second = (re.findall(r">(run-\d+)<", board.page(f"/?page={page}")) for page in (1, 2))
     assert (len(first), len(second), len({*first, *second})) == (50, 1, 51)
-    assert board.get("/?page=9").headers["location"] == "?page=2"
+    assert board.get("/?page=9").headers["location"] == "/?page=2&project="
 
 
 def test_the_run_page_opens_on_loss_cer_and_learning_rate(board):
@@ -45,7 +45,14 @@ def test_the_run_page_opens_on_loss_cer_and_learning_rate(board):
     loss, cer, _ = embedded_figures(page)
     assert [trace["name"] for trace in loss["data"]] == ["loss", "eval_loss"]
     assert (cer["data"][1]["x"], cer["data"][1]["y"]) == ([200], [0.0361328125])
-    assert re.findall(r"<h2>(\w+)</h2>", page) == ["Evaluations", "Checkpoints", "Summary", "Configuration", "Files"]
+    assert re.findall(r"<h2>(\w+)</h2>", page) == [
+        "Evaluations",
+        "Checkpoints",
+        "Summary",
+        "Configuration",
+        "Comments",
+        "Files",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -126,3 +133,16 @@ def test_numbers(value, text):
 )
 def test_durations(seconds, text):
     assert format_duration(seconds) == text
+
+
+def test_a_loss_of_zero_that_masks_nan_is_not_shown_as_a_success(board):
+    assert "<dd>0 <small>stands for NaN" in board.page(board.upload(real("diverged"))["url"])
+    assert "for NaN" in board.page("/")
+    assert "for NaN" not in board.page(board.upload(curve([0.001, 0.0]))["url"])
+
+
+def test_the_sets_of_an_evaluation_share_a_chart(board):
+    run = board.upload(real("multi_eval"))
+    figure = embedded_figures(board.page(run["url"]))[1]
+    assert [trace["name"] for trace in figure["data"] if trace["showlegend"]] == ["eval_clean_cer", "eval_noisy_v2_cer"]
+    assert board.read(f"/runs/{run['id']}/figure", metric="eval_clean_cer") == figure

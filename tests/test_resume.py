@@ -1,6 +1,8 @@
 """Uploads that name their run."""
 
-from tests.support.files import evaluation, real, state, summary, training
+import pytest
+
+from tests.support.files import evaluation, manifest, real, state, summary, training
 
 FIRST = training(1, 5000)
 SECOND = FIRST[:4000] + training(4001, 4500, shift=1)
@@ -76,3 +78,33 @@ def test_an_unrelated_history_conflicts(board):
 
 def test_an_unknown_run_is_not_found(board):
     assert "'nope'" in board.refusal(404, real("healthy"), run="nope")
+
+
+def test_an_empty_history_conflicts_with_a_real_one(board):
+    run = board.upload(state(training(1, 5)))
+    board.refusal(409, state([], global_step=999, max_steps=5), run=run["id"])
+
+
+def test_checkpoints_follow_their_branch_and_a_tail_that_is_taken_up_again_is_no_tail(board):
+    def steps(kind):
+        return [record["step"] for record in board.ledger(run)[kind]]
+
+    run = board.upload(state(FIRST), manifest(4000, 5000))
+    board.upload(state(SECOND), manifest(4500), run=run["id"])
+    assert (steps("checkpoints"), steps("abandoned")) == ([4000, 4500], [5000])
+    assert board.upload(state(training(1, 5500)), run=run["id"])["outcome"] == "resumed"
+    assert (steps("checkpoints"), steps("abandoned")) == ([4000, 5000], [4500])
+    assert board.run(run)["tails"] == [{"tail": 2, "resumed_at_step": 4000, "entries": 500}]
+
+
+@pytest.mark.parametrize("stored", [FIRST[:10], FIRST[:4300], FIRST, SECOND[:4100], SECOND], ids=len)
+@pytest.mark.parametrize("stale", ["out/checkpoint-5000", "out"])
+def test_a_folder_after_a_pre_emption_ends_on_its_newest_training(board, stored, stale):
+    run = board.upload(state(stored))
+    folder = {"out/checkpoint-4000": FIRST[:4000], "out/checkpoint-4500": SECOND, stale: FIRST}
+    files = [(f"{name}/trainer_state.json", state(history)) for name, history in folder.items()]
+    board.upload(*files, run=run["id"])
+    assert board.upload(*files, run=run["id"])["outcome"] == "unchanged"
+    assert board.points(run, "loss") == losses(SECOND)
+    (tail,) = board.run(run)["tails"]
+    assert board.points(run, "loss", tail=tail["tail"]) == losses(FIRST[4000:])

@@ -100,15 +100,21 @@ def test_a_file_belongs_to_its_own_run_only(board):
 
 
 def test_an_original_that_a_later_one_contains_is_dropped(board):
+    links = set()
     for folder in ("healthy/checkpoint-100", "healthy/checkpoint-300", "healthy/checkpoint-200"):
         run = board.stored(in_folder(folder))
+        links.add(run["files"][0]["url"])
+    assert sorted(board.get(link).status_code for link in links) == [200, 404]
     assert [file["name"] for file in run["files"]] == ["healthy/checkpoint-300/trainer_state.json"]
 
 
 def test_a_browsers_form_is_sent_on_to_the_run(board):
     board.headers["Accept"] = "text/html"
     response = board.post_files(real("healthy"))
-    assert (response.status_code, response.headers["location"]) == (303, board.read("/api/runs")["runs"][0]["url"])
+    assert (response.status_code, response.headers["location"]) == (
+        303,
+        f"/runs/{board.read('/api/runs')['runs'][0]['id']}",
+    )
 
 
 def test_uploads_at_once_give_no_error_and_no_duplicate(board):

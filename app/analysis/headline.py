@@ -40,4 +40,6 @@ def main_evaluation(
             name,
         )
 
-    return min((name for name in metrics if is_evaluation(name) and not is_timing(name)), key=rank, default=None)
+    # Reinforcement learning is judged by its reward, and often evaluates nothing else.
+    reward = next((name for name in ("reward", "train_reward") if name in curves), None)
+    return min((name for name in metrics if is_evaluation(name) and not is_timing(name)), key=rank, default=reward)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..domain.history import History
-from ..domain.metrics import is_timing
+
+# The trainers' own clocks. Other timings may be coarse enough to agree by chance.
+_CLOCK_KEYS = ("_runtime", "_per_second")
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ def proof_length(history: History) -> int | None:
     """The shortest beginning that holds a clock reading. Sharing that much proves a common past."""
     firsts = []
     for name, series in history.series.items():
-        if is_timing(name):
+        if name.endswith(_CLOCK_KEYS):
             firsts += series.positions[np.isfinite(series.values) & (series.values > 0)][:1].tolist()
     return min(firsts) + 1 if firsts else None
 

@@ -40,7 +40,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Mark:
-    """A vertical line, where a run was resumed or forked."""
+    """A vertical line, where a run was resumed, forked or commented on."""
 
     step: int
     label: str
@@ -55,12 +55,12 @@ class Chart:
 
     def colour_of(self, line: Line) -> str:
         """A CSS variable, so that one figure serves both themes."""
-        if line.tail is not None:
+        if line.tail is not None and not is_evaluation(line.metric):
             return "var(--line-abandoned)"
         if not is_evaluation(line.metric):
             return "var(--line-train)"
-        evaluations = [other for other in self.lines if other.tail is None and is_evaluation(other.metric)]
-        return f"var(--line-eval-{evaluations.index(line) % _EVALUATION_COLOURS})"
+        evaluations = list(dict.fromkeys(other.metric for other in self.lines if is_evaluation(other.metric)))
+        return f"var(--line-eval-{evaluations.index(line.metric) % _EVALUATION_COLOURS})"
 
     def x_range(self) -> Range:
         steps = [int(line.points.steps[-1]) for line in self.lines if len(line.points)]

@@ -12,6 +12,8 @@ from .numbers import format_number
 Json = dict[str, Any]
 
 _HOVER_DIGITS = 6
+_POINTS_PER_WIDTH = 400
+_EDGE_MARKS = (("\N{MULTIPLICATION SIGN} NaN", np.isnan), ("\N{BLACK UP-POINTING TRIANGLE} infinite", np.isinf))
 _NON_FINITE = (
     (np.isnan, "x-thin", 0.97),
     (np.isposinf, "triangle-up", 0.97),
@@ -43,7 +45,7 @@ def _traces(line: Line, colour: str, *, alone: bool) -> list[Json]:
             "y": [value if keep else None for value, keep in zip(points.values.tolist(), finite.tolist(), strict=True)],
             "mode": "lines+markers" if every_dot else "lines",
             # Simplifying would be free to drop a spike's tip.
-            "line": {"color": colour, "width": 1.5, "simplify": False},
+            "line": {"color": colour, "width": 1.5, "simplify": False, "dash": "solid" if line.tail is None else "dot"},
             "marker": {"color": colour, "size": 5},
         }
     ]
@@ -61,10 +63,7 @@ def _traces(line: Line, colour: str, *, alone: bool) -> list[Json]:
     if line.best is not None:
         step, value = line.best
         marker = {"symbol": "star", "size": 14, "color": colour, "line": {"color": "var(--surface)", "width": 1}}
-        label = f"best {format_number(value)} at {step:,}"
-        traces.append(
-            common | _markers([step], [value], marker) | {"name": label, "legendgroup": label, "showlegend": True}
-        )
+        traces.append(common | _markers([step], [value], marker))
     return traces
 
 
@@ -95,13 +94,30 @@ def _layout(chart: Chart) -> Json:
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         "showlegend": True,
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
-        "hovermode": "closest",
-        "hoverdistance": 60,
+        # Among more points than pixels, only the nearest point can pick out a spike.
+        "hovermode": "closest"
+        if any(line.reduced or len(line.points) > _POINTS_PER_WIDTH for line in chart.lines)
+        else "x",
+        "hoverdistance": -1,
         "hoverlabel": {"bgcolor": "var(--surface)", "bordercolor": "var(--border)", "font": {"color": "var(--text)"}},
         "modebar": {"bgcolor": "var(--surface)", "color": "var(--muted)", "activecolor": "var(--accent)"},
         "shapes": [_shape(mark) for mark in chart.marks],
+        "annotations": _annotations(chart),
         "meta": {"reduced": any(line.reduced for line in chart.lines)},
     }
+
+
+def _annotations(chart: Chart) -> list[Json]:
+    """Words for the star, and for the marks along the edges, which could pass for values."""
+    notes = []
+    for line in chart.lines:
+        if line.best is not None:
+            step, value = line.best
+            notes.append(f"\N{BLACK STAR} best {format_number(value)} at {step:,}")
+    values = np.concatenate([line.points.values for line in chart.lines])
+    notes += [words for words, test in _EDGE_MARKS if test(values).any()]
+    place = {"xref": "paper", "yref": "paper", "x": 1, "y": 0, "xanchor": "right", "yanchor": "top", "yshift": -19}
+    return [place | {"text": "   ".join(notes), "showarrow": False}] if notes else []
 
 
 def _shape(mark: Mark) -> Json:
@@ -113,5 +129,5 @@ def _shape(mark: Mark) -> Json:
         "y1": 1,
         "yref": "paper",
         "line": {"color": "var(--muted)", "width": 1, "dash": "dot"},
-        "label": {"text": mark.label, "textposition": "end", "textangle": -90, "xanchor": "right", "yanchor": "top"},
+        "label": {"text": mark.label, "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"},
     }

@@ -9,7 +9,8 @@ from .numbers import title_of
 
 _TOP_CHARTS = 3
 # One colour each, beside the training loss.
-_MAX_EVALUATION_LOSSES = 6
+_MAX_EVALUATION_LINES = 6
+_MEASURES_OF_SETS = ("cer", "wer", "accuracy", "f1", "bleu")
 _TIMING = "Timing and throughput"
 
 
@@ -34,10 +35,20 @@ class PagePlan:
 
 
 def plan_chart(metric: str, curves: Sequence[str]) -> ChartPlan:
-    """The training loss shares its chart with the evaluation losses."""
-    companions = [name for name in curves if metric == "loss" and is_evaluation(name) and name.endswith("_loss")]
-    companions = sorted(companions, key=lambda name: (name != "eval_loss", name))[:_MAX_EVALUATION_LOSSES]
-    return ChartPlan("Loss, train and eval" if companions else title_of(metric), [metric, *companions])
+    """The loss shares its chart with the evaluation losses, and one evaluation set's measure with the other sets'."""
+    measure = metric.rpartition("_")[2]
+    of_a_set = is_evaluation(metric) and metric.count("_") > 1 and measure in _MEASURES_OF_SETS
+    companions = [
+        name
+        for name in (curves if metric == "loss" or of_a_set else ())
+        if name != metric and is_evaluation(name) and name.endswith(f"_{measure}")
+    ]
+    companions = sorted(companions, key=lambda name: (name != "eval_loss", name))[: _MAX_EVALUATION_LINES - of_a_set]
+    if not companions:
+        return ChartPlan(title_of(metric), [metric])
+    return ChartPlan(
+        f"{title_of(f'eval_{measure}')}, by set" if of_a_set else "Loss, train and eval", [metric, *companions]
+    )
 
 
 def curves_of(metrics: Mapping[str, Statistics]) -> list[str]:
@@ -57,7 +68,7 @@ def plan_page(metrics: Mapping[str, Statistics], main_curve: str | None, main_ev
 
     grouped = defaultdict(list)
     for name in remaining:
-        grouped[_group_of(name)].append(plan_chart(name, curves))
+        grouped[_group_of(name)].append(ChartPlan(title_of(name), [name]))
     groups = [ChartGroup(title, grouped[rank, title], is_open=title != _TIMING) for rank, title in sorted(grouped)]
     return PagePlan(top, groups)
 

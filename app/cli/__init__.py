@@ -5,11 +5,16 @@ from typing import Annotated
 
 import typer
 
+from . import tokens, users
+from .backup import backup, restore
 from .serve import serve
 
 # A traceback's local variables could hold a database password.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(serve)
+for command in (serve, backup, restore):
+    app.command()(command)
+app.add_typer(users.app, name="user")
+app.add_typer(tokens.app, name="token")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,46 +1,65 @@
 """`trainboard serve`. The server's modules load only when it runs, so that `--help` is quick."""
 
-import os
 import socket
 from contextlib import closing, suppress
-from pathlib import Path
+from ipaddress import ip_address
 from typing import Annotated
 
 import typer
 
 from .failures import explained
+from .local import DataDir
+
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "loggers": {"uvicorn.access": {"level": "INFO"}},
+    "root": {"level": "WARNING", "handlers": ["stderr"]},
+}
 
 
 def serve(
     host: Annotated[str, typer.Option(envvar="TRAINBOARD_HOST", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(envvar="TRAINBOARD_PORT", min=0, max=65535, help="0 picks a free one.")] = 8000,
     workers: Annotated[int, typer.Option(envvar="TRAINBOARD_WORKERS", min=1, help="Server processes.")] = 1,
-    data_dir: Annotated[
-        Path | None, typer.Option(envvar="TRAINBOARD_DATA_DIR", help="Where the history is kept.")
-    ] = None,
+    _: DataDir = None,
 ) -> None:
     """Migrate the database, then serve the dashboard."""
     import uvicorn
     from uvicorn.supervisors import Multiprocess
 
+    from ..domain.access import OWNER, Role
     from ..settings import Settings
+    from ..store import accounts, invitations
     from ..store.database import Database
     from ..store.migrate import migrate
 
-    if data_dir is not None:
-        # Workers are new processes, and read their settings from the environment.
-        os.environ["TRAINBOARD_DATA_DIR"] = str(data_dir)
-    with explained("Can't open the history"), closing(Database(Settings())) as database:
+    with explained("Can't open the history"), closing(Database(settings := Settings())) as database:
         migrate(database)
-    with explained(f"Can't listen on {host}, port {port} (--host and --port choose another)"):
-        listener = _listen(host, port)
+        with explained(f"Can't listen on {host}, port {port} (--host and --port choose another)"):
+            listener = _listen(host, port)
+        address = settings.public_base or _local_address(listener)
+        typer.echo(f"Trainboard is at {address}")
+        typer.echo(f"The data is in {database.backend.location}")
+        with database.reading(OWNER) as session:
+            has_accounts = accounts.any_exist(session)
+        is_local = settings.public_url is None and ip_address(listener.getsockname()[0]).is_loopback
+        if is_local and not has_accounts:
+            typer.echo(f"Add a run: curl -F file=@trainer_state.json {address}/runs")
+        elif not has_accounts:
+            with database.writing(OWNER) as session:
+                path = f"/invite/{invitations.invite(session, Role.ADMIN)}"
+            typer.echo(f"There is no account yet. This link creates the first admin, once: {address}{path}")
 
-    address = _local_address(listener)
-    typer.echo(f"Trainboard is at {address}")
-    typer.echo(f"The data is in {database.url.database}")
-    typer.echo(f"Add a run: curl -F file=@trainer_state.json {address}/runs")
     config = uvicorn.Config(
-        "trainboard.main:create_app", factory=True, workers=workers, proxy_headers=False, log_level="warning"
+        "trainboard.main:create_app",
+        factory=True,
+        workers=workers,
+        forwarded_allow_ips=settings.trusted_proxies,
+        log_config=_LOGGING,
+        server_header=False,
     )
     if workers == 1:
         with suppress(KeyboardInterrupt):
@@ -51,9 +70,8 @@ def serve(
 
 def _listen(host: str, port: int) -> socket.socket:
     """Listening before the address is printed means that the address works as soon as it shows."""
-    listener = socket.create_server(
-        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-    )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, port), family=family, backlog=2048)
     # Connections inherit it. Without it, a small reply can wait 40 ms for the client's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

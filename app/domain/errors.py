@@ -27,3 +27,20 @@ class NotFoundError(TrainboardError):
 
 class ForbiddenError(TrainboardError):
     pass
+
+
+class NotLoggedInError(TrainboardError):
+    pass
+
+
+class ThrottledError(TrainboardError):
+    pass
+
+
+class UnavailableError(TrainboardError):
+    """The database can't be used just now. The same request can succeed later."""
+
+
+class StorageFullError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("The server's disk is full, so nothing was stored; free some space there and try again.")

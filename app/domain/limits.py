@@ -11,4 +11,5 @@ MAX_KEY_LENGTH = 500
 @dataclass(frozen=True)
 class Limits:
     metrics: int = 10_000
+    checkpoints: int = 10_000
     nesting: int = 64

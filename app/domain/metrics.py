@@ -22,6 +22,11 @@ class Statistics:
     best_step: int | None
     direction: Direction | None
 
+    @property
+    def last_masks_nan(self) -> bool:
+        """A zero is passed over as the best value for no other reason."""
+        return self.last == 0 and self.direction is Direction.MIN and (self.best is None or self.best > 0)
+
 
 AXES = frozenset({"epoch", "progress_or_epoch", "num_input_tokens_seen"})
 LEARNING_RATES = ("learning_rate", "lr", "train_actor_lr")
@@ -44,7 +49,6 @@ def is_evaluation(name: str) -> bool:
 
 
 def is_timing(name: str) -> bool:
-    """Whether a clock gave the value, so that no second training repeats it."""
     return _TIMING.search(name) is not None
 
 

@@ -4,7 +4,7 @@ import reprlib
 from typing import Any
 
 from ..domain.checkpoints import Manifest, Weights
-from ..domain.errors import BadInputError
+from ..domain.errors import BadInputError, LimitError
 from ..domain.limits import MAX_KEY_LENGTH, Limits
 from .fields import whole_number
 from .text import check_nesting
@@ -15,6 +15,10 @@ def recognises(document: dict[str, Any]) -> bool:
 
 
 def read(document: dict[str, Any], limits: Limits) -> Manifest:
+    if len(document["checkpoints"]) > limits.checkpoints:
+        raise LimitError(
+            f"lists more than the limit of {limits.checkpoints:,} checkpoints (TRAINBOARD_MAX_CHECKPOINTS)"
+        )
     check_nesting(document.values(), 1, limits.nesting)
     weights: dict[int | None, Weights] = {}
     for number, record in enumerate(document["checkpoints"], 1):

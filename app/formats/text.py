@@ -6,6 +6,7 @@ Like all errors of this package, the messages are predicates that `readers` puts
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
@@ -17,6 +18,7 @@ ACCEPTED = "send a trainer_state.json of transformers or PaddleNLP, or a checkpo
 _DOCUMENT_START = re.compile(r"""\[\s*[\[{]|\{\s*["'“}]|\{\s*\Z|\{(?=[ \t]*\|)""")
 _HTML_PAGE = re.compile(r"\s*(<!--.{0,500}?-->\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE | re.DOTALL)
 _OPENS_LIKE_A_LOG = re.compile(r'\s*\{\s*"(best_\w+|consumed_samples|global_step|log_history|checkpoints)"')
+_TRAILING = re.compile(r"trailing characters at line (\d+) column \d+")
 # A browser's copy indents with no-break spaces.
 _WEB_INDENT = re.compile("^[ \t]*\xa0[ \t\xa0]*", re.MULTILINE)
 
@@ -26,7 +28,14 @@ def parse_document(data: bytes, max_nesting: int) -> Any:
     try:
         return from_json(text, cache_strings="keys")
     except ValueError as error:
-        raise _explain(str(error), text, max_nesting) from None
+        problem = str(error)
+    if trailing := _TRAILING.fullmatch(problem):
+        *lines, rest = text.split("\n", int(trailing[1]) - 1)
+        # A remark below the document, with a bracket in it.
+        if lines and '":' not in rest:
+            with suppress(ValueError):
+                return from_json("\n".join(lines), cache_strings="keys")
+    raise _explain(problem, text, max_nesting)
 
 
 def check_nesting(values: Iterable[Any], level: int, max_nesting: int) -> None:
@@ -39,6 +48,8 @@ def check_nesting(values: Iterable[Any], level: int, max_nesting: int) -> None:
 
 
 def _decode(data: bytes) -> str:
+    if data.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+        raise UnknownFormatError(f"is a zip or gzip archive; unpack it, and {ACCEPTED}")
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

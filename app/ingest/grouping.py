@@ -1,5 +1,6 @@
 """Sorts the files of one upload into trainings, whatever order they came in."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -30,7 +31,7 @@ class Training:
 
 
 def group(contents: Contents, *, into_one_run: bool) -> list[Training]:
-    """Shortest history first, so that a run is stored before those that grew out of it."""
+    """Shortest history first, so that a run is stored before those that grew out of it. For one run, newest last."""
     by_folder: defaultdict[Folder, list[Training]] = defaultdict(list)
     for file in sorted(contents.states, key=_extent, reverse=True):
         trainings = by_folder[file.source.path.folder]
@@ -40,15 +41,18 @@ def group(contents: Contents, *, into_one_run: bool) -> list[Training]:
         training.states.append(file)
     trainings = sorted((found for folder in by_folder.values() for found in folder), key=lambda t: _extent(t.states[0]))
 
+    if into_one_run:
+        trainings = sorted(trainings, key=lambda training: _recency(training, trainings))
+
     alone = []
     for manifest in contents.manifests:
-        nearby = [] if into_one_run else _trainings_near(manifest, by_folder)
+        nearby = trainings if into_one_run else _trainings_near(manifest, by_folder)
         if not nearby:
             alone.append(Training(manifest.source.path.folder, [], list(manifest.manifest.weights), [manifest.source]))
             continue
         savers = _savers(nearby)
         for weights in manifest.manifest.weights:
-            owner = savers.get(weights.step) or _last_training(nearby, manifest)
+            owner = savers.get(weights.step) or (nearby[-1] if into_one_run else _last_training(nearby, manifest))
             owner.add_weights(weights, manifest.source)
     return trainings + alone
 
@@ -57,6 +61,19 @@ def _extent(file: StateFile) -> tuple[object, ...]:
     """The last fingerprint and the path only make the order independent of the upload's."""
     state = file.state
     return len(state.history), state.step, state.should_stop, file.source.path.parts, file.fingerprints[-1:].tolist()
+
+
+def _recency(training: Training, trainings: Sequence[Training]) -> float:
+    """A later training overwrites checkpoints from where it resumed, so the earliest one of its own marks it."""
+    others = [other.states[0].fingerprints for other in trainings if other is not training]
+    return -min(
+        (
+            file.state.step
+            for file in training.states
+            if file.source.path.in_checkpoint and not any(begins_with(other, file.fingerprints) for other in others)
+        ),
+        default=math.inf,
+    )
 
 
 def _is_earlier_copy(file: StateFile, longer: StateFile) -> bool:

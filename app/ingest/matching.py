@@ -24,7 +24,7 @@ class Match:
 
 
 class Matcher:
-    """Lives for one request, because only within a request does a folder's name tell runs apart."""
+    """Lives for one request, within which a folder stands for an origin."""
 
     def __init__(self, session: Session, project_id: int, labels: Labels, folders: Iterable[str | None]) -> None:
         self._session = session
@@ -45,12 +45,15 @@ class Matcher:
             return self._same_file(training, file.source.digest) or self._same_origin(training)
         related = [
             Match(run, branch, branches.shared_entries(self._session, branch, file.fingerprints))
-            for run, branch in branches.opening_with(self._session, self._project_id, int(file.fingerprints[0]))
+            for run, branch in branches.related_to(
+                self._session, self._project_id, file.fingerprints, file.proof_length
+            )
         ]
         return (
             self._same_history(training, file, related)
             or self._parent(training, file, related)
             or self._same_origin(training)
+            or self._same_manifest(training)
         )
 
     def _same_history(self, training: PreparedTraining, file: StateFile, related: Sequence[Match]) -> Match | None:
@@ -62,6 +65,7 @@ class Matcher:
                 match.shared == length or (match.shared == match.branch.end and match.branch.number == branches.CURRENT)
             )
             and self._may_join(training, match, proven=file.proves(match.shared))
+            and (match.shared == length or file.proves(match.shared) or _may_be_one_folder(match.run, training))
         ]
         # A run that holds the whole upload comes before one that would grow, so that sending again changes nothing.
         return min(matches, key=lambda match: (*self._distance(training, match), match.shared < length), default=None)
@@ -82,6 +86,11 @@ class Matcher:
         matches = [Match(run, branches.get(self._session, run), 0) for run in holders]
         joinable = (match for match in matches if self._may_join(training, match, proven=False))
         return min(joinable, key=lambda match: self._distance(training, match), default=None)
+
+    def _same_manifest(self, training: PreparedTraining) -> Match | None:
+        """The run that the history's manifest created when it came alone."""
+        matches = (self._same_file(training, manifest.digest) for manifest in training.manifests)
+        return next((match for match in matches if match and match.branch.arguments is None), None)
 
     def _same_origin(self, training: PreparedTraining) -> Match | None:
         """Brings a folder's manifest and its state file together when they arrive apart, in either order."""
@@ -111,17 +120,28 @@ class Matcher:
         return origin is None or match.branch.origin != origin, folder is None or match.run.folder != folder
 
 
-def match_within(session: Session, run: Run, training: PreparedTraining) -> Match:
-    """For an upload that names its run, which overrides every sign of difference."""
+def _may_be_one_folder(run: Run, training: PreparedTraining) -> bool:
+    """Across requests a folder's name is weak evidence, but enough to keep another run's points out of this one."""
+    one, other = f"/{run.folder}", f"/{training.folder}"
+    return run.folder is None or training.folder is None or one.endswith(other) or other.endswith(one)
+
+
+def match_within(session: Session, run: Run, training: PreparedTraining, *, may_return: bool) -> Match:
+    """For an upload that names its run, which overrides every sign of difference.
+
+    A history that a tail holds changes nothing, unless the run `may_return` to it.
+    """
     current, *tails = branches.of_run(session, run)
-    if training.state is None or not current.end or not len(training.state.file.fingerprints):
+    if training.state is None or not current.end:
         return Match(run, current, 0)
     file = training.state.file
-    for branch in (current, *tails):
-        if branches.shared_entries(session, branch, file.fingerprints) == len(file.fingerprints):
-            return Match(run, branch, len(file.fingerprints))
-    if shared := branches.shared_entries(session, current, file.fingerprints):
-        return Match(run, current, shared)
-    raise ConflictError(
-        f"{file.source.path} has no entry in common with run {run.public_id}; leave out `run` to store it as a new run."
-    )
+    shared = branches.shared_entries(session, current, file.fingerprints)
+    if not shared:
+        raise ConflictError(
+            f"{file.source.path} has no entry in common with run {run.public_id}; "
+            "leave out `run` to store it as a new run."
+        )
+    for tail in tails if shared < len(file.fingerprints) and not may_return else ():
+        if branches.shared_entries(session, tail, file.fingerprints) == len(file.fingerprints):
+            return Match(run, tail, len(file.fingerprints))
+    return Match(run, current, shared)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from .request import MAX_NAME_LENGTH
+from ..domain.text import MAX_NAME_LENGTH
 
 _MAX_PATH_LENGTH = 1000
 _CHECKPOINT_FOLDER = re.compile(r"(tmp-)?checkpoint-\d+|last-checkpoint|model_best")

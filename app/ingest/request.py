@@ -3,26 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from ..domain.text import DEFAULT_PROJECT, MAX_NAME_LENGTH, Text
 from ..store.runs import Fork
 from ..store.tables import Run
 
-MAX_NAME_LENGTH = 200
 _MAX_TAGS = 100
 _MAX_TAG_LENGTH = 100
-
-
-def without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("it must not hold a NUL character")
-    return text
-
-
-Text = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(without_nul)]
 
 
 class Labels(BaseModel):
@@ -31,7 +22,7 @@ class Labels(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: Text | None = Field(None, max_length=MAX_NAME_LENGTH, description="Derived from the files if absent.")
-    project: Text = Field("default", max_length=MAX_NAME_LENGTH)
+    project: Text = Field(DEFAULT_PROJECT, max_length=MAX_NAME_LENGTH)
     tags: Text = Field("", description="Comma-separated.")
     notes: Text = Field("", max_length=100_000)
     source_url: Text | None = Field(None, max_length=2000, description="An http or https address.")

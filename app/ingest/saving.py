@@ -6,10 +6,12 @@ from sqlmodel import Session
 
 from ..domain.config import MODEL_PREFIX, flatten_config
 from ..domain.history import Status
+from ..domain.limits import MAX_STEP
 from ..store import branches, checkpoints, config, metrics, originals, runs
 from ..store.tables import Branch, NameSource, Run
 from .matching import Match
 from .preparing import PreparedState, PreparedTraining
+from .reading import StateFile
 from .request import Labels, Outcome
 
 
@@ -26,9 +28,9 @@ def save(session: Session, match: Match, training: PreparedTraining, labels: Lab
     outcome = Outcome.UNCHANGED
     if training.state is not None:
         outcome = _save_state(session, match, training.state, labels.origin)
-    if outcome is not Outcome.RESUMED:
-        match.branch.origin = match.branch.origin or labels.origin
-    if training.weights and _save_weights(session, match, training) and outcome is Outcome.UNCHANGED:
+    branch = branches.get(session, run) if outcome is Outcome.RESUMED else match.branch
+    branch.origin = branch.origin or labels.origin
+    if training.weights and _save_weights(session, run, branch, training) and outcome is Outcome.UNCHANGED:
         outcome = Outcome.EXTENDED
     _label(run, training, labels)
     tagged = runs.add_tags(session, run, labels.tag_names)
@@ -41,7 +43,7 @@ def _placeholder(training: PreparedTraining) -> str:
     if training.state is None:
         return "checkpoints"
     planned = training.state.file.state.max_steps
-    return f"{planned:,}-step run" if planned else "run"
+    return f"{planned:,}-step run" if planned and planned <= MAX_STEP else "run"
 
 
 def _save_state(session: Session, match: Match, prepared: PreparedState, origin: str | None) -> Outcome:
@@ -55,13 +57,26 @@ def _save_state(session: Session, match: Match, prepared: PreparedState, origin:
 
     outcome = Outcome.EXTENDED
     if match.shared < branch.end:
-        branches.abandon(session, run, branch, match.shared, int(state.history.steps[match.shared - 1]))
-        branch = branches.create(session, run, branch.origin)
+        branch = _resume(session, match, prepared.file)
         outcome = Outcome.RESUMED
     branch.origin = origin or branch.origin
     _save_points(session, run, branch, prepared)
     _save_progress(session, run, branch, prepared)
     return outcome
+
+
+def _resume(session: Session, match: Match, file: StateFile) -> Branch:
+    """Abandons the current branch's end, and returns the new current branch."""
+    run, old = match.run, match.branch
+    step = int(file.state.history.steps[match.shared - 1])
+    _, *tails = branches.of_run(session, run)
+    branches.abandon(session, run, old, match.shared, step)
+    checkpoints.abandon_after(session, run, step, old.number)
+    for tail in tails:
+        if branches.shared_entries(session, tail, file.fingerprints) == tail.end:
+            checkpoints.take_back(session, run, tail.number)
+            session.delete(tail)
+    return branches.create(session, run, old.origin)
 
 
 def _save_points(session: Session, run: Run, branch: Branch, prepared: PreparedState) -> None:
@@ -88,17 +103,16 @@ def _save_progress(session: Session, run: Run, branch: Branch, prepared: Prepare
         originals.keep_once(session, run, prepared.original)
 
 
-def _save_weights(session: Session, match: Match, training: PreparedTraining) -> bool:
-    run = match.run
+def _save_weights(session: Session, run: Run, branch: Branch, training: PreparedTraining) -> bool:
     for manifest in training.manifests:
         originals.keep_once(session, run, manifest)
-    if not checkpoints.add(session, run, training.weights):
+    if not checkpoints.add(session, run, training.weights, branch):
         return False
     ledger = checkpoints.ledger_of(session, run)
     configs = [record["config"] for record in (*ledger.checkpoints, ledger.final) if record and record.get("config")]
     if configs:
         config.replace_model_config(session, run, flatten_config(configs[-1], MODEL_PREFIX))
-    if match.branch.arguments is None and ledger.checkpoints:
+    if branch.arguments is None and ledger.checkpoints:
         run.step = ledger.checkpoints[-1]["step"]
     return True
 

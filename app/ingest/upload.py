@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from ..domain.access import Caller
 from ..domain.limits import Limits
-from ..store import runs
+from ..store import projects, runs
 from ..store.database import Database
+from ..store.runs import Fork
 from ..store.tables import Run
 from .grouping import group
 from .matching import Match, Matcher, match_within
@@ -14,18 +16,26 @@ from .request import IncomingFile, Labels, Outcome, Receipt, StoredRun
 from .saving import save, start_run
 
 
-def ingest(database: Database, files: Sequence[IncomingFile], labels: Labels, limits: Limits) -> Receipt:
+def ingest(
+    database: Database, caller: Caller, files: Sequence[IncomingFile], labels: Labels, limits: Limits
+) -> Receipt:
     """Returns only after the commit."""
     contents = read_files(files, limits)
     trainings = [prepare(training) for training in group(contents, into_one_run=labels.run is not None)]
 
     touched: dict[int, tuple[Run, set[Outcome]]] = {}
-    with database.writing() as session:
+    with database.writing(caller) as session:
         target = None if labels.run is None else runs.get(session, labels.run)
-        project_id = target.project_id if target else runs.project_named(session, labels.project).id
+        project_id = target.project_id if target else projects.for_upload(session, labels.project).id
         matcher = Matcher(session, project_id, labels, (training.folder for training in trainings))
         for training in trainings:
-            found = match_within(session, target, training) if target else matcher.find(training)
+            found: Match | Fork | None
+            if target is None:
+                found = matcher.find(training)
+            else:
+                # An older file of this very request must not displace the folder's newest training.
+                displaced = target.id in touched and Outcome.RESUMED in touched[target.id][1]
+                found = match_within(session, target, training, may_return=displaced)
             match = found if isinstance(found, Match) else start_run(session, project_id, training, fork=found)
             outcome = save(session, match, training, labels)
             matcher.claim(match.run, training)

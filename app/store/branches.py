@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sqlmodel import Session, col, delete, insert, select
+from sqlalchemy import ColumnElement, Integer, LargeBinary, case, cast
+from sqlmodel import Session, col, delete, func, insert, or_, select
 
 from ..analysis.fingerprints import shared_length
 from ..domain.errors import NotFoundError
@@ -12,6 +13,7 @@ from . import chunks
 from .tables import Branch, FingerprintChunk, Run
 
 CURRENT = 0
+_SIZE = 8
 
 
 def of_run(session: Session, run: Run) -> Sequence[Branch]:
@@ -35,13 +37,39 @@ def create(session: Session, run: Run, origin: str | None) -> Branch:
     return branch
 
 
-def opening_with(session: Session, project_id: int, fingerprint: int) -> Sequence[tuple[Run, Branch]]:
-    """Every branch of the runs whose first entry is this one, oldest run first."""
-    return session.exec(
-        select(Run, Branch)
+def related_to(
+    session: Session, project_id: int, fingerprints: Ints, proof_length: int | None
+) -> Sequence[tuple[Run, Branch]]:
+    """The branches that hold this history, that it continues, or that share its first `proof_length` entries.
+
+    A sweep with one seed has hundreds of runs with one first entry, so single fingerprints are compared in SQL.
+    """
+    start, stored = col(FingerprintChunk.start), col(FingerprintChunk.fingerprints)
+    end = start + func.length(stored) // _SIZE
+
+    def cut(position: ColumnElement[int] | int) -> ColumnElement[bytes]:
+        return func.substr(stored, cast((position - start) * _SIZE + 1, Integer), _SIZE, type_=LargeBinary)
+
+    def holds(length: int) -> ColumnElement[bool]:
+        return case(((start < length) & (end >= length), cut(length - 1) == _packed(fingerprints[length - 1 : length])))
+
+    lengths = {len(fingerprints), proof_length or len(fingerprints)}
+    rows = session.exec(
+        select(Branch.id, Branch.end, case((end == Branch.end, cut(end - 1))), or_(*map(holds, lengths)))
+        .select_from(Run)
         .join(Branch)
-        .where(Run.project_id == project_id, Run.first_fingerprint == fingerprint)
-        .order_by(col(Run.id), col(Branch.number))
+        .join(FingerprintChunk)
+        .where(Run.project_id == project_id, Run.first_fingerprint == int(fingerprints[0]))
+    )
+    found = {
+        branch_id
+        for branch_id, length, last, held in rows
+        if held or last == _packed(fingerprints[length - 1 : length])
+    }
+    # A tail that starts after the proof can still be the nearest parent.
+    runs = select(Branch.run_id).where(col(Branch.id).in_(found))
+    return session.exec(
+        select(Run, Branch).join(Branch).where(col(Run.id).in_(runs)).order_by(col(Run.id), col(Branch.number))
     ).all()
 
 
@@ -99,9 +127,13 @@ def _replace_fingerprints(session: Session, branch: Branch, fingerprints: Ints) 
         {
             "branch_id": branch.id,
             "start": branch.start + offset,
-            "fingerprints": fingerprints[offset : offset + chunks.CHUNK_SIZE].astype("<i8").tobytes(),
+            "fingerprints": _packed(fingerprints[offset : offset + chunks.CHUNK_SIZE]),
         }
         for offset in range(0, len(fingerprints), chunks.CHUNK_SIZE)
     ]
     if rows:
         session.connection().execute(insert(FingerprintChunk), rows)
+
+
+def _packed(fingerprints: Ints) -> bytes:
+    return fingerprints.astype("<i8").tobytes()

@@ -1,6 +1,7 @@
 """The ledger of a run's saved weights."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 from sqlmodel import Session, col, select
 
 from ..domain.checkpoints import Weights
-from .tables import Checkpoint, Run
+from .tables import Branch, Checkpoint, Run
 
 Record = dict[str, Any]
 
@@ -21,18 +22,34 @@ class Ledger:
     checkpoints: list[Record]
     final: Record | None
     superseded: list[Record]
+    abandoned: list[Record]
 
 
 def ledger_of(session: Session, run: Run) -> Ledger:
     rows = _rows(session, run)
+    current = [row for row in rows if not row.superseded and row.tail is None]
     return Ledger(
-        checkpoints=[row.record for row in rows if not row.superseded and row.step is not None],
-        final=next((row.record for row in rows if not row.superseded and row.step is None), None),
+        checkpoints=[row.record for row in current if row.step is not None],
+        final=next((row.record for row in current if row.step is None), None),
         superseded=[row.record for row in rows if row.superseded],
+        abandoned=[row.record for row in rows if not row.superseded and row.tail is not None],
     )
 
 
-def add(session: Session, run: Run, described: Iterable[Weights]) -> bool:
+def abandon_after(session: Session, run: Run, step: int, tail: int) -> None:
+    """Those weights did not lead to the curve that the run now shows."""
+    for row in _rows(session, run):
+        if row.tail is None and (row.step is None or row.step > step):
+            row.tail = tail
+
+
+def take_back(session: Session, run: Run, tail: int) -> None:
+    for row in _rows(session, run):
+        if row.tail == tail:
+            row.tail = None
+
+
+def add(session: Session, run: Run, described: Iterable[Weights], branch: Branch) -> bool:
     """Whether the ledger changed. A new hash at a known step supersedes the old one, which is kept."""
     by_step: defaultdict[int | None, list[Checkpoint]] = defaultdict(list)
     for row in _rows(session, run):
@@ -43,9 +60,11 @@ def add(session: Session, run: Run, described: Iterable[Weights]) -> bool:
         if (same := _same_weights(known, weights)) is not None:
             changed |= _fill_in(same, weights)
             continue
-        for row in known:
+        is_abandoned = branch.resumed_at_step is not None and (weights.step or math.inf) > branch.resumed_at_step
+        tail = branch.number if is_abandoned else None
+        for row in known if tail is None else ():
             row.superseded = True
-        known.append(Checkpoint(run_id=run.id, step=weights.step, sha256=weights.sha256, record=weights.record))
+        known.append(Checkpoint(run_id=run.id, tail=tail, **vars(weights)))
         session.add(known[-1])
         changed = True
     return changed
@@ -54,7 +73,8 @@ def add(session: Session, run: Run, described: Iterable[Weights]) -> bool:
 def _same_weights(known: Sequence[Checkpoint], weights: Weights) -> Checkpoint | None:
     """Without two hashes to tell them apart, a description is of the step's current weights."""
     for row in known:
-        if row.sha256 == weights.sha256 or (not row.superseded and None in (row.sha256, weights.sha256)):
+        is_current = not row.superseded and row.tail is None
+        if row.sha256 == weights.sha256 or (is_current and None in (row.sha256, weights.sha256)):
             return row
     return None
 

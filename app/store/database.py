@@ -1,65 +1,80 @@
-"""Connections and transactions."""
+"""Transactions, and what their failures mean."""
 
-import sqlite3
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, event, make_url
-from sqlmodel import Session, create_engine
+from sqlalchemy import Connection, exc, make_url
+from sqlmodel import Session
 
+from ..domain.access import Caller
+from ..domain.errors import BadInputError, StorageFullError, UnavailableError
 from ..settings import Settings
+from .postgresql import PostgreSql
+from .sqlite import Sqlite
+from .visibility import CallersSession
 
-_BUSY_TIMEOUT_SECONDS = 60
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "journal_size_limit=4194304")
+_log = logging.getLogger("trainboard")
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        self.url = _url_of(settings)
-        self._engine = create_engine(self.url, connect_args={"timeout": _BUSY_TIMEOUT_SECONDS}, max_overflow=-1)
-        event.listen(self._engine, "connect", _configure_sqlite)
-        event.listen(self._engine, "begin", _begin_sqlite)
-        self._writer = self._engine.execution_options(writing=True)
-        # Threads queue here in turn, rather than poll SQLite's lock.
+        self.backend = _backend_for(settings)
+        # Threads queue here in turn, rather than each hold a connection and wait for the database's lock.
         self._write_lock = threading.Lock()
 
     @contextmanager
-    def reading(self) -> Iterator[Session]:
-        """One consistent view, which no writer blocks."""
-        with Session(self._engine) as session:
+    def reading(self, caller: Caller) -> Iterator[Session]:
+        """One consistent view of what the caller may see, which no writer blocks."""
+        with self._failures_explained(), CallersSession(self.backend.reader, info={"caller": caller}) as session:
             yield session
 
     @contextmanager
-    def writing(self) -> Iterator[Session]:
-        """Commits on leaving, or rolls everything back."""
-        with self._write_lock, Session(self._writer, expire_on_commit=False) as session, session.begin():
-            yield session
+    def writing(self, caller: Caller) -> Iterator[Session]:
+        """One writer at a time, across all servers. Commits on leaving, or rolls everything back."""
+        with self._write_lock, self._failures_explained():
+            session = CallersSession(self.backend.writer, info={"caller": caller}, expire_on_commit=False)
+            with session, session.begin():
+                yield session
+            self.backend.confirm_commit()
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        """A write transaction in which tables may be rebuilt."""
+        with self._write_lock, self._failures_explained(), self.backend.migrating() as connection:
+            yield connection
 
     def close(self) -> None:
-        self._engine.dispose()
+        self.backend.reader.dispose()
+
+    @contextmanager
+    def _failures_explained(self) -> Iterator[None]:
+        try:
+            self.backend.check_presence()
+            yield
+        except (exc.IntegrityError, exc.DataError):
+            raise
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            cause = getattr(error, "orig", error)
+            _log.error("The database failed: %s", " ".join(str(cause).split()))
+            if self.backend.is_full(cause):
+                raise StorageFullError from cause
+            raise UnavailableError("The database does not answer, and the server's log says why; try again.") from cause
 
 
-def _url_of(settings: Settings) -> URL:
-    if settings.database_url:
-        return make_url(settings.database_url)
-    directory = settings.data_dir.expanduser().absolute()
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = Path(directory, "trainboard.db")
-    # SQLite gives its side files the same mode, so the data is private even in a folder that is not.
-    if not path.exists():
-        path.touch(mode=0o600)
-    return URL.create("sqlite", database=str(path))
-
-
-def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    # The driver's own transaction handling leaves out reads and schema changes.
-    connection.isolation_level = None
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin_sqlite(connection: Connection) -> None:
-    # A transaction that reads before it asks for the write lock fails at once if another has written since.
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
+def _backend_for(settings: Settings) -> Sqlite | PostgreSql:
+    if settings.database_url is None:
+        return Sqlite(settings.data_dir / "trainboard.db")
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (exc.ArgumentError, ValueError):
+        url = None
+    if url is not None and url.get_backend_name() in ("postgresql", "postgres"):
+        return PostgreSql(url)
+    if url is not None and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return Sqlite(Path(url.database))
+    raise BadInputError(
+        "TRAINBOARD_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path."
+    )

@@ -29,6 +29,14 @@ def headlines_of(session: Session, runs: Sequence[Run]) -> ByRun:
     return _read(session, runs, col(Metric.name).in_(names))
 
 
+def for_chart(session: Session, run: Run, metric: str) -> dict[str, Statistics]:
+    """The metric, and those that could share its chart: the ones whose name ends in the same word."""
+    ending = "_" + metric.rpartition("_")[2]
+    return _read(session, [run], (col(Metric.name) == metric) | col(Metric.name).endswith(ending, autoescape=True))[
+        run.id
+    ]
+
+
 def _read(session: Session, runs: Sequence[Run], *conditions: ColumnElement[bool]) -> ByRun:
     found: ByRun = {run.id: {} for run in runs}
     # Plain rows: a run can have 10,000 metrics, and a model instance costs ten times as much.

@@ -9,7 +9,9 @@ from sqlmodel import Session, col, func, select
 
 from ..domain.errors import NotFoundError
 from ..domain.history import Status
+from . import accounts
 from .tables import NameSource, Project, Run, Tag, now
+from .visibility import caller_of, unrestricted
 
 # No look-alikes, so that an id can be read out and typed.
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -30,6 +32,7 @@ class Labelled:
     project: str
     tags: list[str]
     fork: Fork | None
+    uploaded_by: str | None
 
 
 def get(session: Session, public_id: str) -> Run:
@@ -53,23 +56,25 @@ def labelled(session: Session, runs: Sequence[Run]) -> list[Labelled]:
     tags = defaultdict(list)
     for tag in session.exec(select(Tag).where(col(Tag.run_id).in_([run.id for run in runs]))):
         tags[tag.run_id].append(tag.name)
-    return [Labelled(run, project_names[run.project_id], sorted(tags[run.id]), fork_of(session, run)) for run in runs]
+    uploaders = accounts.names_of(session, (run.uploaded_by_id for run in runs))
+    return [
+        Labelled(
+            run,
+            project_names[run.project_id],
+            sorted(tags[run.id]),
+            fork_of(session, run),
+            uploaders.get(run.uploaded_by_id),
+        )
+        for run in runs
+    ]
 
 
 def fork_of(session: Session, run: Run) -> Fork | None:
+    """None too if the caller may not see the parent."""
     if run.forked_from_id is None or run.forked_at_step is None:
         return None
-    return Fork(session.get_one(Run, run.forked_from_id), run.forked_at_step)
-
-
-def project_named(session: Session, name: str) -> Project:
-    """Creates the project if it is new."""
-    project = session.exec(select(Project).where(Project.name == name)).first()
-    if project is None:
-        project = Project(name=name)
-        session.add(project)
-        session.flush()
-    return project
+    parent = session.exec(select(Run).where(Run.id == run.forked_from_id)).first()
+    return None if parent is None else Fork(parent, run.forked_at_step)
 
 
 def create(session: Session, project_id: int, folder: str | None, placeholder: str) -> Run:
@@ -81,6 +86,7 @@ def create(session: Session, project_id: int, folder: str | None, placeholder: s
         name_source=NameSource.PLACEHOLDER,
         folder=folder,
         status=Status.PARTIAL,
+        uploaded_by_id=caller_of(session).account_id,
     )
     session.add(run)
     session.flush()
@@ -102,5 +108,5 @@ def mark_changed(run: Run) -> None:
 def _unused_id(session: Session) -> str:
     while True:
         public_id = "".join(secrets.choice(_ID_ALPHABET) for _ in range(_ID_LENGTH))
-        if session.exec(select(Run.id).where(Run.public_id == public_id)).first() is None:
+        if session.exec(unrestricted(select(Run.id).where(Run.public_id == public_id))).first() is None:
             return public_id

@@ -1,16 +1,19 @@
 """What handlers ask for in their signatures."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Path, Request, Response
+from fastapi.responses import RedirectResponse
 from sqlmodel import Session
 
+from ..domain.access import Caller
 from ..settings import Settings
 from ..store import runs
 from ..store.database import Database
 from ..store.tables import Run
+from .replies import link
 
 
 class Context:
@@ -20,15 +23,34 @@ class Context:
         self.request = request
         self.settings: Settings = request.app.state.settings
         self.database: Database = request.app.state.database
+        self.caller: Caller = request.state.caller
+
+    def reading(self) -> AbstractContextManager[Session]:
+        return self.database.reading(self.caller)
+
+    def writing(self) -> AbstractContextManager[Session]:
+        return self.database.writing(self.caller)
 
     @contextmanager
     def reading_run(self, run_id: str) -> Iterator[tuple[Session, Run]]:
-        with self.database.reading() as session:
+        with self.reading() as session:
+            yield session, runs.get(session, run_id)
+
+    @contextmanager
+    def writing_run(self, run_id: str) -> Iterator[tuple[Session, Run]]:
+        with self.writing() as session:
             yield session, runs.get(session, run_id)
 
     def url(self, path: str) -> str:
         """An address to hand out, as opposed to a link within a page."""
-        return str(self.request.base_url).rstrip("/") + path
+        return (self.settings.public_base or str(self.request.base_url).rstrip("/")) + path
+
+    def upload_command(self, options: str = "") -> str:
+        token = "" if self.caller.account_id is None else '-H "Authorization: Bearer $TRAINBOARD_TOKEN" '
+        return f"curl {token}-F file=@trainer_state.json {options}{self.url('/runs')}"
+
+    def redirect(self, path: str) -> Response:
+        return RedirectResponse(link(self.request, path), 303)
 
 
 async def _context(request: Request) -> Context:
@@ -36,3 +58,4 @@ async def _context(request: Request) -> Context:
 
 
 Ctx = Annotated[Context, Depends(_context)]
+RowNumber = Annotated[int, Path(ge=0, lt=2**63)]

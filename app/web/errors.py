@@ -10,12 +10,24 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from ..domain.errors import BadInputError, ConflictError, ForbiddenError, LimitError, NotFoundError, TrainboardError
-from ..settings import Settings
+from ..domain import errors
+from ..domain.errors import BadInputError, TrainboardError
+from .guards.body_size import too_large
 from .rendering import Page, render
 from .replies import StrictJson, wants_page
 
-_STATUS = {ForbiddenError: 403, NotFoundError: 404, ConflictError: 409, LimitError: 413, BadInputError: 422}
+_STATUS = {
+    errors.NotLoggedInError: 401,
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.LimitError: 413,
+    errors.BadInputError: 422,
+    errors.ThrottledError: 429,
+    errors.StorageFullError: 507,
+    errors.UnavailableError: 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
 class Problem(BaseModel):
@@ -38,22 +50,24 @@ def documented(responses: Mapping[int, str]) -> dict[int | str, dict[str, Any]]:
 
 
 COMMON_RESPONSES: dict[int | str, dict[str, Any]] = documented(
-    {403: "The caller may not do this.", 422: "The input can't be used."}
+    {
+        401: "The server has accounts, and the request has no valid token or session.",
+        403: "The caller may not do this.",
+        413: "The request is over a limit.",
+        422: "The input can't be used.",
+        503: "The database can't be used just now.",
+        507: "The server's disk is full.",
+    }
 ) | {500: {"model": Problem, "description": "A fault of the server."}}
 NOT_FOUND = documented({404: "There is no such run, or it has no such part."})
-
-
-def too_large(settings: Settings) -> LimitError:
-    return LimitError(
-        f"The request is over the limit of {settings.max_request_mb} MB (TRAINBOARD_MAX_REQUEST_MB); "
-        "send fewer files at once, and no weights."
-    )
 
 
 def invalid_fields(problems: Sequence[Any]) -> BadInputError:
     """From pydantic's list of errors."""
     problem = problems[0]
     name = problem["loc"][-1]
+    if problem["type"] == "json_invalid" or problem["loc"] == ("body",):
+        return BadInputError("The body must be a JSON object, sent with `Content-Type: application/json`.")
     if problem["type"] == "extra_forbidden":
         return BadInputError(f"There is no parameter {name!r} here; /openapi.json lists them.")
     if problem["type"] == "missing":
@@ -62,9 +76,13 @@ def invalid_fields(problems: Sequence[Any]) -> BadInputError:
     return BadInputError(f"The parameter {name!r} is not valid: {reason[0].lower()}{reason[1:]}.")
 
 
+def status_of(error: TrainboardError) -> int:
+    return next(status for kind, status in _STATUS.items() if isinstance(error, kind))
+
+
 def reply_to(request: Request, error: TrainboardError) -> Response:
-    status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
-    return _reply(request, status, str(error))
+    status = status_of(error)
+    return _reply(request, status, str(error), _HEADERS.get(status))
 
 
 def install(app: FastAPI) -> None:
@@ -79,7 +97,7 @@ async def _handle(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             return reply_to(request, invalid_fields(error.errors()))
         case HTTPException(status_code=413):
-            return reply_to(request, too_large(request.app.state.settings))
+            return reply_to(request, too_large(request))
         case HTTPException(status_code=404):
             return _reply(request, 404, "Nothing is at this address; the history page lists all runs.")
         case HTTPException():
@@ -90,7 +108,7 @@ async def _handle(request: Request, error: Exception) -> Response:
 
 
 def _reply(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    if wants_page(request) and not request.url.path.startswith("/api/"):
+    if wants_page(request) and not request.scope["path"].startswith(f"{request.scope['root_path']}/api/"):
         response = render(request, ErrorPage(status, detail), status)
     else:
         response = StrictJson({"detail": detail}, status)

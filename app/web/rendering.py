@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
 from ..charts.chart import MARGIN
 from ..charts.numbers import format_number, title_of
 from ..charts.preview import SIDE
 from .assets import asset_path
+from .replies import link
 
 # What the Trainer puts in `num_train_epochs` for data without a length.
 _ENDLESS = 2**63 - 1
@@ -26,7 +28,9 @@ class Page:
 
 
 def render(request: Request, page: Page, status: int = 200) -> Response:
-    return HTMLResponse(_environment().get_template(page.template).render(vars(page)), status)
+    """Beside the page's own fields, each template gets `me`, the caller, and `base`, which starts every link."""
+    context = vars(page) | {"me": request.state.caller, "base": link(request, "")}
+    return HTMLResponse(_environment().get_template(page.template).render(context), status)
 
 
 @cache
@@ -39,7 +43,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"asset": asset_path, "chart_margin": MARGIN, "svg_side": SIDE}
+    environment.globals |= {"asset": _asset, "chart_margin": MARGIN, "svg_side": SIDE}
     environment.filters |= {
         "number": format_number,
         "exact": json.dumps,
@@ -50,6 +54,11 @@ def _environment() -> Environment:
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
+
+
+@pass_context
+def _asset(context: Context, name: str) -> str:
+    return f"{context['base']}{asset_path(name)}"
 
 
 def _setting(value: Any) -> str:

@@ -23,3 +23,8 @@ def wants_page(request: Request) -> bool:
 
 def attachment(file_name: str) -> dict[str, str]:
     return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file_name, safe='')}"}
+
+
+def link(request: Request, path: str) -> str:
+    """For use within a page or a redirect: the path, under the prefix that the server is published at."""
+    return quote(request.scope.get("root_path", "")) + path

@@ -107,6 +107,7 @@ def upgrade() -> None:
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["run.id"], name="fk_original_run_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name="pk_original"),
+        sqlite_autoincrement=True,
     )
     op.create_index("ix_original_digest", "original", ["digest"])
     op.create_index("ix_original_run_id", "original", ["run_id"])

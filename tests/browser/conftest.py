@@ -2,8 +2,16 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import chromium
+from tests.support.servers import serving, settings_from
 
 expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="package")
+def shared_server(new_store):
+    """One database is enough for a browser."""
+    with serving(settings_from(new_store("sqlite"))) as server:
+        yield server
 
 
 @pytest.fixture(scope="package")
@@ -36,6 +44,7 @@ def open_page(browser):
         page.on("console", on_console)
         page.on("pageerror", problems.append)
         page.on("request", on_request)
+        page.on("dialog", lambda dialog: dialog.accept())
         page.goto(url)
         return page
 

@@ -14,8 +14,8 @@ def test_the_three_main_charts_are_drawn_on_the_first_screen(board, open_page):
         expect(drawn(page, metric)).to_be_in_viewport(ratio=1)
     assert page.evaluate("scrollY") == 0
     expect(page.locator(".preview")).to_have_count(0)
-    expect(drawn(page, "eval_cer").locator(".legend")).to_have_text("best 0.03613 at 200")
-    expect(hover(drawn(page, "eval_cer"), 200, 0.036)).to_have_text("eval_cer: 0.0361328step 200")
+    expect(drawn(page, "eval_cer").locator(".annotation")).to_contain_text("best 0.03613 at 200")
+    expect(hover(drawn(page, "loss"), 198, 2.0)).to_have_text(["loss: 0.543548step 200", "eval_loss: 0.316564step 200"])
 
 
 def test_no_button_sends_a_chart_away_and_one_saves_it(board, open_page):
@@ -133,3 +133,16 @@ def test_nothing_overflows_a_phone(board, server, open_page):
     for url in (server.url, run["url"]):
         page = open_page(url, viewport={"width": 390, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_zooming_along_the_steps_fits_the_values_in_view(board, open_page):
+    plot = drawn(open_page(board.upload(real("diverged"))["url"]), "loss")
+    drag_zoom(plot, 0, 30, at_value=1e8)
+    wait_until(plot, "plot.layout.yaxis.range[1] < 10")
+    plot.locator("[data-title='Reset axes']").click()
+    wait_until(plot, "plot.layout.yaxis.range[1] > 1e8 && plot.layout.xaxis.range[1] > 200")
+
+
+def test_a_finger_scrolls_the_page_rather_than_zooms(board, open_page):
+    page = open_page(board.upload(real("healthy"))["url"], has_touch=True, is_mobile=True)
+    assert drawn(page, "loss").evaluate("plot => plot.layout.dragmode") is False

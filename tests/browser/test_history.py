@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.browser.plots import drawn
 from tests.support.files import curve, real
+from trainboard.domain.access import OWNER
 
 
 def drop(page, files):
@@ -33,7 +34,7 @@ def test_the_form_uploads_and_leads_to_the_run(board, server, open_page, scripts
 def test_a_dropped_file_shows_progress_and_leads_to_its_charts(server, open_page):
     page = open_page(server.url)
     # Holding the write lock keeps the upload under way.
-    with server.database.writing():
+    with server.database.writing(OWNER):
         drop(page, {"trainer_state.json": real("healthy").read_text()})
         expect(page.get_by_role("status")).to_have_text("Reading")
         expect(page.get_by_role("progressbar", name="Upload")).to_have_js_property("value", 1)
@@ -60,3 +61,11 @@ def test_times_are_shown_in_the_readers_zone(board, server, open_page, zone):
     created = datetime.fromisoformat(board.stored(curve([1]))["created_at"]).astimezone(ZoneInfo(zone))
     page = open_page(server.url, timezone_id=zone, locale="de-DE")
     expect(page.locator("time")).to_have_text(f"{created:%d.%m.%Y, %H:%M}")
+
+
+def test_several_files_each_get_their_outcome(board, server, open_page):
+    board.upload(real("healthy"))
+    page = open_page(server.url)
+    drop(page, {f"{name}.json": real(name).read_text() for name in ("healthy", "diverged")})
+    expect(page.locator(".outcomes li")).to_have_text(["healthy unchanged", "diverged created"])
+    expect(page.locator(".history .run a")).to_have_count(2)

@@ -4,15 +4,20 @@ import os
 import re
 import socket
 import subprocess
+import sysconfig
 import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
+from sqlmodel import select
 
+from trainboard.domain.access import OWNER
 from trainboard.main import create_app
+from trainboard.settings import Settings
 from trainboard.store.tables import metadata
 
 
@@ -25,20 +30,26 @@ class Server:
     def database(self):
         return self.app.state.database
 
+    def age(self, column, by):
+        """Moves a table's times into the past."""
+        with self.database.writing(OWNER) as session:
+            for row in session.exec(select(column.class_)):
+                setattr(row, column.key, getattr(row, column.key) - by)
+
     def wipe(self):
-        with self.database.writing() as session:
+        with self.database.writing(OWNER) as session:
             for table in reversed(metadata.sorted_tables):
                 session.exec(table.delete())
 
     def row_count(self):
-        with self.database.reading() as session:
+        with self.database.reading(OWNER) as session:
             return sum(len(session.exec(table.select()).all()) for table in metadata.sorted_tables)
 
 
 @contextmanager
 def serving(settings):
     app = create_app(settings)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False))
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -54,14 +65,26 @@ def serving(settings):
             thread.join(30)
 
 
+COMMAND = Path(sysconfig.get_path("scripts"), "trainboard")
+
+
+def run_command(variables, *arguments, stdin=""):
+    command = [COMMAND, *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | variables, input=stdin, capture_output=True, text=True, timeout=120)
+
+
 @contextmanager
-def serving_command(executable, folder, *options, **variables):
+def serving_command(variables, *options, executable=COMMAND, **popen):
     """Yields the address that `trainboard serve` prints, and its process."""
-    environment = os.environ | {"TRAINBOARD_DATA_DIR": str(folder / "data")} | variables
     command = [executable, "serve", "--port", "0", *options]
-    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:
+    popen = {"stdout": subprocess.PIPE, "text": True, "cwd": "/"} | popen
+    with subprocess.Popen(command, env=os.environ | variables, **popen) as process:
         try:
             yield re.search(r"http://\S+", process.stdout.readline())[0], process
         finally:
             process.terminate()
             process.wait(30)
+
+
+def settings_from(variables):
+    return Settings(**{name.removeprefix("TRAINBOARD_").lower(): value for name, value in variables.items()})

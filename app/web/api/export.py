@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
 from ...analysis.table import rows_by_step
 from ...charts.numbers import format_number
 from ...domain.series import Points
 from ...store import branches, chunks, originals
-from ..dependencies import Ctx
+from ..dependencies import Ctx, RowNumber
 from ..errors import NOT_FOUND
 from ..replies import attachment
 from .series import TailParameters
@@ -43,7 +43,7 @@ def export_csv(ctx: Ctx, run_id: str, query: Annotated[TailParameters, Query()])
 
 
 @router.get("/{run_id}/files/{file_id}", response_class=Download)
-def download_file(ctx: Ctx, run_id: str, file_id: Annotated[int, Path(ge=0, lt=2**63)]) -> Response:
+def download_file(ctx: Ctx, run_id: str, file_id: RowNumber) -> Response:
     """An uploaded file, byte for byte."""
     with ctx.reading_run(run_id) as (session, run):
         name, data = originals.content(session, run, file_id)
@@ -52,17 +52,18 @@ def download_file(ctx: Ctx, run_id: str, file_id: Annotated[int, Path(ge=0, lt=2
 
 def _csv_text(curves: Mapping[str, Points]) -> Iterator[str]:
     names = sorted(curves)
-    rows = ([step, *map(_cell, values)] for step, values in rows_by_step([curves[name] for name in names]))
-    batch: list[list[float | str | None]] = [["step", *map(_as_text, names)]]
-    while batch:
-        text = io.StringIO()
-        csv.writer(text).writerows(batch)
-        yield text.getvalue()
-        batch = list(islice(rows, 1 + _CELLS_PER_WRITE // (len(names) + 1)))
+    header = io.StringIO()
+    csv.writer(header).writerow(["step", *map(_as_text, names)])
+    yield header.getvalue()
+    # Numbers need no quoting.
+    rows = rows_by_step([curves[name] for name in names], _cell, empty="")
+    lines = (f"{step},{','.join(cells)}\r\n" for step, cells in rows)
+    while text := "".join(islice(lines, 1 + _CELLS_PER_WRITE // (len(names) + 1))):
+        yield text
 
 
-def _cell(value: float | None) -> float | str | None:
-    return value if value is None or math.isfinite(value) else format_number(value)
+def _cell(value: float) -> str:
+    return repr(value) if math.isfinite(value) else format_number(value)
 
 
 def _as_text(name: str) -> str:

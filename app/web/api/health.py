@@ -12,6 +12,6 @@ router = APIRouter()
 @router.get("/healthz")
 def check_health(ctx: Ctx) -> Health:
     """200 when the database answers."""
-    with ctx.database.reading() as session:
+    with ctx.reading() as session:
         health.check(session)
     return Health(status="ok")

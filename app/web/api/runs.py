@@ -10,7 +10,7 @@ from sqlmodel import Session
 from ...analysis.summary import summary_rows
 from ...domain.history import Status
 from ...domain.limits import MAX_STEP
-from ...ingest.request import Text
+from ...domain.text import Text
 from ...store import branches, checkpoints, chunks, config, metrics, originals, runs
 from ...store.tables import Run
 from ..dependencies import Context, Ctx
@@ -29,7 +29,7 @@ class ListParameters(schemas.Parameters):
 @router.get("")
 def list_runs(ctx: Ctx, query: Annotated[ListParameters, Query()]) -> schemas.RunList:
     """Newest first."""
-    with ctx.database.reading() as session:
+    with ctx.reading() as session:
         total, page = runs.newest_first(session, query.project or None, query.limit, query.offset)
         return schemas.RunList(total=total, runs=_overviews(ctx, session, page))
 
@@ -89,6 +89,7 @@ def _overviews(ctx: Context, session: Session, page: Sequence[Run]) -> list[sche
             },
             main_curve=run.main_curve,
             main_evaluation=run.main_evaluation,
+            uploaded_by=labels.uploaded_by,
             revision=run.revision,
             created_at=run.created_at,
             updated_at=run.updated_at,

@@ -70,6 +70,7 @@ class RunOverview(Reply):
     metrics: dict[str, MetricStatistics] = Field(description="Every metric that has a curve.")
     main_curve: str | None
     main_evaluation: str | None
+    uploaded_by: str | None = Field(description="Null if the run is older than the first account.")
     revision: int = Field(description="Rises with every change to the run.")
     created_at: Time
     updated_at: Time
@@ -117,6 +118,7 @@ class LedgerReply(Reply):
     checkpoints: list[JsonObject] = Field(description="In the manifest's shape, by step.")
     final: JsonObject | None = Field(description="The weights in the output folder's root.")
     superseded: list[JsonObject] = Field(description="Records whose step was saved again with another hash.")
+    abandoned: list[JsonObject] = Field(description="Records from after a step that the run was then resumed at.")
 
 
 class UploadedRun(Reply):

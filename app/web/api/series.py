@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from ...domain.errors import BadInputError, NotFoundError
 from ...domain.limits import MAX_STEP
-from ...ingest.request import without_nul
+from ...domain.text import without_nul
 from ...store import branches
 from ...store.curves import read_curve
 from ..dependencies import Ctx

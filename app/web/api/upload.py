@@ -5,12 +5,11 @@ from typing import Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Response
-from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from ...domain.errors import BadInputError, LimitError
+from ...domain.errors import BadInputError, LimitError, StorageFullError
 from ...ingest.request import IncomingFile, Labels, Outcome
 from ...ingest.upload import ingest
 from ..dependencies import Context, Ctx
@@ -42,7 +41,6 @@ def _request_body() -> dict[str, Any]:
         {
             404: "`run` names no run.",
             409: "`run` names a run with an unrelated history.",
-            413: "The upload is over a limit.",
         }
     ),
     openapi_extra=_request_body(),
@@ -51,7 +49,7 @@ async def upload(ctx: Ctx) -> Response:
     """Stores trainer states and checkpoint manifests, whole or not at all. A browser's form is sent on to the run."""
     form = await _parse_form(ctx)
     try:
-        work = partial(ingest, ctx.database, _files(ctx, form), _labels(form), ctx.settings.limits)
+        work = partial(ingest, ctx.database, ctx.caller, _files(ctx, form), _labels(form), ctx.settings.limits)
         receipt = await to_thread.run_sync(work, limiter=ctx.request.app.state.upload_turns)
     finally:
         await form.close()
@@ -67,7 +65,7 @@ async def upload(ctx: Ctx) -> Response:
         for found in receipt.runs
     ]
     if wants_page(ctx.request):
-        return RedirectResponse(stored[0].url if len(stored) == 1 else ctx.url("/"), 303)
+        return ctx.redirect(f"/runs/{stored[0].id}" if len(stored) == 1 else "/")
     reply = schemas.UploadReply(runs=stored, skipped=list(map(schemas.Skipped.model_validate, receipt.skipped)))
     return StrictJson(reply, 201 if any(run.outcome is Outcome.CREATED for run in stored) else 200)
 
@@ -78,6 +76,9 @@ async def _parse_form(ctx: Context) -> FormData:
         raise _misuse(ctx, "The request is not a file upload")
     try:
         return await MultiPartParser(request.headers, request.stream(), max_files=ctx.settings.max_files).parse()
+    except OSError as error:
+        # Large files are spooled to the temporary folder.
+        raise StorageFullError from error
     except MultiPartException as error:
         if error.message.startswith("Too many files"):
             raise LimitError(
@@ -119,4 +120,4 @@ def _labels(form: FormData) -> Labels:
 
 
 def _misuse(ctx: Context, problem: str) -> BadInputError:
-    return BadInputError(f"{problem}; send it like this: curl -F file=@trainer_state.json {ctx.url('/runs')}")
+    return BadInputError(f"{problem}; send it like this: {ctx.upload_command()}")

@@ -1,14 +1,16 @@
 """The history page: every run, newest first."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import RedirectResponse
 
 from ...charts.preview import Stroke, sparkline_of
 from ...domain.metrics import Statistics
+from ...domain.text import Text
 from ...store import codec, metrics, runs
 from ..dependencies import Ctx
 from ..rendering import Page, render
@@ -33,24 +35,35 @@ class HistoryPage(Page):
     total: int
     page: int
     last_page: int
-    upload_url: str
+    project: str
+    upload_command: str
 
 
 @router.get("/")
-def show_history(ctx: Ctx, page: Annotated[int, Query(ge=1, le=10**9)] = 1) -> Response:
-    with ctx.database.reading() as session:
-        total, found = runs.newest_first(session, None, PAGE_SIZE, (page - 1) * PAGE_SIZE)
+def show_history(ctx: Ctx, page: Annotated[int, Query(ge=1, le=10**9)] = 1, project: Text = "") -> Response:
+    with ctx.reading() as session:
+        total, found = runs.newest_first(session, project or None, PAGE_SIZE, (page - 1) * PAGE_SIZE)
         headlines = metrics.headlines_of(session, found)
         rows = [_row(labels, headlines[labels.run.id]) for labels in runs.labelled(session, found)]
     last_page = max(-(-total // PAGE_SIZE), 1)
     if page > last_page:
-        return RedirectResponse(f"?page={last_page}")
-    return render(ctx.request, HistoryPage(rows, total, page, last_page, ctx.url("/runs")))
+        return ctx.redirect(f"/?{urlencode({'page': last_page, 'project': project})}")
+    return render(
+        ctx.request,
+        HistoryPage(
+            rows,
+            total,
+            page,
+            last_page,
+            project,
+            ctx.upload_command(f"--form-string {shlex.quote(f'project={project}')} " if project else ""),
+        ),
+    )
 
 
 @router.get("/runs")
 def lead_to_history(ctx: Ctx) -> Response:
-    return RedirectResponse(ctx.url("/"))
+    return ctx.redirect("/")
 
 
 def _row(labels: runs.Labelled, statistics: dict[str, Statistics]) -> Row:

@@ -21,7 +21,9 @@ def key_figures(run: Run, metrics: Mapping[str, Statistics], checkpoint_count: i
     if run.main_evaluation is not None:
         figures.append(_evaluation(_in_a_label(run.main_evaluation), metrics[run.main_evaluation]))
     if run.main_curve is not None:
-        figures.append(KeyFigure(f"Last {_in_a_label(run.main_curve)}", format_number(metrics[run.main_curve].last)))
+        curve = metrics[run.main_curve]
+        remark = "stands for NaN" if curve.last_masks_nan else ""
+        figures.append(KeyFigure(f"Last {_in_a_label(run.main_curve)}", format_number(curve.last), remark))
     elif "train_loss" in run.summary:
         figures.append(KeyFigure("Mean loss", format_number(run.summary["train_loss"]), "from the summary"))
     figures.append(KeyFigure("Steps", f"{run.step:,}", f"of {run.max_steps:,}" if run.max_steps else ""))

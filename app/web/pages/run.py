@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
 
 from ...analysis.summary import summary_rows
 from ...charts.figure import figure_of
@@ -12,9 +13,12 @@ from ...charts.plan import ChartGroup, ChartPlan, curves_of, plan_chart, plan_pa
 from ...charts.preview import Preview, preview_of
 from ...domain.errors import NotFoundError
 from ...domain.limits import MAX_STEP
-from ...store import checkpoints, chunks, config, metrics, originals, runs
+from ...store import checkpoints, chunks, config, metrics, originals, runs, shares
+from ...store.comments import Remark
+from ...store.shares import Share
 from ...store.tables import Branch, Original
-from ..dependencies import Ctx
+from ..api.series import MetricName
+from ..dependencies import Context, Ctx
 from ..rendering import Page, render
 from ..replies import StrictJson
 from .evaluations import EvaluationTable, evaluation_table
@@ -25,7 +29,12 @@ router = APIRouter(prefix="/runs", include_in_schema=False)
 
 _MAX_SUMMARIES = 20
 
-Step = Annotated[int, Query(ge=0, le=MAX_STEP)]
+
+class FigureParameters(BaseModel):
+    metric: MetricName
+    start: int = Field(0, ge=0)
+    end: int = Field(MAX_STEP, ge=0)
+    tails: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,11 +58,20 @@ class RunPage(Page):
     summaries: Sequence[tuple[int, Mapping[str, float]]]
     config: Mapping[str, Any]
     files: Sequence[Original]
-    upload_url: str
+    comments: Sequence[Remark]
+    shares: Sequence[Share]
+    path: str
+    data_path: str
+    upload_command: str
 
 
 @router.get("/{run_id}")
 def show_run(ctx: Ctx, run_id: str, tails: bool = False) -> Response:
+    return render_run(ctx, run_id, tails=tails)
+
+
+def render_run(ctx: Context, run_id: str, *, tails: bool, shared_at: str | None = None) -> Response:
+    """`shared_at` is the path of the share link through which the run is seen."""
     with ctx.reading_run(run_id) as (session, run):
         statistics = metrics.of_runs(session, [run])[run.id]
         charts = RunCharts(session, run, statistics, with_tails=tails)
@@ -71,20 +89,23 @@ def show_run(ctx: Ctx, run_id: str, tails: bool = False) -> Response:
             ledger=ledger,
             summaries=summary_rows(chunks.read_all(session, charts.current.id, in_summary=True))[-_MAX_SUMMARIES:],
             config=config.of_runs(session, [run])[run.id],
-            files=originals.of_run(session, run),
-            upload_url=ctx.url("/runs"),
+            files=[] if shared_at else originals.of_run(session, run),
+            comments=charts.comments,
+            shares=[] if shared_at else shares.of_run(session, run),
+            path=shared_at or f"/runs/{run_id}",
+            data_path=shared_at or f"/api/runs/{run_id}",
+            upload_command=ctx.upload_command(f"-F run={run_id} "),
         )
     return render(ctx.request, page)
 
 
 @router.get("/{run_id}/figure")
-def get_figure(
-    ctx: Ctx, run_id: str, metric: str, start: Step = 0, end: Step = MAX_STEP, tails: bool = False
-) -> Response:
+def get_figure(ctx: Ctx, run_id: str, query: Annotated[FigureParameters, Query()]) -> Response:
     with ctx.reading_run(run_id) as (session, run):
-        statistics = metrics.of_runs(session, [run])[run.id]
+        statistics = metrics.for_chart(session, run, query.metric)
         curves = curves_of(statistics)
-        if metric not in curves:
-            raise NotFoundError(f"Run {run_id} has no curve named {metric!r}; reload the page.")
-        chart = RunCharts(session, run, statistics, with_tails=tails).load(plan_chart(metric, curves), start, end)
-    return StrictJson(figure_of(chart))
+        if query.metric not in curves:
+            raise NotFoundError(f"Run {run_id} has no curve named {query.metric!r}; reload the page.")
+        charts = RunCharts(session, run, statistics, with_tails=query.tails)
+        plan = plan_chart(query.metric, curves if query.metric in (run.main_curve, run.main_evaluation) else [])
+        return StrictJson(figure_of(charts.load(plan, query.start, query.end)))

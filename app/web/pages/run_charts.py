@@ -9,7 +9,7 @@ from ...charts.plan import ChartPlan
 from ...domain.limits import MAX_STEP
 from ...domain.metrics import Statistics, is_evaluation
 from ...domain.series import Excerpt
-from ...store import branches
+from ...store import branches, comments
 from ...store.curves import read_curve
 from ...store.tables import Branch, Run
 
@@ -25,17 +25,18 @@ class RunCharts:
         self._run = run
         self._metrics = metrics
         self.current, *self.tails = branches.of_run(session, run)
+        self.comments = comments.of_run(session, run)
         self._shown = [self.current, *self.tails] if with_tails else [self.current]
 
     def load(self, plan: ChartPlan, start: int = 0, end: int = MAX_STEP) -> Chart:
         lines = []
         for branch in self._shown:
             for metric in plan.metrics:
-                if (line := self._line(branch, metric, start, end, alone=len(plan.metrics) == 1)) is not None:
+                if (line := self._line(branch, metric, start, end, leads=metric == plan.metrics[0])) is not None:
                     lines.append(line)
         return Chart(lines, self._marks(), self._run.step)
 
-    def _line(self, branch: Branch, metric: str, start: int, end: int, *, alone: bool) -> Line | None:
+    def _line(self, branch: Branch, metric: str, start: int, end: int, *, leads: bool) -> Line | None:
         whole = read_curve(self._session, branch.id, metric, budget=_POINTS)
         if whole is None:
             return None
@@ -44,7 +45,7 @@ class RunCharts:
         if branch is not self.current:
             return Line(metric, shown.points, reduced, tail=branch.number)
         best, best_step = self._metrics[metric].best, self._metrics[metric].best_step
-        if alone and is_evaluation(metric) and best is not None and best_step is not None:
+        if leads and is_evaluation(metric) and best is not None and best_step is not None:
             return Line(metric, shown.points, reduced, best=(best_step, best))
         return Line(metric, shown.points, reduced)
 
@@ -57,4 +58,6 @@ class RunCharts:
     def _marks(self) -> list[Mark]:
         joins = sorted({tail.resumed_at_step for tail in self.tails if tail.resumed_at_step is not None})
         marks = [Mark(step, "resumed") for step in joins]
+        commented = {comment.step for comment in self.comments if comment.step is not None}
+        marks += [Mark(step, "comment") for step in sorted(commented - {*joins, self._run.forked_at_step})]
         return marks if self._run.forked_at_step is None else [Mark(self._run.forked_at_step, "forked"), *marks]

@@ -1,33 +1,13 @@
-"""The schema. After a change, `python scripts/migrations.py new "what changed"` drafts its migration."""
+"""Runs and all that they hold."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import IntEnum
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Index, Text
+from sqlalchemy import BigInteger, Double, Index, Text, false
 from sqlmodel import Field, SQLModel
 
-from .columns import JsonText, NanAsNull, RowId
-
-metadata = SQLModel.metadata
-metadata.naming_convention = {
-    "pk": "pk_%(table_name)s",
-    "fk": "fk_%(table_name)s_%(column_0_name)s",
-    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-}
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
-
-
-def _row_id() -> Any:
-    return Field(default=None, primary_key=True, sa_type=RowId)
-
-
-def _owner(target: str, **options: Any) -> Any:
-    return Field(foreign_key=target, ondelete="CASCADE", sa_type=RowId, **options)
+from .columns import JsonText, NanAsNull, RowId, now, owner, reference, row_id
 
 
 class NameSource(IntEnum):
@@ -39,14 +19,16 @@ class NameSource(IntEnum):
 
 
 class Project(SQLModel, table=True):
-    id: int = _row_id()
+    id: int = row_id()
     name: str = Field(unique=True)
+    is_private: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    created_by_id: int | None = reference("account.id")
 
 
 class Run(SQLModel, table=True):
     __table_args__ = (Index(None, "project_id", "first_fingerprint"),)
 
-    id: int = _row_id()
+    id: int = row_id()
     public_id: str = Field(unique=True)
     project_id: int = Field(foreign_key="project.id", sa_type=RowId)
     name: str
@@ -56,9 +38,8 @@ class Run(SQLModel, table=True):
     # The output folder as the upload named it. It only breaks ties between matching runs.
     folder: str | None = None
     first_fingerprint: int | None = Field(default=None, sa_type=BigInteger)
-    forked_from_id: int | None = Field(
-        default=None, foreign_key="run.id", ondelete="SET NULL", sa_type=RowId, index=True
-    )
+    uploaded_by_id: int | None = reference("account.id")
+    forked_from_id: int | None = reference("run.id", index=True)
     forked_at_step: int | None = Field(default=None, sa_type=BigInteger)
     status: str
     step: int = Field(default=0, sa_type=BigInteger)
@@ -78,7 +59,7 @@ class Run(SQLModel, table=True):
 
 
 class Tag(SQLModel, table=True):
-    run_id: int = _owner("run.id", primary_key=True)
+    run_id: int = owner("run.id", primary_key=True)
     name: str = Field(primary_key=True, index=True)
 
 
@@ -87,7 +68,7 @@ class Setting(SQLModel, table=True):
 
     __table_args__ = (Index(None, "name", "number"), Index(None, "name", "text"))
 
-    run_id: int = _owner("run.id", primary_key=True)
+    run_id: int = owner("run.id", primary_key=True)
     name: str = Field(primary_key=True)
     value: Any = Field(sa_type=JsonText, nullable=True)
     number: float | None = Field(sa_type=Double)
@@ -97,7 +78,7 @@ class Setting(SQLModel, table=True):
 class Metric(SQLModel, table=True):
     """The statistics of one metric on a run's current branch."""
 
-    run_id: int = _owner("run.id", primary_key=True)
+    run_id: int = owner("run.id", primary_key=True)
     name: str = Field(primary_key=True, index=True)
     count: int = Field(sa_type=BigInteger)
     last: float = Field(sa_type=NanAsNull, nullable=True)
@@ -114,8 +95,8 @@ class Branch(SQLModel, table=True):
     Each run has one current branch, which starts at 0, and a tail for each time that a resume abandoned entries.
     """
 
-    id: int = _row_id()
-    run_id: int = _owner("run.id", index=True)
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
     # 0 for the current branch; tails count from 1 in the order they were abandoned.
     number: int = 0
     start: int = Field(default=0, sa_type=BigInteger)
@@ -129,7 +110,7 @@ class Branch(SQLModel, table=True):
 class FingerprintChunk(SQLModel, table=True):
     __tablename__ = "fingerprint_chunk"
 
-    branch_id: int = _owner("branch.id", primary_key=True)
+    branch_id: int = owner("branch.id", primary_key=True)
     start: int = Field(primary_key=True, sa_type=BigInteger)
     fingerprints: bytes
 
@@ -137,7 +118,7 @@ class FingerprintChunk(SQLModel, table=True):
 class Chunk(SQLModel, table=True):
     """Consecutive points of one metric. The large columns come last, so that SQLite can stop reading before them."""
 
-    branch_id: int = _owner("branch.id", primary_key=True)
+    branch_id: int = owner("branch.id", primary_key=True)
     in_summary: bool = Field(primary_key=True)
     metric: str = Field(primary_key=True)
     # The index of its first point in the whole series.
@@ -155,20 +136,25 @@ class Chunk(SQLModel, table=True):
 
 
 class Checkpoint(SQLModel, table=True):
-    id: int = _row_id()
-    run_id: int = _owner("run.id", index=True)
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
     # None for the final weights.
     step: int | None = Field(sa_type=BigInteger)
     sha256: str | None = Field(index=True)
     superseded: bool = False
+    # The number of the abandoned tail that saved it.
+    tail: int | None = None
     record: dict[str, Any] = Field(sa_type=JsonText)
 
 
 class Original(SQLModel, table=True):
     """An uploaded file, compressed, so that it can be downloaded and read again by a better reader."""
 
-    id: int = _row_id()
-    run_id: int = _owner("run.id", index=True)
+    # A number is never used twice, so a link to a replaced file can't serve another.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
     name: str
     format: str
     size: int = Field(sa_type=BigInteger)

@@ -1,13 +1,41 @@
-"""Column types that hold the same values on SQLite and on PostgreSQL."""
+"""What the tables are made of. Each type holds the same values on SQLite and on PostgreSQL."""
 
 import json
 import math
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Dialect, Double, Integer, Text, TypeDecorator
+from sqlmodel import Field, SQLModel
+
+metadata = SQLModel.metadata
+metadata.naming_convention = {
+    "pk": "pk_%(table_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+}
 
 # SQLite numbers its rows by itself only in a column declared INTEGER, which has 64 bits there.
 RowId = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def row_id() -> Any:
+    return Field(default=None, primary_key=True, sa_type=RowId)
+
+
+def owner(target: str, **options: Any) -> Any:
+    """The row goes when its target does."""
+    return Field(foreign_key=target, ondelete="CASCADE", sa_type=RowId, **options)
+
+
+def reference(target: str, **options: Any) -> Any:
+    """The row outlives its target."""
+    return Field(default=None, foreign_key=target, ondelete="SET NULL", sa_type=RowId, **options)
 
 
 class JsonText(TypeDecorator[Any]):

@@ -1,0 +1,1 @@
+"""Proving who someone is: passwords, logging in, and accepting invitations."""

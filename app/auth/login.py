@@ -1,0 +1,57 @@
+"""The ways to a new browser session. Each returns its cookie's secret, and hashes while no lock is held."""
+
+from sqlmodel import Session
+
+from ..domain.access import STRANGER, Role
+from ..domain.errors import NotLoggedInError, ThrottledError
+from ..store import accounts, invitations, logins
+from ..store.database import Database
+from ..store.tables import Account
+from .passwords import hash_password, is_correct
+
+
+def log_in(database: Database, name: str, password: str, address: str, new_password: str | None = None) -> str:
+    """With `new_password`, the account gets that, and its other sessions end."""
+    new_hash = None if new_password is None else hash_password(new_password)
+    with database.writing(STRANGER) as session:
+        may_try = logins.count_attempt(session, name, address)
+        account = accounts.find(session, name)
+    if not may_try:
+        minutes = logins.THROTTLE_WINDOW.seconds // 60
+        raise ThrottledError(f"There have been too many wrong passwords; try again in {minutes} minutes.")
+    checked_hash = account.password_hash if account else None
+    if not is_correct(password, checked_hash):
+        raise _refusal()
+    with database.writing(STRANGER) as session:
+        account = accounts.get(session, name)
+        # Read again, because an admin may have acted while the hash was checked.
+        if account.is_disabled or account.password_hash != checked_hash:
+            raise _refusal()
+        if new_hash is not None:
+            accounts.set_password(session, account, new_hash)
+        return _start(session, account)
+
+
+def accept_invitation(database: Database, secret: str, name: str, password: str) -> str:
+    # First, so that a stranger can't make the server hash.
+    with database.reading(STRANGER) as session:
+        invitations.get(session, secret)
+    password_hash = hash_password(password)
+    with database.writing(STRANGER) as session:
+        invitation = invitations.get(session, secret)
+        role, account_id = Role(invitation.role), invitation.account_id
+        invitations.withdraw(session, invitation.id)
+        if account_id is None:
+            return _start(session, accounts.create(session, name, role, password_hash))
+        account = session.get_one(Account, account_id)
+        accounts.set_password(session, account, password_hash)
+        return _start(session, account)
+
+
+def _start(session: Session, account: Account) -> str:
+    logins.forget_attempts(session, account.name)
+    return logins.start(session, account)
+
+
+def _refusal() -> NotLoggedInError:
+    return NotLoggedInError("The name or the password is wrong; if you forgot it, ask an admin for a reset link.")

@@ -1,0 +1,114 @@
+"""The backup file: a zip of `backup.json` and an SQLite database, whichever database it came from.
+
+So an old backup is read by the same migrations as an old database, and zip's checksums cover every byte.
+"""
+
+import json
+import os
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import func, select
+from sqlmodel import Session, delete
+
+from ..domain.access import OWNER
+from ..domain.errors import BadInputError, ConflictError, NotFoundError
+from ..settings import Settings
+from ..store.database import Database
+from ..store.migrate import migrate, version_of
+from ..store.tables import Account, Invitation, Project, Run, now
+from .copying import copy_rows
+
+_LAYOUT = 1
+_HEADER = "backup.json"
+_DATABASE = "trainboard.db"
+
+
+def write_backup(database: Database, path: Path) -> int:
+    """Of one moment, while others go on writing. It never migrates the source. Returns the number of runs."""
+    if path.exists() and not _may_be_replaced(path):
+        raise ConflictError(f"{path} exists and is not a Trainboard backup; choose another name.")
+    with TemporaryDirectory(prefix=".trainboard-", dir=path.parent) as name:
+        folder = Path(name)
+        with database.reading(OWNER) as source, _scratch_database(folder) as copy:
+            version = version_of(source.connection())
+            if version is None:
+                raise NotFoundError(f"There is no history in {database.backend.location}; check the settings.")
+            migrate(copy, version)
+            with copy.writing(OWNER) as target:
+                copy_rows(source.connection(), target.connection(), schema=target.connection())
+                runs = _count(target, Run)
+        header = {"trainboard_backup": _LAYOUT, "format": version, "created_at": now().isoformat(), "runs": runs}
+        partial = folder / "backup.zip"
+        partial.touch(mode=0o600)
+        with partial.open("wb") as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                archive.writestr(_HEADER, json.dumps(header))
+                archive.write(folder / _DATABASE, _DATABASE)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    return runs
+
+
+def restore_backup(settings: Settings, path: Path) -> int:
+    """Whole or not at all. The database is opened only once the file has passed. Returns the number of runs."""
+    with TemporaryDirectory(prefix="trainboard-") as name:
+        _unpack(path, Path(name))
+        with _scratch_database(Path(name)) as copy:
+            _check(copy, path)
+            migrate(copy, keep_copy=False)
+            with closing(Database(settings)) as database, copy.reading(OWNER) as source:
+                migrate(database)
+                with database.writing(OWNER) as target:
+                    if any(_count(target, table) for table in (Account, Project)):
+                        raise ConflictError(f"{database.backend.location} holds data; restore into an empty database.")
+                    # A server that has started on the empty database has left its link for the first admin.
+                    target.exec(delete(Invitation))
+                    copy_rows(source.connection(), target.connection(), schema=source.connection())
+                return _count(source, Run)
+
+
+@contextmanager
+def _scratch_database(folder: Path) -> Iterator[Database]:
+    with closing(Database(Settings(data_dir=folder, database_url=None))) as database:
+        yield database
+
+
+def _may_be_replaced(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return path.is_file() and path.stat().st_size == 0
+    with zipfile.ZipFile(path) as archive:
+        return _HEADER in archive.namelist()
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if json.loads(archive.read(_HEADER))["trainboard_backup"] != _LAYOUT:
+                    raise ConflictError(f"{path} is from a newer Trainboard than this one; upgrade Trainboard.")
+                with archive.open(_DATABASE) as packed, (folder / _DATABASE).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError):
+            raise _damaged(path) from None
+
+
+def _check(copy: Database, path: Path) -> None:
+    with copy.reading(OWNER) as session:
+        connection = session.connection()
+        if version_of(connection) is None or connection.exec_driver_sql("PRAGMA integrity_check").scalar() != "ok":
+            raise _damaged(path)
+
+
+def _damaged(path: Path) -> BadInputError:
+    return BadInputError(f"{path} is damaged or is no Trainboard backup, and nothing was changed; try another copy.")
+
+
+def _count(session: Session, table: type[Account | Project | Run]) -> int:
+    return session.connection().execute(select(func.count()).select_from(table)).scalar_one()

@@ -1,0 +1,34 @@
+"""`trainboard backup` and `trainboard restore`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import typer
+
+from .failures import explained
+from .local import DataDir
+
+
+def backup(file: Path, _: DataDir = None) -> None:
+    """Write the whole history to one file. The server can keep running."""
+    from ..backup.archive import write_backup
+    from ..settings import Settings
+    from ..store.database import Database
+
+    with explained("Can't back up"), closing(Database(Settings())) as database:
+        runs = write_backup(database, file)
+    typer.echo(f"Backed up {_runs(runs)} from {database.backend.location} to {file}")
+
+
+def restore(file: Path, _: DataDir = None) -> None:
+    """Check a backup, then read it into an empty database: SQLite or PostgreSQL, whichever it came from."""
+    from ..backup.archive import restore_backup
+    from ..settings import Settings
+
+    with explained("Can't restore"):
+        runs = restore_backup(Settings(), file)
+    typer.echo(f"Restored {_runs(runs)}.")
+
+
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count:,} runs"

@@ -1,0 +1,56 @@
+"""What the commands that work on the database directly share. The store loads late, so that `--help` is quick."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .failures import explained
+
+if TYPE_CHECKING:
+    from sqlmodel import Session
+
+
+def _export(folder: Path | None) -> None:
+    # The settings come from the environment, in worker processes too.
+    if folder is not None:
+        os.environ["TRAINBOARD_DATA_DIR"] = str(folder)
+
+
+DataDir = Annotated[
+    Path | None,
+    typer.Option("--data-dir", envvar="TRAINBOARD_DATA_DIR", callback=_export, help="Where the history is kept."),
+]
+
+
+@contextmanager
+def local_transaction() -> Iterator["Session"]:
+    from ..domain.access import OWNER
+    from ..settings import Settings
+    from ..store.database import Database
+    from ..store.migrate import migrate
+
+    with explained(), closing(Database(Settings())) as database:
+        migrate(database)
+        with database.writing(OWNER) as session:
+            yield session
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def _cell(value: object) -> str:
+    """Control characters are spelt out, so that no name can steer the terminal."""
+    text = f"{value.astimezone():%Y-%m-%d %H:%M}" if isinstance(value, datetime) else str(value)
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -1,0 +1,51 @@
+"""Who is asking."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    EDITOR = "editor"
+    ADMIN = "admin"
+
+
+class Credential(Enum):
+    NONE = auto()
+    # The command line, or the server's own system user while there is no account.
+    LOCAL = auto()
+    SESSION = auto()
+    TOKEN = auto()
+    UPLOAD_TOKEN = auto()
+    SHARE_LINK = auto()
+
+
+@dataclass(frozen=True)
+class Caller:
+    """With a share link, the account is that of the link's maker: a link never opens more than they can see."""
+
+    credential: Credential
+    role: Role = Role.VIEWER
+    account_id: int | None = None
+    name: str | None = None
+    share_id: int | None = None
+
+    @property
+    def is_guest(self) -> bool:
+        return self.credential in (Credential.NONE, Credential.SHARE_LINK)
+
+    @property
+    def may_write(self) -> bool:
+        return not self.is_guest and self.role is not Role.VIEWER
+
+    @property
+    def is_admin(self) -> bool:
+        return not self.is_guest and self.role is Role.ADMIN
+
+    def may_manage(self, creator_id: int | None) -> bool:
+        """For comments, share links and projects: their maker, or an admin."""
+        return self.is_admin or (self.may_write and creator_id == self.account_id)
+
+
+OWNER = Caller(Credential.LOCAL, Role.ADMIN)
+STRANGER = Caller(Credential.NONE)

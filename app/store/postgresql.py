@@ -1,0 +1,53 @@
+"""What is particular to PostgreSQL."""
+
+from contextlib import AbstractContextManager
+from importlib.util import find_spec
+
+from sqlalchemy import URL, Connection, create_engine, event
+
+from ..domain.errors import BadInputError
+
+# Any number, as long as all servers agree. This one spells "trainbrd".
+_WRITE_LOCK = 0x747261696E627264
+_DISK_FULL = "53100"
+# A database that has gone silent is noticed in seconds, rather than after the system's own quarter of an hour.
+_CONNECTION_DEFAULTS = {
+    "application_name": "trainboard",
+    "client_encoding": "utf8",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "20000",
+}
+
+
+class PostgreSql:
+    def __init__(self, url: URL) -> None:
+        if find_spec("psycopg") is None:
+            raise BadInputError("PostgreSQL needs its driver: install Trainboard with the extra, as '.[postgres]'.")
+        # The query can hold a password too.
+        self.location = url.set(query={}).render_as_string(hide_password=True)
+        url = url.set(drivername="postgresql+psycopg", query=_CONNECTION_DEFAULTS | dict(url.query))
+        self.reader = create_engine(url, isolation_level="REPEATABLE READ", pool_pre_ping=True, hide_parameters=True)
+        # A writer must see what was committed while it waited for the lock.
+        self.writer = self.reader.execution_options(isolation_level="READ COMMITTED")
+        event.listen(self.writer, "begin", _take_write_lock)
+
+    def check_presence(self) -> None:
+        """The pool tries each connection before it hands it out."""
+
+    def confirm_commit(self) -> None:
+        """The server's own word suffices."""
+
+    def is_full(self, error: BaseException) -> bool:
+        return getattr(error, "sqlstate", None) == _DISK_FULL
+
+    def migrating(self) -> AbstractContextManager[Connection]:
+        return self.writer.begin()
+
+    def keep_copy(self, label: str) -> None:
+        """A database server is its administrator's to copy."""
+
+
+def _take_write_lock(connection: Connection) -> None:
+    connection.exec_driver_sql(f"SET LOCAL lock_timeout = '60s'; SELECT pg_advisory_xact_lock({_WRITE_LOCK})")

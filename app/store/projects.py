@@ -1,0 +1,68 @@
+"""Projects, and who belongs to the private ones."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session, col, delete, func, select
+
+from ..domain.errors import BadInputError, ConflictError, ForbiddenError, NotFoundError
+from ..domain.text import DEFAULT_PROJECT
+from . import accounts
+from .tables import Account, Member, Project, Run
+from .visibility import caller_of, unrestricted
+
+
+@dataclass(frozen=True)
+class Overview:
+    project: Project
+    run_count: int
+    members: Sequence[str]
+
+
+def overviews(session: Session) -> list[Overview]:
+    counts = dict(session.exec(select(Run.project_id, func.count()).group_by(col(Run.project_id))).all())
+    members = session.exec(select(Member.project_id, Account.name).join(Account).order_by(col(Account.key))).all()
+    return [
+        Overview(project, counts.get(project.id, 0), [name for owner, name in members if owner == project.id])
+        for project in sorted(session.exec(select(Project)), key=lambda project: project.name.casefold())
+    ]
+
+
+def for_upload(session: Session, name: str) -> Project:
+    """A new project is open to the team."""
+    project = session.exec(select(Project).where(Project.name == name)).first()
+    if project is None and _is_taken(session, name):
+        raise ForbiddenError(f"You may not add to the project {name!r}; ask to be a member, or choose another project.")
+    return project or create(session, name, private=False)
+
+
+def create(session: Session, name: str, *, private: bool) -> Project:
+    if _is_taken(session, name):
+        raise ConflictError(f"A project named {name!r} exists; choose another name.")
+    project = Project(name=name, created_by_id=caller_of(session).account_id)
+    session.add(project)
+    session.flush()
+    if private:
+        set_access(session, project.id, private=True, member_names=[])
+    return project
+
+
+def set_access(session: Session, project_id: int, *, private: bool, member_names: Iterable[str]) -> None:
+    caller = caller_of(session)
+    project = session.exec(select(Project).where(Project.id == project_id)).first()
+    if project is None:
+        raise NotFoundError("There is no such project; the projects page lists them.")
+    if not caller.may_manage(project.created_by_id):
+        raise ForbiddenError("Only the project's creator or an admin may change who sees it.")
+    if private and project.name == DEFAULT_PROJECT:
+        raise BadInputError("Uploads with no project go to this one, so it stays open; create a private project.")
+    member_ids = {accounts.get(session, name).id for name in member_names}
+    if caller.account_id is not None and caller.account_id == project.created_by_id:
+        member_ids.add(caller.account_id)
+    session.exec(delete(Member).where(col(Member.project_id) == project.id))
+    session.add_all(Member(project_id=project.id, account_id=member_id) for member_id in member_ids if private)
+    project.is_private = private
+
+
+def _is_taken(session: Session, name: str) -> bool:
+    return session.exec(unrestricted(select(Project.id).where(Project.name == name))).first() is not None

@@ -1,0 +1,105 @@
+"""People, their credentials, and what they share. Of any secret, only a hash is stored."""
+
+from datetime import datetime
+
+from sqlalchemy import BigInteger, Text
+from sqlmodel import Field, SQLModel
+
+from .columns import now, owner, reference, row_id
+
+
+class Account(SQLModel, table=True):
+    """Never deleted, so that runs and comments keep their author and the server never falls back to no login."""
+
+    id: int = row_id()
+    name: str
+    # The name as it is looked up: whatever its case.
+    key: str = Field(unique=True)
+    role: str
+    # None from an admin's reset until its link is used.
+    password_hash: str | None
+    is_disabled: bool = False
+    created_at: datetime = Field(default_factory=now)
+
+
+class LoginSession(SQLModel, table=True):
+    __tablename__ = "login_session"
+
+    secret_hash: str = Field(primary_key=True)
+    account_id: int = owner("account.id", index=True)
+    expires_at: datetime
+
+
+class LoginAttempt(SQLModel, table=True):
+    """In the database, so that all workers and servers count together."""
+
+    __tablename__ = "login_attempt"
+
+    id: int = row_id()
+    # Hashed, because people do type their password into the name field.
+    name_hash: str = Field(index=True)
+    address: str = Field(index=True)
+    at: datetime = Field(default_factory=now)
+
+
+class ApiToken(SQLModel, table=True):
+    __tablename__ = "api_token"
+    # A number is never used twice, so a stale page or command can't revoke another token.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = row_id()
+    secret_hash: str = Field(unique=True)
+    account_id: int = owner("account.id", index=True)
+    name: str
+    is_upload_only: bool
+    created_at: datetime = Field(default_factory=now)
+    last_used_at: datetime | None = None
+
+
+class Invitation(SQLModel, table=True):
+    """A one-time link. It sets the password of `account_id`, or without one creates an account."""
+
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = row_id()
+    secret_hash: str = Field(unique=True)
+    role: str
+    account_id: int | None = owner("account.id", default=None)
+    # None for the first admin's link.
+    created_by_id: int | None = owner("account.id", default=None)
+    expires_at: datetime
+
+
+class Member(SQLModel, table=True):
+    project_id: int = owner("project.id", primary_key=True)
+    account_id: int = owner("account.id", primary_key=True, index=True)
+
+
+class Comment(SQLModel, table=True):
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
+    # None if it was written before there were accounts.
+    author_id: int | None = reference("account.id")
+    step: int | None = Field(sa_type=BigInteger)
+    text: str = Field(sa_type=Text)
+    created_at: datetime = Field(default_factory=now)
+
+
+class ShareLink(SQLModel, table=True):
+    __tablename__ = "share_link"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = row_id()
+    secret_hash: str = Field(unique=True)
+    created_by_id: int = owner("account.id")
+    created_at: datetime = Field(default_factory=now)
+    expires_at: datetime
+
+
+class SharedRun(SQLModel, table=True):
+    __tablename__ = "shared_run"
+
+    share_id: int = owner("share_link.id", primary_key=True)
+    run_id: int = owner("run.id", primary_key=True, index=True)

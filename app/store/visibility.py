@@ -1,0 +1,56 @@
+"""The one rule for who sees which run.
+
+Every session is opened for a caller, and the rule is added to each of its ORM queries that names `Run` or `Project`,
+in joins and subqueries too. A query across runs of any other table must therefore join `Run`.
+"""
+
+from typing import TypeVar
+
+from sqlalchemy import ColumnElement, Executable, event, false, or_, select, true
+from sqlalchemy.orm import ORMExecuteState, with_loader_criteria
+from sqlmodel import Session, col
+
+from ..domain.access import Caller, Credential, Role
+from .tables import Project, Run, metadata
+
+_Statement = TypeVar("_Statement", bound=Executable)
+
+
+class CallersSession(Session):
+    """`info["caller"]` says whose it is."""
+
+
+def caller_of(session: Session) -> Caller:
+    caller: Caller = session.info["caller"]
+    return caller
+
+
+def unrestricted(statement: _Statement) -> _Statement:
+    """For checking that a name or an id is free. Nothing that it finds may be shown."""
+    return statement.execution_options(unrestricted=True)
+
+
+@event.listens_for(CallersSession, "do_orm_execute")
+def _restrict(state: ORMExecuteState) -> None:
+    caller: Caller = state.session.info["caller"]
+    if caller.is_admin or state.is_insert or state.is_column_load or state.execution_options.get("unrestricted"):
+        return
+    runs = _among_visible_projects(Run.project_id, caller)
+    if caller.credential is Credential.SHARE_LINK:
+        shared = metadata.tables["shared_run"].alias().c
+        runs &= col(Run.id).in_(select(shared.run_id).where(shared.share_id == caller.share_id))
+    state.statement = state.statement.options(
+        with_loader_criteria(Run, runs, include_aliases=True),
+        with_loader_criteria(Project, _among_visible_projects(Project.id, caller), include_aliases=True),
+    )
+
+
+def _among_visible_projects(project_id: int, caller: Caller) -> ColumnElement[bool]:
+    if caller.credential is Credential.NONE:
+        return false()
+    if caller.role is Role.ADMIN:
+        return true()
+    # Plain tables, to which the rule is not applied again.
+    project, member = (metadata.tables[name].alias().c for name in ("project", "member"))
+    memberships = select(member.project_id).where(member.account_id == caller.account_id)
+    return col(project_id).in_(select(project.id).where(or_(~project.is_private, project.id.in_(memberships))))

@@ -1,0 +1,50 @@
+"""Comments on a run."""
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from ...domain.limits import MAX_STEP
+from ...domain.text import Text
+from ...store import comments
+from ..dependencies import Ctx, RowNumber
+from ..errors import NOT_FOUND
+from .schemas import Parameters, Reply, Time
+
+router = APIRouter(prefix="/api/runs/{run_id}/comments", responses=NOT_FOUND)
+
+
+class NewComment(Parameters):
+    text: Text = Field(min_length=1, max_length=10_000)
+    step: int | None = Field(None, ge=0, le=MAX_STEP, description="The step that it points at.")
+
+
+class Comment(Reply):
+    id: int
+    author: str | None
+    step: int | None
+    text: str
+    created_at: Time
+
+
+class CommentList(Reply):
+    comments: list[Comment]
+
+
+@router.get("")
+def list_comments(ctx: Ctx, run_id: str) -> CommentList:
+    """Oldest first."""
+    with ctx.reading_run(run_id) as (session, run):
+        return CommentList(comments=list(map(Comment.model_validate, comments.of_run(session, run))))
+
+
+@router.post("", status_code=201)
+def add_comment(ctx: Ctx, run_id: str, comment: NewComment) -> Comment:
+    with ctx.writing_run(run_id) as (session, run):
+        return Comment.model_validate(comments.add(session, run, comment.text, comment.step))
+
+
+@router.delete("/{comment_id}", status_code=204)
+def delete_comment(ctx: Ctx, run_id: str, comment_id: RowNumber) -> None:
+    """For its author or an admin."""
+    with ctx.writing_run(run_id) as (session, run):
+        comments.remove(session, run, comment_id)

@@ -1,0 +1,85 @@
+"""Finds out who is calling, and whether they may use this kind of route. Whatever is not listed needs a login."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from starlette.requests import Request
+
+from ...domain.access import OWNER, STRANGER, Caller, Credential
+from ...domain.errors import ForbiddenError, NotLoggedInError, UnavailableError
+from ...store import accounts, logins, shares, tokens
+from ...store.database import Database
+from ...store.tables import ApiToken, now
+from ..cookies import SESSION_COOKIE
+from .locality import Locality
+
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+# By the first part of the path.
+OPEN_TO_ALL = ("healthz", "static")
+_OPEN_TO_STRANGERS = ("login", "invite")
+_OWN_ACCOUNT = ("account", "logout")
+_ADMINS_ONLY = ("team",)
+
+# Keeps reads with a token from each becoming a write.
+_LAST_USE_PRECISION = timedelta(minutes=1)
+
+
+def admit(request: Request, path: str, database: Database, locality: Locality) -> Caller:
+    section, _, rest = path.removeprefix("/").partition("/")
+    token = None
+    with database.reading(STRANGER) as session:
+        if section == "share":
+            caller = None
+        elif secret := bearer_token(request):
+            caller, token = tokens.find(session, secret) or (None, None)
+        else:
+            cookie = request.cookies.get(SESSION_COOKIE)
+            caller = logins.caller_for(session, cookie) if cookie else None
+
+        if caller is None and not accounts.any_exist(session):
+            if section == "invite":
+                return STRANGER
+            locality.require_own_machine(request)
+            caller = OWNER
+        if section == "share":
+            caller = shares.caller_for(session, rest.partition("/")[0])
+
+    locality.require_known_host(request)
+    if token is not None:
+        _note_use(database, token)
+    if section in _OPEN_TO_STRANGERS:
+        return caller or STRANGER
+    if caller is None:
+        raise _not_logged_in(request)
+    _require_rights(caller, request.method, path, section)
+    return caller
+
+
+def _require_rights(caller: Caller, method: str, path: str, section: str) -> None:
+    if caller.credential is Credential.UPLOAD_TOKEN and (method, path) != ("POST", "/runs"):
+        raise ForbiddenError("This token can only upload; create a full one on your account page.")
+    if caller.credential is Credential.TOKEN and section in _OWN_ACCOUNT + _ADMINS_ONLY:
+        raise ForbiddenError("A token can't manage accounts or other tokens; log in with a browser.")
+    if section in _ADMINS_ONLY and not caller.is_admin:
+        raise ForbiddenError("Only an admin may manage the team.")
+    if method not in SAFE_METHODS and section not in _OWN_ACCOUNT and not caller.may_write:
+        raise ForbiddenError("You may only read here; to change anything, ask an admin for the editor role.")
+
+
+def bearer_token(request: Request) -> str:
+    """Empty if there is none. Other schemes belong to a proxy in front."""
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def _note_use(database: Database, token: ApiToken) -> None:
+    if token.last_used_at is None or now() - token.last_used_at > _LAST_USE_PRECISION:
+        # A full disk must not stop reading.
+        with suppress(UnavailableError), database.writing(STRANGER) as session:
+            tokens.note_use(session, token.id)
+
+
+def _not_logged_in(request: Request) -> NotLoggedInError:
+    if bearer_token(request):
+        return NotLoggedInError("This token is unknown or was revoked; create a new one on your account page.")
+    return NotLoggedInError("Log in, or send a token from your account page as `Authorization: Bearer TOKEN`.")

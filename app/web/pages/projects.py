@@ -1,0 +1,55 @@
+"""Projects, and who may see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+
+from ...domain.text import Name
+from ...store import accounts, projects
+from ..dependencies import Context, Ctx, RowNumber
+from ..rendering import Page, render
+from .forms import submit
+
+router = APIRouter(prefix="/projects", include_in_schema=False)
+
+Switch = Annotated[bool, Form()]
+
+
+@dataclass(frozen=True)
+class ProjectsPage(Page):
+    template = "projects.html"
+    overviews: Sequence[projects.Overview]
+    people: Sequence[str]
+    problem: str | None
+
+
+@router.get("")
+def show_projects(ctx: Ctx) -> Response:
+    return render(ctx.request, _page(ctx))
+
+
+@router.post("")
+def create_project(ctx: Ctx, name: Annotated[Name, Form()], private: Switch = False) -> Response:
+    def action() -> Response:
+        with ctx.writing() as session:
+            projects.create(session, name, private=private)
+        return ctx.redirect("/projects")
+
+    return submit(ctx, action, lambda problem: _page(ctx, problem))
+
+
+@router.post("/{project_id}/access")
+def set_project_access(
+    ctx: Ctx, project_id: RowNumber, member: Annotated[list[str], Form(default_factory=list)], private: Switch = False
+) -> Response:
+    with ctx.writing() as session:
+        projects.set_access(session, project_id, private=private, member_names=member)
+    return ctx.redirect("/projects")
+
+
+def _page(ctx: Context, problem: str | None = None) -> ProjectsPage:
+    with ctx.reading() as session:
+        people = [account.name for account in accounts.everyone(session) if not account.is_disabled]
+        return ProjectsPage(projects.overviews(session), people, problem)

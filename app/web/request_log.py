@@ -1,0 +1,19 @@
+"""Keeps secrets out of uvicorn's request log."""
+
+import logging
+import re
+
+# Any stretch as long as a secret, so that a mistyped link is covered too.
+_SECRET = re.compile(r"[\w-]{24,}")
+_TARGET = 2
+
+
+def hide_secrets() -> None:
+    logging.getLogger("uvicorn.access").addFilter(_redact)
+
+
+def _redact(record: logging.LogRecord) -> bool:
+    if isinstance(record.args, tuple) and len(record.args) > _TARGET:
+        path = _SECRET.sub("***", str(record.args[_TARGET]).partition("?")[0])
+        record.args = (*record.args[:_TARGET], path, *record.args[_TARGET + 1 :])
+    return True

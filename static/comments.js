@@ -1,0 +1,27 @@
+// Writing and deleting comments. A click on a chart's point fills in its step.
+
+import { attempt, call, reloadPart } from "./api.js";
+
+const section = document.querySelector(".comments");
+const form = section.querySelector("form");
+
+async function showChange() {
+  await reloadPart("comment-list");
+  document.dispatchEvent(new Event("run-changed"));
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const { text, step } = form.elements;
+  attempt(section, async () => {
+    await call("POST", form.action, { text: text.value, step: step.value === "" ? null : step.valueAsNumber });
+    form.reset();
+    await showChange();
+  });
+});
+
+section.addEventListener("click", ({ target }) => {
+  if (target.dataset.deletes) attempt(section, () => call("DELETE", target.dataset.deletes).then(showChange));
+});
+
+document.addEventListener("step-picked", ({ detail }) => (form.elements.step.value = detail));
