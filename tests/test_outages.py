@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from sqlalchemy import event
@@ -111,7 +112,6 @@ def test_two_servers_share_one_history_and_one_file_sent_to_both_is_one_run(stor
         first.post("/login", data={"name": "editor", "password": PASSWORD})
         second.cookies = first.cookies
         for number in range(15):
-            files = [{"file": noise(2000 + number), "project": f"p{number}"}] * 2
-            replies = list(pool.map(lambda board, f: board.upload(f["file"], project=f["project"]), boards, files))
+            replies = pool.map(partial(Board.upload, project=f"p{number}"), boards, [noise(2000 + number)] * 2)
             assert sorted(reply["outcome"] for reply in replies) == ["created", "unchanged"]
         assert first.total() == second.total() == 15

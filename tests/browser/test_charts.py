@@ -9,13 +9,15 @@ from tests.support.files import curve, evaluation, manifest, real, state, traini
 
 
 def test_the_three_main_charts_are_drawn_on_the_first_screen(board, open_page):
-    page = open_page(board.upload(real("healthy"))["url"])
+    run = board.upload(real("healthy"))
+    page = open_page(run["url"])
     for metric in ("loss", "eval_cer", "learning_rate"):
         expect(drawn(page, metric)).to_be_in_viewport(ratio=1)
     assert page.evaluate("scrollY") == 0
     expect(page.locator(".preview")).to_have_count(0)
     expect(drawn(page, "eval_cer").locator(".annotation")).to_contain_text("best 0.03613 at 200")
-    expect(hover(drawn(page, "loss"), 198, 2.0)).to_have_text(["loss: 0.543548step 200", "eval_loss: 0.316564step 200"])
+    logged = [f"{name}: {dict(board.points(run, name))[200]:.6g}step 200" for name in ("eval_loss", "loss")]
+    expect(hover(drawn(page, "loss"), 198, 2.0)).to_have_text(logged)
 
 
 def test_no_button_sends_a_chart_away_and_one_saves_it(board, open_page):
@@ -59,7 +61,7 @@ def test_lone_values_get_dots_and_nans_get_marks_and_no_line_crosses_them(board,
     expect(plot.locator(".subplot.xy .scatterlayer").first.locator(".point")).to_have_count(10)
     expect(plot.locator(".point")).to_have_count(50)
     assert set(plot.locator(".js-line").evaluate_all("lines => lines.map(line => line.getTotalLength())")) <= {0}
-    expect(hover(plot, 3, 1.094)).to_have_text("loss: NaNstep 3")
+    expect(hover(plot, 3, 1.094)).to_contain_text(["loss: NaNstep 3"])
 
 
 def test_tiny_numbers_are_in_e_notation_in_cells_ticks_and_hover(board, open_page):

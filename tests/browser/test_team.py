@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.plots import drawn, place_of, wait_until
+from tests.browser.plots import drawn, hover, place_of, wait_until
 from tests.support.board import Board
 from tests.support.files import ROOT, real
 from tests.support.programs import free_port, running_nginx
@@ -44,6 +44,12 @@ def create_account(page, name):
     expect(page.get_by_role("link", name=name, exact=True)).to_be_visible()
 
 
+def log_in(page, name, password=PASSWORD):
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Log in").click()
+
+
 def assert_links_stay_under(page, url):
     links = page.locator("[href], [src], [action]").evaluate_all(
         "all => all.map(one => one.href || one.src || one.action)"
@@ -67,8 +73,7 @@ def test_from_first_admin_to_invitation_to_upload_to_comment_to_share(site, open
     run_url = editor.url
     drawn(editor, "grad_norm")
     plot = drawn(editor, "eval_cer")
-    editor.mouse.move(*place_of(plot, 100, 0.35), steps=3)
-    expect(plot.locator(".hovertext")).to_be_visible()
+    expect(hover(plot, 100, 0.35)).to_contain_text("step 100")
     editor.mouse.click(*place_of(plot, 100, 0.35))
     expect(editor.get_by_label("At step")).to_have_value("100")
     editor.get_by_role("textbox", name="Comment").fill("It turns <b>here</b>.")
@@ -104,18 +109,16 @@ def test_from_first_admin_to_invitation_to_upload_to_comment_to_share(site, open
 
     editor.get_by_role("button", name="Log out").click()
     editor.goto(run_url)
-    for password in ("a wrong one", PASSWORD):
-        editor.get_by_label("Name").fill("editor")
-        editor.get_by_label("Password").fill(password)
-        editor.get_by_role("button", name="Log in").click()
-        if password != PASSWORD:
-            expect(editor.get_by_role("alert")).to_contain_text("is wrong")
+    log_in(editor, "editor", "a wrong one")
+    expect(editor.get_by_role("alert")).to_contain_text("is wrong")
+    log_in(editor, "editor")
     expect(editor).to_have_url(run_url)
 
 
 def test_a_private_project_is_opened_to_a_colleague(team, server, open_page):
     owner, colleague = team.member("owner", "editor"), team.member("colleague", "viewer")
-    page = open_page(f"{server.url}/projects", extra_http_headers={"Cookie": owner.headers["Cookie"]})
+    page = open_page(f"{server.url}/projects")
+    log_in(page, "owner")
     page.get_by_label("Project name").fill("secret")
     page.get_by_label("Private").check()
     page.get_by_role("button", name="Create project").click()
