@@ -8,12 +8,14 @@ services:
     init: true
     ports:
       - "${TRAINBOARD_PUBLISH:-8000}:8000"
+    env_file:
+      - path: .env
+        required: false
     environment:
-      TRAINBOARD_PUBLIC_URL: ${TRAINBOARD_PUBLIC_URL:-}
-      TRAINBOARD_TRUSTED_PROXIES: ${TRAINBOARD_TRUSTED_PROXIES:-}
-      TRAINBOARD_WORKERS: ${TRAINBOARD_WORKERS:-1}
+      # The container's own port, whatever `.env` says.
+      TRAINBOARD_PORT: "8000"
       # A password switches from SQLite to the service below. It goes beside the URL, so it needs no escaping.
-      TRAINBOARD_DATABASE_URL: ${POSTGRES_PASSWORD:+postgresql://trainboard@postgres/trainboard}
+      TRAINBOARD_DATABASE_URL: ${TRAINBOARD_DATABASE_URL:-${POSTGRES_PASSWORD:+postgresql://trainboard@postgres/trainboard}}
       PGPASSWORD: ${POSTGRES_PASSWORD:-}
     volumes:
       - data:/data

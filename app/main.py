@@ -13,9 +13,9 @@ from .settings import Settings
 from .store.database import Database
 from .store.migrate import migrate
 from .web import assets, errors, request_log
-from .web.api import comments, export, health, runs, series, shares, upload
+from .web.api import comments, editing, export, health, names, runs, series, shares, upload
 from .web.guards.middleware import Guard
-from .web.pages import account, history, login, projects, run, shared, team
+from .web.pages import account, comparison, history, login, projects, reports, run, shared, team
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -23,7 +23,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with closing(Database(settings)) as database:
+        with closing(Database(settings, create=True)) as database:
             migrate(database)
             app.state.database = database
             assets.compress_in_background()
@@ -45,8 +45,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.settings = settings
     app.state.upload_turns = CapacityLimiter(upload.PARSED_AT_ONCE)
     request_log.hide_secrets()
-    api = (series, runs, export, upload, comments, shares, health)
-    pages = (history, run, shared, projects, login, account, team, assets)
+    api = (series, runs, export, upload, editing, names, comments, shares, reports, health)
+    pages = (history, run, comparison, shared, projects, login, account, team, assets)
     for module in (*api, *pages):
         app.include_router(module.router)
     errors.install(app)

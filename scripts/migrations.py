@@ -17,7 +17,10 @@ from trainboard.store.migrate import alembic_config, migrate
 
 @contextmanager
 def migrated_scratch_database() -> Iterator[Config]:
-    with TemporaryDirectory() as folder, closing(Database(Settings(data_dir=Path(folder), database_url=None))) as db:
+    with (
+        TemporaryDirectory() as folder,
+        closing(Database(Settings(data_dir=Path(folder), database_url=None), create=True)) as db,
+    ):
         migrate(db)
         with db.migrating() as connection:
             yield alembic_config(connection)

@@ -21,9 +21,9 @@ export async function attempt(scope, action) {
   }
 }
 
-/** Replaces the element with this id by its namesake on a fresh copy of the page, and leaves the charts alone. */
-export async function reloadPart(id) {
+/** Replaces the elements with these ids by their namesakes on a fresh copy of the page, and leaves the charts alone. */
+export async function reloadParts(...ids) {
   const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
-  document.getElementById(id).replaceWith(page.getElementById(id));
+  for (const id of ids) document.getElementById(id).replaceWith(page.getElementById(id));
   document.dispatchEvent(new Event("part-reloaded"));
 }

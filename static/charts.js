@@ -1,33 +1,32 @@
-// Draws each chart as it scrolls into view, and keeps it in step with its box, the theme and the zoom.
+// Draws each chart as it scrolls into view, and keeps it in step with its box, the theme and the address.
 
-import { Plot } from "./plot.js";
+import { linkHovering } from "./hovering.js";
+import { Plot, roundedZoom } from "./plot.js";
+import { changeView, onView } from "./view.js";
+import "./chart-tools.js";
+import "./toolbar.js";
 
 const plots = new Map([...document.querySelectorAll(".plot")].map((element) => [element, new Plot(element)]));
+const forAll = (action) => plots.forEach(action);
 
 const scrolling = new IntersectionObserver(
-  (entries) => {
-    for (const { target, isIntersecting } of entries) plots.get(target).setVisible(isIntersecting);
-  },
+  (entries) => entries.forEach(({ target, isIntersecting }) => plots.get(target).setVisible(isIntersecting)),
   { rootMargin: "300px" },
 );
-const sizing = new ResizeObserver((entries) => {
-  for (const { target } of entries) plots.get(target).refresh();
-});
+const sizing = new ResizeObserver((entries) => entries.forEach(({ target }) => plots.get(target).redraw()));
 for (const element of plots.keys()) {
   scrolling.observe(element);
   sizing.observe(element);
 }
 
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
-  for (const plot of plots.values()) plot.refresh();
-});
-
-document.addEventListener("run-changed", () => {
-  for (const plot of plots.values()) plot.reload();
-});
+linkHovering([...plots.values()]);
+onView(() => forAll((plot) => plot.update()));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => forAll((plot) => plot.redraw()));
+document.addEventListener("run-changed", () => forAll((plot) => plot.reload()));
 
 addEventListener("click", ({ target }) => {
   if (!target.dataset.zoomsTo) return;
-  for (const plot of plots.values()) plot.focusOn(Number(target.dataset.zoomsTo));
-  document.querySelector(".charts").scrollIntoView({ block: "nearest", behavior: "smooth" });
+  const [step, reach] = [Number(target.dataset.zoomsTo), Math.max(Number(target.dataset.steps) / 10, 1)];
+  changeView({ x: null, ...roundedZoom(step - reach, step + reach) });
+  document.querySelector(".charts.top")?.scrollIntoView({ block: "nearest", behavior: "smooth" });
 });

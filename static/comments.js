@@ -1,12 +1,12 @@
 // Writing and deleting comments. A click on a chart's point fills in its step.
 
-import { attempt, call, reloadPart } from "./api.js";
+import { attempt, call, reloadParts } from "./api.js";
 
 const section = document.querySelector(".comments");
 const form = section.querySelector("form");
 
 async function showChange() {
-  await reloadPart("comment-list");
+  await reloadParts("comment-list");
   document.dispatchEvent(new Event("run-changed"));
 }
 

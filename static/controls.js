@@ -24,3 +24,22 @@ addEventListener(
   },
   { capture: true },
 );
+
+addEventListener("change", ({ target }) => {
+  if ("submits" in target.dataset) target.form.requestSubmit();
+});
+
+// A menu closes as menus do.
+addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target) && !target.matches("a");
+});
+addEventListener("keydown", ({ key, defaultPrevented }) => {
+  const menu = key === "Escape" && !defaultPrevented && document.querySelector(".menu[open]");
+  if (!menu) return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
+});
+
+// Reloading the reply to a form would make a second token or link.
+const shownOnce = document.querySelector("[data-shown-once]");
+if (shownOnce) history.replaceState(null, "", shownOnce.dataset.shownOnce);

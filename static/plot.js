@@ -1,145 +1,135 @@
-// One plotly chart. The server builds its figure; this draws it, and asks for finer points on a zoom.
+// One plotly chart. The server builds its figure for the reader's view; this fetches and draws it.
 
-const CONFIG = {
-  displaylogo: false,
-  // plotly would otherwise offer to upload the chart to its cloud.
-  showSendToCloud: false,
-  showTips: false,
-  doubleClick: "reset",
-  modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
-};
+import { plotly, prepare } from "./figures.js";
+import { changeView, isOffline, view } from "./view.js";
 
-// Evaluating the bundle blocks the page, so it waits until the previews have been painted.
-const plotly = new Promise((resolve, reject) => {
-  const script = Object.assign(document.createElement("script"), {
-    src: document.querySelector("#plotly").href,
-    onload: () => resolve(window.Plotly),
-    onerror: () => reject(new Error("plotly could not be loaded.")),
-  });
-  requestAnimationFrame(() => setTimeout(() => document.head.append(script)));
-});
+// The bar is off, and with it the button that would upload the chart to plotly's cloud.
+const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: false };
+const FIGURE_PARAMETERS = ["run", "smooth", "x", "log", "clip", "start", "end", "tails", "group"];
 
-/** Parses a figure, and gives its CSS variables the current theme's colours. */
-function themed(json) {
-  const style = getComputedStyle(document.documentElement);
-  return JSON.parse(json, (key, value) =>
-    key.endsWith("color") && value.startsWith?.("var(") ? style.getPropertyValue(value.slice(4, -1)).trim() : value,
-  );
-}
-
-/** A y axis for the points between two steps. */
-function fitted(traces, from, to) {
-  const values = traces
-    .filter((trace) => !trace.yaxis)
-    .flatMap(({ x, y }) => y.filter((value, index) => value !== null && x[index] >= from && x[index] <= to));
-  if (!values.length) return {};
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const margin = (high - low) * 0.07 || Math.abs(high) * 0.1 || 1;
-  const size = Math.max(Math.abs(low), Math.abs(high));
-  return { range: [low - margin, high + margin], tickformat: size >= 1e-3 && size < 1e6 ? ",~g" : ".6~e" };
-}
-
-async function fetchText(url, signal) {
-  const response = await fetch(url, { signal, headers: { Accept: "application/json" } });
-  if (!response.ok) throw new Error((await response.json()).detail);
-  return response.text();
-}
+const figureQuery = () => String(new URLSearchParams([...view()].filter(([name]) => FIGURE_PARAMETERS.includes(name))));
 
 export class Plot {
-  #element;
-  #overview;
-  #whole = null;
-  #holdsY = false;
-  #zoomed = null;
-  #zooming = null;
+  #json;
+  // The view that the figure was made for.
+  #query = figureQuery();
   #visible = false;
   #stale = true;
-  #work = Promise.resolve();
+  #busy = false;
 
   constructor(element) {
-    this.#element = element;
-    this.#overview = element.parentElement.querySelector("script")?.textContent;
+    this.element = element;
+    this.card = element.closest(".chart");
+    // A scatter plot has an x axis of its own.
+    this.isLinked = "metric" in element.dataset;
+    this.#json = this.card.querySelector("script")?.textContent;
+  }
+
+  get isShown() {
+    return this.#visible && Boolean(this.element.layout);
   }
 
   setVisible(visible) {
     this.#visible = visible;
-    this.#schedule();
+    this.update();
   }
 
-  /** Draws again: now if the chart is in view, else when it next is. */
-  refresh() {
+  /** For a new size or theme. */
+  redraw() {
     this.#stale = true;
-    this.#schedule();
+    this.update();
   }
 
-  /** Fetches the figure again, after the run has changed. */
+  /** For a change to the run itself. */
   reload() {
-    this.#overview = null;
-    this.refresh();
+    this.#query = null;
+    this.update();
   }
 
-  /** Zooms in on the neighbourhood of a step. */
-  async focusOn(step) {
-    if (!this.#whole) return;
-    const reach = (this.#whole[1] - this.#whole[0]) / 10;
-    await (await plotly).relayout(this.#element, { "xaxis.range": [step - reach, step + reach] });
+  /** Catches up with the view: now if the chart is in sight, else when it next is. Views in between are skipped. */
+  async update() {
+    if (this.#busy) return;
+    this.#busy = true;
+    const problem = this.card.querySelector(".problem");
+    try {
+      while (this.#visible && this.element.clientWidth && (this.#stale || this.#isBehind)) {
+        this.card.ariaBusy = "true";
+        if (this.#isBehind) await this.#fetch();
+        await this.#draw();
+        problem.hidden = true;
+      }
+    } catch (error) {
+      Object.assign(problem, { hidden: false, textContent: `The chart could not be loaded: ${error.message}` });
+    } finally {
+      this.#busy = false;
+      this.card.ariaBusy = null;
+    }
   }
 
-  #schedule() {
-    this.#work = this.#work.then(() => this.#draw()).catch((error) => this.#report(error));
+  get #isBehind() {
+    return this.isLinked && (!this.#json || this.#query !== figureQuery());
+  }
+
+  async #fetch() {
+    const query = figureQuery();
+    if (!isOffline) {
+      const url = `${this.element.dataset.url}&${query}`;
+      const response = await fetch(url, { headers: { Accept: "application/json" } });
+      if (!response.ok) throw new Error((await response.json()).detail);
+      this.#json = await response.text();
+    }
+    this.#query = query;
   }
 
   async #draw() {
-    const element = this.#element;
-    if (!this.#visible || !this.#stale || !element.clientWidth) return;
-    this.#overview ??= await fetchText(element.dataset.url);
+    const { element } = this;
     const Plotly = await plotly;
     this.#stale = false;
-
-    const { data, layout } = themed(this.#overview);
-    Object.assign(layout, { width: element.clientWidth, height: element.clientHeight });
+    const { data, layout } = prepare(this.#json);
+    // A finger must be able to scroll the page, so it zooms in full screen only.
+    const scrolls = matchMedia("(pointer: coarse)").matches && document.fullscreenElement !== this.card;
+    Object.assign(layout, { width: element.clientWidth, height: element.clientHeight, dragmode: !scrolls && "zoom" });
+    if (isOffline && this.isLinked) zoomWithin(data, layout);
     const isFirst = !element.layout;
-    // A finger must be able to scroll the page; the buttons switch zooming on.
-    layout.dragmode = element.layout?.dragmode ?? (matchMedia("(pointer: coarse)").matches ? false : "zoom");
-    this.#whole = [...layout.xaxis.range];
-    const traces = this.#zoomed ? themed(this.#zoomed).data : data;
-    if (!isFirst) {
-      layout.xaxis.range = element.layout.xaxis.range;
-      const [from, to] = layout.xaxis.range;
-      if (this.#holdsY) layout.yaxis.range = element.layout.yaxis.range;
-      else if (from > this.#whole[0] || to < this.#whole[1]) Object.assign(layout.yaxis, fitted(traces, from, to));
-    }
-    await Plotly.react(element, traces, layout, {
-      ...CONFIG,
-      toImageButtonOptions: { filename: element.dataset.metric, scale: 2 },
-    });
-    element.parentElement.querySelector(".preview")?.remove();
-    this.#report(null);
-    if (!isFirst) return;
-    element.on("plotly_click", ({ points }) => document.dispatchEvent(new CustomEvent("step-picked", { detail: points[0].x })));
+    await Plotly.react(element, data, layout, CONFIG);
+    this.card.querySelector(".preview")?.remove();
+    this.card.querySelector(".chart-notes").textContent = layout.meta.notes.join(" · ");
+    if (isFirst) this.#listen();
+    element.dispatchEvent(new CustomEvent("plot-drawn", { bubbles: true, detail: this }));
+  }
+
+  #listen() {
+    const { element } = this;
+    const tell = (type, point) => element.dispatchEvent(new CustomEvent(type, { bubbles: true, detail: point }));
+    element.on("plotly_hover", ({ points, event }) => event && tell("plot-hover", points[0]));
+    element.on("plotly_click", ({ points: [point] }) => tell("step-picked", point.customdata ?? point.x));
+    element.addEventListener("mouseleave", () => tell("plot-hover", null));
+    element.on("plotly_doubleclick", () => (this.isLinked ? changeView({ start: null, end: null }) : this.redraw()));
     element.on("plotly_relayout", (change) => {
-      if (!Object.keys(change).some((key) => key.includes("axis."))) return;
-      // A drag reports each end of the range, and a reset the range as a whole.
-      this.#holdsY = "yaxis.range[0]" in change;
-      this.#followZoom(layout.meta.reduced).catch((error) => this.#report(error));
+      if (this.isLinked && Object.keys(change).some((key) => key.startsWith("xaxis.range["))) {
+        changeView(roundedZoom(...element.layout.xaxis.range));
+      }
     });
   }
+}
 
-  async #followZoom(isReduced) {
-    const [first, last] = this.#whole;
-    this.#zooming?.abort();
-    this.#zooming = new AbortController();
-    const [from, to] = this.#element.layout.xaxis.range;
-    const [start, end] = [Math.floor(from), Math.ceil(to)].map((step) => Math.min(Math.max(step, 0), Math.ceil(last)));
-    const url = `${this.#element.dataset.url}&start=${start}&end=${end}`;
-    this.#zoomed = !isReduced || (from <= first && to >= last) ? null : await fetchText(url, this.#zooming.signal);
-    this.refresh();
-  }
+/** Three digits of the span keep the address short. */
+export function roundedZoom(start, end) {
+  const decimals = Math.min(Math.max(3 - Math.ceil(Math.log10(end - start)), 0), 20);
+  return { start: Number(start.toFixed(decimals)), end: Number(end.toFixed(decimals)) };
+}
 
-  #report(error) {
-    if (error?.name === "AbortError") return;
-    const problem = this.#element.parentElement.querySelector(".problem");
-    problem.hidden = !error;
-    problem.textContent = error ? `The chart could not be loaded: ${error.message}` : "";
+/** What the server does for a zoom, with the points at hand. */
+function zoomWithin(traces, layout) {
+  if (!view().has("start")) return;
+  const [start, end] = (layout.xaxis.range = ["start", "end"].map((name) => Number(view().get(name))));
+  const scale = layout.yaxis.type === "log" ? Math.log10 : Number;
+  let [low, high] = [Infinity, -Infinity];
+  for (const { x, y } of traces.filter((trace) => !trace.yaxis)) {
+    y.forEach((value, index) => {
+      if (value === null || x[index] < start || x[index] > end) return;
+      [low, high] = [Math.min(low, scale(value)), Math.max(high, scale(value))];
+    });
   }
+  if (low < high) layout.yaxis.range = [low - (high - low) * 0.07, high + (high - low) * 0.07];
 }

@@ -1,6 +1,7 @@
 // The dialog that makes and revokes share links.
 
-import { attempt, call, reloadPart } from "./api.js";
+import { attempt, call, reloadParts } from "./api.js";
+import { viewWith } from "./view.js";
 
 const dialog = document.querySelector("#share");
 const form = dialog.querySelector("form[action]");
@@ -10,10 +11,15 @@ secret.hidden = true;
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(dialog, async () => {
-    const body = { days: Number(form.elements.days.value) };
-    secret.querySelector("input").value = (await call("POST", form.action, body)).url;
+    const body = { run: form.dataset.runs.split(" "), days: Number(form.elements.days.value) };
+    const link = new URL((await call("POST", form.action, body)).url);
+    const shown = viewWith({ run: null });
+    // The link has no order of its own, and the first run is the baseline.
+    if (body.run.length > 1 && !shown.has("baseline")) shown.set("baseline", body.run[0]);
+    link.search = shown;
+    secret.querySelector("input").value = link;
     secret.hidden = false;
-    await reloadPart("share-links");
+    await reloadParts("share-links");
   });
 });
 
@@ -22,6 +28,6 @@ dialog.addEventListener("click", ({ target }) => {
   attempt(dialog, async () => {
     await call("DELETE", target.dataset.revokes);
     secret.hidden = true;
-    await reloadPart("share-links");
+    await reloadParts("share-links");
   });
 });

@@ -1,6 +1,6 @@
 // Sends the upload form, or dropped files, with a progress bar. Without scripts the form posts by itself.
 
-import { reloadPart } from "./api.js";
+import { reloadParts } from "./api.js";
 
 const form = document.querySelector("#upload");
 const button = form.querySelector("button");
@@ -10,8 +10,7 @@ const stage = progress.querySelector("[role=status]");
 const problem = form.querySelector(".problem");
 
 function show({ busy = false, message = "" }) {
-  form.closest("details")?.setAttribute("open", "");
-  form.scrollIntoView({ block: "nearest" });
+  form.closest("dialog:not([open])")?.showModal();
   button.disabled = busy;
   progress.hidden = !busy;
   problem.hidden = !message;
@@ -25,7 +24,7 @@ function listOutcomes(runs) {
     return item;
   });
   form.querySelector(".outcomes").replaceChildren(...items);
-  reloadPart("runs");
+  reloadParts("runs", "total");
 }
 
 function finish({ status, response }) {
@@ -88,3 +87,5 @@ addEventListener("drop", (event) => {
   if (folder) show({ message: `${folder.name} is a folder; drop the trainer_state.json in it.` });
   else send(event.dataTransfer.files);
 });
+
+document.querySelector(".drop-target")?.addEventListener("click", () => form.elements.file.click());

@@ -1,13 +1,17 @@
 """`trainboard user` and `trainboard token`, and what `serve` prints and logs."""
 
 import re
+import shutil
 import subprocess
+
+import pytest
 
 from tests.support.board import Board
 from tests.support.files import curve
+from tests.support.history import STORED
 from tests.support.programs import free_port
 from tests.support.servers import run_command, serving, serving_command, settings_from
-from tests.support.team import PASSWORD, Team, shown_secret
+from tests.support.team import PASSWORD, Team, finish_noting_token_use, shown_secret
 
 
 def test_accounts_and_tokens_are_managed_with_no_server(store):
@@ -22,6 +26,7 @@ def test_accounts_and_tokens_are_managed_with_no_server(store):
         browser, _ = team.log_in("editor")
         program = team.stranger(headers={"Authorization": f"Bearer {token}"})
         assert program.upload(curve([1]))["id"] == browser.read("/api/runs")["runs"][0]["id"]
+        finish_noting_token_use()
         assert re.search(r"1 +\[red\]\\x1b\[2J +all +\d{4}-", trainboard("token", "list", "editor"))
         trainboard("token", "revoke", "editor", 1)
         program.refusal(401, curve([1]))
@@ -34,10 +39,17 @@ def test_accounts_and_tokens_are_managed_with_no_server(store):
         assert team.log_in("editor", "another password")[0].total() == 1
 
 
-def test_a_refusal_is_one_line_and_nothing_on_standard_output(new_store):
-    result = run_command(new_store("sqlite"), "token", "create", "nobody")
-    assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr == "There is no account named 'nobody'; check the spelling.\n"
+@pytest.mark.parametrize("command", [("token", "create", "nobody"), ("user", "list"), ("backup", "/dev/null/x")])
+def test_a_command_creates_no_history_where_there_is_none(tmp_path, command):
+    result = run_command({"TRAINBOARD_DATA_DIR": str(tmp_path / "typo")}, *command)
+    assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
+    assert "There is no history in" in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_command_does_not_migrate_under_a_server_that_may_be_running(tmp_path):
+    shutil.copyfile(STORED / "0002.db", tmp_path / "trainboard.db")
+    assert "older format" in run_command({"TRAINBOARD_DATA_DIR": str(tmp_path)}, "user", "list").stderr
 
 
 def test_a_database_that_is_down_is_named_without_its_password(tmp_path):
@@ -55,7 +67,7 @@ def test_a_public_server_prints_a_link_for_the_first_admin_and_logs_no_secret(ne
         link = process.stdout.readline().split()[-1]
         board.post(link, data={"name": "admin", "password": PASSWORD, "repeated": PASSWORD})
         token = shown_secret(board.post("/account/tokens", data={"name": "a"}))
-        share = board.post(f"/api/runs/{board.upload(curve([1]))['id']}/shares", json={}).json()["url"]
+        share = board.share(board.upload(curve([1])))["url"]
         board.page(share)
         board.get(
             share.replace("/share/", "/shrae/"), params={"token": token}, headers={"Authorization": f"Bearer {token}"}

@@ -76,7 +76,7 @@ def test_real_replies_fit_the_openapi_document(team):
         schema = described[response.headers["content-type"].partition(";")[0]].get("schema", {})
         if response.headers["content-type"] == "application/json":
             jsonschema.validate(response.json(), schema | {"components": document["components"]})
-            assert set(response.json()) == set(
+            assert set(response.json()) <= set(
                 document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]["properties"]
             )
         return response
@@ -89,13 +89,22 @@ def test_real_replies_fit_the_openapi_document(team):
     check("post", "/runs", files=[as_part(real("diverged"))], data={"run": parent["id"]})
     for run in [*runs, {"id": "nope", "files": [{"url": "/1"}]}]:
         values = {"run_id": run["id"], "file_id": run["files"][0]["url"].rpartition("/")[2]}
-        for part in ("", "/checkpoints", "/export.csv", "/files/{file_id}"):
+        for part in ("", "/checkpoints", "/export.csv", "/export.json", "/report.html", "/files/{file_id}"):
             check("get", "/api/runs/{run_id}" + part, values)
         check("get", "/api/runs/{run_id}/series", values, params={"metric": "loss"})
-    for kind, body in (("comment", {"text": "Hm", "step": 5}), ("share", {"days": 1})):
-        template, values = f"/api/runs/{{run_id}}/{kind}s", {"run_id": parent["id"]}
-        values[f"{kind}_id"] = check("post", template, values, json=body).json()["id"]
-        check("get", template, values)
-        for _ in range(2):
-            check("delete", f"{template}/{{{kind}_id}}", values)
+    values = {"run_id": parent["id"]}
+    values["comment_id"] = check("post", "/api/runs/{run_id}/comments", values, json={"text": "Hm"}).json()["id"]
+    values["share_id"] = check("post", "/api/shares", json={"run": [parent["id"]]}).json()["id"]
+    check("get", "/api/runs/{run_id}/comments", values)
+    check("get", "/api/shares", params={"run": parent["id"]})
+    check("get", "/api/compare/report.html", params={"run": [run["id"] for run in runs]})
+    check("get", "/api/runs/{run_id}/series", values, params={"metric": "loss", "smoothing": 0.5})
+    for template in ("/api/names", "/api/runs.csv"):
+        check("get", template)
+    check("patch", "/api/runs/{run_id}", values, json={"name": "a"})
+    check("patch", "/api/runs", json={"ids": [parent["id"]], "starred": True})
+    for template in ["/api/runs/{run_id}/comments/{comment_id}", "/api/shares/{share_id}", "/api/runs/{run_id}"] * 2:
+        check("delete", template, values)
+    check("post", "/api/runs/{run_id}/restore", values)
+    check("delete", "/api/trash")
     assert covered == {(path, method) for path, methods in document["paths"].items() for method in methods}

@@ -10,6 +10,7 @@ from tests.support.board import as_part
 from tests.support.files import real
 
 PUBLIC = {"/healthz", "/static/{asset_version}/{name}", "/login", "/invite/{secret}"}
+NAMES_RUNS = {"/compare", "/compare/figure", "/api/compare/report.html", "/api/shares"}
 SECRET_WORDS = ("covert", "classified", "hush")
 
 
@@ -22,8 +23,10 @@ class World:
         self.owner = team.member("owner", "editor")
         self.owner.post("/projects", data={"name": "covert", "private": True})
         self.run = self.owner.stored(real("healthy"), project="covert", name="classified", tags="hush", notes="hush")
+        self.second = self.owner.upload(real("diverged"), project="covert", name="classified too")
+        self.trashed = self.owner.change(self.owner.upload(real("iterable"), project="covert"), trashed=True)
         api = f"/api/runs/{self.run['id']}"
-        share = self.owner.post(f"{api}/shares", json={}).json()
+        share = self.owner.share(self.run)
         self.share_path = share["url"].removeprefix(server.url)
         self.values = {
             "run_id": self.run["id"],
@@ -53,11 +56,18 @@ class World:
         """Valid, so that a refusal is the guard's and not the parser's."""
         if (method, template) == ("POST", "/runs"):
             return {"files": [as_part(real("healthy"))], "data": {"run": self.run["id"]}}
-        if template.endswith(("/series", "/figure")):
-            return {"params": {"metric": "loss"}}
-        if method == "POST" and template.startswith("/api/"):
-            return {"json": {"text": "hello"} if template.endswith("/comments") else {}}
-        return {}
+        ids = [self.run["id"], self.second["id"]]
+        if method == "GET":
+            needs_runs = template in NAMES_RUNS
+            needs_metric = template.endswith(("/series", "/figure"))
+            return {"params": ({"run": ids} if needs_runs else {}) | ({"metric": "loss"} if needs_metric else {})}
+        bodies = {
+            "/api/runs/{run_id}/comments": {"text": "hello"},
+            "/api/runs/{run_id}": {"name": "mine"},
+            "/api/runs": {"matching": {}, "name": "mine"},
+            "/api/shares": {"run": ids},
+        }
+        return {"json": bodies[template]} if template in bodies and method != "DELETE" else {}
 
     def assert_nothing_leaks(self, response):
         assert not any(word in response.text for word in SECRET_WORDS), response.request
@@ -68,6 +78,7 @@ def world(server, team):
     world = World(server, team)
     yield world
     assert world.owner.run(world.run) == world.run | {"revision": world.run["revision"] + 1, "updated_at": ANY}
+    assert world.owner.run(world.trashed) == world.trashed
 
 
 def test_a_stranger_is_sent_to_log_in(world):
@@ -100,16 +111,21 @@ def test_for_a_non_member_a_private_run_does_not_exist(world, by_token):
     outsider = world.team.member("outsider", "editor")
     for method, template, response in world.walk(world.team.with_token("outsider") if by_token else outsider):
         world.assert_nothing_leaks(response)
-        if "{run_id}" in template or "{project_id}" in template or (method, template) == ("POST", "/runs"):
+        if (
+            re.search("{(run|project|share)_id}", template)
+            or template in NAMES_RUNS
+            or (method, template) == ("POST", "/runs")
+        ):
             assert response.status_code == 404, (method, template)
         elif template.startswith("/team"):
             assert response.status_code == 403, (method, template)
         else:
-            assert world.run["id"] not in response.text, template
+            assert world.run["id"] not in f"{response.text} {response.headers}", template
+            assert "eval_cer" not in response.text or not template.startswith("/api/"), template
 
 
 def test_a_share_link_opens_its_run_and_nothing_else(world):
-    other = world.owner.upload(real("diverged"), name="unshared")
+    other = world.owner.upload(real("multi_eval"), name="unshared")
     secret = world.share_path.rpartition("/")[2]
     world.values["secret"] = secret
     guest = world.team.stranger(headers={"Referer": world.server.url + world.share_path})
@@ -119,10 +135,13 @@ def test_a_share_link_opens_its_run_and_nothing_else(world):
     as_token = world.team.stranger(headers={"Authorization": f"Bearer {secret}"})
     for board, prefix in ((guest, ""), (guest, world.share_path), (as_token, "")):
         for method, template, response in world.walk(board, prefix):
-            assert not re.search(f"unshared|{other['id']}|/files/|/api/runs", response.text) or response.is_error
+            assert (
+                not re.search(f"unshared|classified too|covert|{other['id']}|/api/runs", response.text)
+                or response.is_error
+            )
             if response.is_success and (prefix or template not in PUBLIC):
                 opened.add((method, response.request.url.path.removeprefix(world.share_path).rstrip("/")))
-    assert opened == {("GET", ""), ("GET", "/figure"), ("GET", "/export.csv")}
+    assert opened == {("GET", path) for path in ("", "/figure", "/export.csv", "/export.json", "/report.html")}
 
 
 def test_an_upload_only_token_only_uploads(world):

@@ -36,7 +36,7 @@ def upgrade(config, target, real=command.upgrade):
 command.upgrade = upgrade
 print("ready", flush=True)
 sys.stdin.read()
-migrate(Database(Settings()))
+migrate(Database(Settings(), create=True))
 """
 
 
@@ -59,7 +59,7 @@ def stored_database(store, version):
 
 
 def schema_of(store):
-    with closing(Database(settings_from(store))) as database, database.reading(OWNER) as session:
+    with closing(Database(settings_from(store), create=True)) as database, database.reading(OWNER) as session:
         tables = inspect(session.connection())
         return version_of(session.connection()), {
             name: [column["name"] for column in tables.get_columns(name)] for name in tables.get_table_names()
@@ -75,7 +75,7 @@ def test_a_database_of_each_format_opens_whole(new_store, version):
 
 
 def test_the_models_and_the_migrations_agree(store):
-    with closing(Database(settings_from(store))) as database:
+    with closing(Database(settings_from(store), create=True)) as database:
         migrate(database)
         with database.migrating() as connection:
             command.check(alembic_config(connection))
@@ -100,7 +100,7 @@ def test_processes_that_start_together_migrate_once(store):
 
 
 def test_a_kill_during_a_migration_leaves_the_old_format_and_the_next_start_succeeds(store):
-    with closing(Database(settings_from(store))) as database:
+    with closing(Database(settings_from(store), create=True)) as database:
         migrate(database, OLDEST)
     before = schema_of(store)
     assert migrate_in_processes(store, 1, "die") == [(True, -9)]
@@ -109,7 +109,7 @@ def test_a_kill_during_a_migration_leaves_the_old_format_and_the_next_start_succ
 
 
 def test_a_database_from_a_newer_release_is_refused_and_left_alone(store):
-    with closing(Database(settings_from(store))) as database:
+    with closing(Database(settings_from(store), create=True)) as database:
         migrate(database)
         with database.migrating() as connection:
             connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")

@@ -58,11 +58,14 @@ def assert_unavailable(board):
 
 
 def test_the_sqlite_file_goes_missing_and_comes_back(new_store, tmp_path):
-    settings = settings_from(new_store("sqlite"))
+    store = new_store("sqlite")
+    settings = settings_from(store)
     with serving(settings) as server, Board(server.url) as board:
         kept = board.upload(real("healthy"))
         away = (settings.data_dir / "trainboard.db").rename(tmp_path / "away")
         assert_unavailable(board)
+        for command in (("backup", tmp_path / "nightly"), ("serve", "--port", 0)):
+            assert "put the database back" in run_command(store, *command).stderr
         away.rename(settings.data_dir / "trainboard.db")
         assert board.series(kept, "loss")["count"] == 30
         assert board.upload(curve([9]))["outcome"] == "created"
@@ -76,6 +79,8 @@ def test_a_deleted_database_heals_from_a_backup(new_store, tmp_path):
         run_command(store, "backup", tmp_path / "b")
         (settings.data_dir / "trainboard.db").unlink()
         assert_unavailable(board)
+        for leftover in settings.data_dir.iterdir():
+            leftover.unlink()
         assert run_command(store, "restore", tmp_path / "b").returncode == 0
         assert board.series(kept, "loss")["count"] == 30
 

@@ -25,7 +25,7 @@ def test_the_empty_history_shows_the_command_for_this_server(board, server):
 def test_a_history_row_tells_the_run(board):
     board.upload(real("early_stopped"))
     row = " ".join(re.sub(r"<[^>]*>", " ", board.page("/").partition("<tbody>")[2]).split())
-    assert row.startswith("early_stopped stopped early 180 / 1,200 loss 0.4006 0.3086 eval_cer @ 90")
+    assert row.startswith("early_stopped ☆ stopped early 180 / 1,200 loss 0.4006 0.3086 eval_cer @ 90")
     assert re.search(r'class="sparkline"><svg.*?d="M[\d ]+(L[\d ]+){17}"', board.page("/"))
 
 
@@ -33,7 +33,7 @@ def test_the_history_is_paged(board):
     board.upload_all(*((f"run-{number:02}.json", curve([number])) for number in range(51)))
     first, second = (re.findall(r">(run-\d+)<", board.page(f"/?page={page}")) for page in (1, 2))
     assert (len(first), len(second), len({*first, *second})) == (50, 1, 51)
-    assert board.get("/?page=9").headers["location"] == "/?page=2&project="
+    assert board.get("/?page=9").headers["location"] == "/?page=2"
 
 
 def test_the_run_page_opens_on_loss_cer_and_learning_rate(board):

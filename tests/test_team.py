@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.board import detail_of
 from tests.support.files import curve
-from tests.support.team import PASSWORD, shown_secret
+from tests.support.team import PASSWORD, finish_noting_token_use, shown_secret
 from trainboard.domain.access import OWNER
 from trainboard.store.tables import Invitation, metadata
 
@@ -81,7 +81,7 @@ def test_a_reset_voids_the_password_and_the_sessions_and_its_link_sets_a_new_one
 def test_disabling_ends_everything_at_once_and_for_good(team):
     admin, editor = team.member("admin"), team.member("editor")
     program = team.with_token("editor")
-    share = editor.post(f"/api/runs/{program.upload(curve([1]))['id']}/shares", json={}).json()["url"]
+    share = editor.share(program.upload(curve([1])))["url"]
     for what, login_status in (("disable", 401), ("enable", 303)):
         change(admin, "editor", what)
         assert editor.get("/api/runs").status_code == program.get("/api/runs").status_code == 401
@@ -100,7 +100,7 @@ def test_a_new_role_holds_at_once_for_tokens_too(team):
 def test_the_last_admin_stays(team):
     admin = team.member("admin")
     for what in ("disable", "role"):
-        assert "only admin" in detail_of(change(admin, "admin", what), 409)
+        assert "only admin" in detail_of(change(admin, "admin", what, role="editor"), 409)
 
 
 def test_a_token_is_shown_once_records_its_use_and_can_be_revoked(team):
@@ -113,6 +113,7 @@ def test_a_token_is_shown_once_records_its_use_and_can_be_revoked(team):
     assert program.stored(curve([1]))["uploaded_by"] == "editor"
     assert program.post("/account/tokens", data={"name": "more"}).status_code == 403
 
+    finish_noting_token_use()
     page = editor.page("/account")
     assert ("Last used" in page, "&lt;cluster&gt;" in page, token in page) == (True, True, False)
     revoke = re.search(r'"(/account/tokens/\d+/revoke)"', page)[1]
@@ -125,10 +126,17 @@ def test_no_secret_is_stored(team, server):
     team.member("admin")
     admin, _ = team.log_in("admin")
     team.log_in(PASSWORD, "typed into the wrong field")
-    share = admin.post(f"/api/runs/{admin.upload(curve([1]))['id']}/shares", json={}).json()["url"]
+    share = admin.share(admin.upload(curve([1])))["url"]
     token = shown_secret(admin.post("/account/tokens", data={"name": "a"}))
     secrets = [PASSWORD, token, share[-43:], invite(admin)[-43:], *admin.cookies.values()]
     with server.database.reading(OWNER) as session:
         stored = str([session.exec(table.select()).all() for table in metadata.sorted_tables])
     assert "$argon2id$" in stored
     assert [secret for secret in secrets if secret in stored] == []
+
+
+def test_a_read_with_a_token_waits_for_no_writer(team, server):
+    team.member("viewer")
+    program = team.with_token("viewer")
+    with server.database.writing(OWNER):
+        assert program.total() == 0

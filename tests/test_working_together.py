@@ -97,44 +97,70 @@ def test_a_bad_comment_is_refused(board, body):
     assert detail_of(board.post(url, content=body, headers={"Content-Type": "application/json"}), 422)
 
 
-def share(board, run, **body):
-    return board.post(f"/api/runs/{run['id']}/shares", json=body).json()
-
-
 def test_a_share_link_shows_neither_comments_nor_people_nor_the_parent(team, owner):
     parent = owner.upload(real("healthy"), name="the parent")
     run = owner.upload(real("resumed_fork"), name="the fork")
     owner.post(f"/api/runs/{run['id']}/comments", json={"text": "between us", "step": 5})
-    page = team.stranger().page(share(owner, run)["url"])
+    page = team.stranger().page(owner.share(run)["url"])
     assert 'data-metric="loss"' in page
     assert [word for word in ("the parent", parent["id"], "between us", "comment", "owner") if word in page] == []
 
 
 def test_a_share_link_expires_and_can_be_revoked(team, owner, server):
     run, guest = owner.upload(curve([1])), team.stranger()
-    short, revoked, kept = (share(owner, run, days=days) for days in (1, 7, 7))
-    url = f"/api/runs/{run['id']}/shares"
-    assert team.member("editor").delete(f"{url}/{revoked['id']}").status_code == 403
-    owner.delete(f"{url}/{revoked['id']}")
+    short, revoked, kept = (owner.share(run, days=days) for days in (1, 7, 7))
+    team.member("editor").delete(f"/api/shares/{revoked['id']}")
     server.age(ShareLink.expires_at, timedelta(days=1))
     assert [guest.get(link["url"]).status_code for link in (short, revoked, kept)] == [404, 404, 200]
-    assert [link["id"] for link in owner.read(url)["shares"]] == [kept["id"]]
+    assert [link["id"] for link in owner.read("/api/shares", run=run["id"])["shares"]] == [kept["id"]]
 
 
-def test_a_share_link_ends_when_its_maker_loses_sight_of_the_run(team, owner):
-    colleague = team.member("colleague", "editor")
+@pytest.mark.parametrize("loss", ["removed", "moved", "demoted"])
+def test_a_share_link_ends_for_good_when_its_maker_loses_the_right_to_it(team, owner, loss):
+    admin, colleague = team.member("admin"), team.member("colleague", "editor")
+    admin.post("/projects", data={"name": "closed", "private": True})
     set_access(owner, "secret", True, "colleague")
-    link = share(colleague, owner.upload(curve([1]), project="secret"))["url"]
+    run = owner.upload(curve([1]), project="secret")
+    link, unaffected = colleague.share(run)["url"], admin.share(run)["url"]
     assert team.stranger().get(link).status_code == 200
-    set_access(owner, "secret", True)
+    assert "By colleague" in admin.page("/team")
+    for undo in (False, True):
+        if loss == "removed":
+            set_access(owner, "secret", True, *["colleague"] * undo)
+        elif loss == "moved":
+            admin.change(run, project="secret" if undo else "closed")
+        else:
+            admin.post(
+                "/team/accounts", data={"name": "colleague", "change": "role", "role": "editor" if undo else "viewer"}
+            )
+        assert [team.stranger().get(url).status_code for url in (link, unaffected)] == [404, 200]
+
+
+def test_a_run_in_the_trash_is_not_shared(team, owner):
+    run = owner.upload(curve([1]))
+    link = owner.share(run)["url"]
+    owner.change(run, trashed=True)
     assert team.stranger().get(link).status_code == 404
+    assert "in the trash" in owner.share(run)["detail"]
+
+
+def test_a_capital_letter_does_not_publish_a_private_run(team, owner):
+    assert owner.stored(curve([1]), project="Secret")["project"] == "secret"
+    assert team.member("viewer").total() == 0
+
+
+def test_a_run_that_was_moved_out_of_sight_matches_no_outsiders_upload(team, owner):
+    run = owner.upload(real("healthy"))
+    owner.change(run, project="secret")
+    assert owner.upload(real("healthy"))["id"] == run["id"]
+    assert team.member("editor").upload(real("resumed_fork"))["forked_from"] is None
 
 
 def test_an_admins_link_opens_no_more_than_any_other(team):
     admin = team.member("admin")
     admin.upload(real("healthy"), name="the parent")
-    assert "the parent" not in team.stranger().page(share(admin, admin.upload(real("resumed_fork")))["url"])
+    assert "the parent" not in team.stranger().page(admin.share(admin.upload(real("resumed_fork")))["url"])
 
 
 def test_sharing_needs_an_account(board):
-    assert "team page" in share(board, board.upload(curve([1])))["detail"]
+    assert "team page" in board.share(board.upload(curve([1])))["detail"]

@@ -21,12 +21,14 @@ def log_in(database: Database, name: str, password: str, address: str, new_passw
         raise ThrottledError(f"There have been too many wrong passwords; try again in {minutes} minutes.")
     checked_hash = account.password_hash if account else None
     if not is_correct(password, checked_hash):
-        raise _refusal()
+        raise _refusal() if new_password is None else NotLoggedInError("Your current password is wrong; try again.")
     with database.writing(STRANGER) as session:
         account = accounts.get(session, name)
         # Read again, because an admin may have acted while the hash was checked.
-        if account.is_disabled or account.password_hash != checked_hash:
+        if account.password_hash != checked_hash:
             raise _refusal()
+        if account.is_disabled:
+            raise NotLoggedInError("This account is disabled; an admin can enable it again.")
         if new_hash is not None:
             accounts.set_password(session, account, new_hash)
         return _start(session, account)

@@ -31,6 +31,8 @@ _DATABASE = "trainboard.db"
 
 def write_backup(database: Database, path: Path) -> int:
     """Of one moment, while others go on writing. It never migrates the source. Returns the number of runs."""
+    if not path.parent.is_dir():
+        raise NotFoundError(f"There is no folder {path.parent}; create it first.")
     if path.exists() and not _may_be_replaced(path):
         raise ConflictError(f"{path} exists and is not a Trainboard backup; choose another name.")
     with TemporaryDirectory(prefix=".trainboard-", dir=path.parent) as name:
@@ -63,7 +65,7 @@ def restore_backup(settings: Settings, path: Path) -> int:
         with _scratch_database(Path(name)) as copy:
             _check(copy, path)
             migrate(copy, keep_copy=False)
-            with closing(Database(settings)) as database, copy.reading(OWNER) as source:
+            with closing(Database(settings, create=True)) as database, copy.reading(OWNER) as source:
                 migrate(database)
                 with database.writing(OWNER) as target:
                     if any(_count(target, table) for table in (Account, Project)):
@@ -76,7 +78,7 @@ def restore_backup(settings: Settings, path: Path) -> int:
 
 @contextmanager
 def _scratch_database(folder: Path) -> Iterator[Database]:
-    with closing(Database(Settings(data_dir=folder, database_url=None))) as database:
+    with closing(Database(Settings(data_dir=folder, database_url=None), create=True)) as database:
         yield database
 
 

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..domain.metrics import is_evaluation
-from ..domain.series import Floats, Mask, Points
+from ..domain.series import Floats
+from .lines import Line
+from .view import View
 
 # Pixels around the plot area. The preview keeps the same, so that plotly replaces it without a jump.
 MARGIN = {"l": 58, "r": 14, "t": 42, "b": 40}
 TICKS = 6
-_FEW_POINTS = 40
-_MOST_MARKERS = 150
-_EVALUATION_COLOURS = 6
 # Keeps the span of an axis finite.
 _AXIS_LIMIT = 1e307
 
@@ -22,58 +21,68 @@ Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Line:
-    metric: str
-    points: Points
-    # Whether the curve has more points than these, so that zooming should ask again.
-    reduced: bool = False
-    best: tuple[int, float] | None = None
-    # The number of the abandoned tail that it comes from.
-    tail: int | None = None
-
-    def dots(self) -> Mask:
-        """Every point of a sparse line, and the lone ones of a dense line."""
-        if len(self.points) <= (_MOST_MARKERS if is_evaluation(self.metric) else _FEW_POINTS):
-            return np.isfinite(self.points.values)
-        return lone_points(self.points)
-
-
-@dataclass(frozen=True)
 class Mark:
     """A vertical line, where a run was resumed, forked or commented on."""
 
-    step: int
+    x: float
     label: str
 
 
 @dataclass(frozen=True)
+class Star:
+    """A best value."""
+
+    x: float
+    value: float
+    line: Line
+
+
+@dataclass(frozen=True)
 class Chart:
+    metric: str
+    view: View
     lines: Sequence[Line]
-    marks: Sequence[Mark]
-    # All of a run's charts share it.
-    last_step: int
+    # Where the x axis ends, for all charts of the page.
+    extent: float
+    marks: Sequence[Mark] = ()
+    stars: Sequence[Star] = ()
+    notes: Sequence[str] = ()
+    # A comparison has one legend for all its charts.
+    has_legend: bool = True
 
-    def colour_of(self, line: Line) -> str:
-        """A CSS variable, so that one figure serves both themes."""
-        if line.tail is not None and not is_evaluation(line.metric):
-            return "var(--line-abandoned)"
-        if not is_evaluation(line.metric):
-            return "var(--line-train)"
-        evaluations = list(dict.fromkeys(other.metric for other in self.lines if is_evaluation(other.metric)))
-        return f"var(--line-eval-{evaluations.index(line.metric) % _EVALUATION_COLOURS})"
-
+    @cached_property
     def x_range(self) -> Range:
-        steps = [int(line.points.steps[-1]) for line in self.lines if len(line.points)]
-        return padded(0, max([self.last_step, 1, *steps]), 0.02)
+        low, high = self.view.window
+        if math.isfinite(high - low):
+            return (low, high) if high - low > abs(high) * 1e-12 + 1e-12 else padded(low, high, 0)
+        ends = [float(line.xs.max()) for line in self.lines if len(line.xs) and not self.view.is_zoomed]
+        first, last = padded(0, max([self.extent, *ends]) or 1, 0.02)
+        low, high = low if low > -math.inf else first, high if high < math.inf else last
+        return (low, high) if low < high else padded(low, low, 0)
 
+    @cached_property
     def y_range(self) -> Range:
-        return value_range(np.concatenate([line.points.values for line in self.lines]), 0.07)
+        """It fits what lies in the x range. On a log axis, these are exponents."""
+        in_view = [np.empty(0), *(self._in_view(line, clipped=True) for line in self.lines)]
+        values = np.concatenate(in_view)
+        if not np.isfinite(values).any():
+            values = np.concatenate([values, *(line.values for line in self.lines)])
+        return value_range(self.scaled(values), 0.07)
 
+    def scaled(self, values: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.log10(values) if self.view.log else values
 
-def lone_points(points: Points) -> Mask:
-    """The values with no finite neighbour to draw a line to."""
-    finite = np.concatenate(([False], np.isfinite(points.values), [False]))
-    return finite[1:-1] & ~finite[:-2] & ~finite[2:]
+    def is_clipped(self) -> bool:
+        low, high = self.y_range
+        shown = (self.scaled(self._in_view(line, clipped=False)) for line in self.lines if self.view.clip)
+        return any((np.isfinite(values) & ((values < low) | (values > high))).any() for values in shown)
+
+    def _in_view(self, line: Line, *, clipped: bool) -> Floats:
+        low, high = self.x_range
+        within = (line.xs >= low) & (line.xs <= high)
+        values = line.values[within] if line.band is None else np.append(line.band.low[within], line.band.high[within])
+        return values[(values >= line.bulk[0]) & (values <= line.bulk[1])] if clipped and line.bulk else values
 
 
 def value_range(values: Floats, padding: float) -> Range:
@@ -88,8 +97,8 @@ def padded(low: float, high: float, share: float) -> Range:
     return low - margin, high + margin
 
 
-def needs_exponent(axis: Range) -> bool:
-    return not 1e-3 <= max(map(abs, axis)) < 1e6
+def needs_exponent(size: float) -> bool:
+    return not 1e-3 <= size < 1e6
 
 
 def ticks(axis: Range) -> list[float]:

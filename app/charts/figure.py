@@ -1,130 +1,142 @@
-"""A chart as a plotly figure. Plain dicts, because `go.Figure` costs 20 ms a chart; the tests validate them."""
-
-from html import escape
-from typing import Any
+"""A chart as a plotly figure. The page's script writes the hover text of finite values, which halves the size."""
 
 import numpy as np
 
-from ..domain.series import Points
-from .chart import MARGIN, TICKS, Chart, Line, Mark, needs_exponent
-from .numbers import format_number
+from ..analysis.axes import AXIS_TITLES, XAxis
+from ..domain.series import Floats, Mask
+from .chart import Chart, Mark, Star
+from .layout import Json, axis, base_layout, label, value_axis
+from .lines import Line
 
-Json = dict[str, Any]
-
-_HOVER_DIGITS = 6
 _POINTS_PER_WIDTH = 400
-_EDGE_MARKS = (("\N{MULTIPLICATION SIGN} NaN", np.isnan), ("\N{BLACK UP-POINTING TRIANGLE} infinite", np.isinf))
+_MOST_DASHED = 60
+# Values that no axis can place lie along the edges.
 _NON_FINITE = (
-    (np.isnan, "x-thin", 0.97),
-    (np.isposinf, "triangle-up", 0.97),
-    (np.isneginf, "triangle-down", 0.03),
+    ("NaN", np.isnan, "x-thin", 0.97, "\N{MULTIPLICATION SIGN}"),
+    ("Infinity", np.isposinf, "triangle-up", 0.97, "\N{BLACK UP-POINTING TRIANGLE}"),
+    ("-Infinity", np.isneginf, "triangle-down", 0.03, "\N{BLACK DOWN-POINTING TRIANGLE}"),
 )
 
 
 def figure_of(chart: Chart) -> Json:
-    # Abandoned tails lie beneath the curve that replaced them.
-    lines = sorted(chart.lines, key=lambda line: line.tail is None)
-    traces = [trace for line in lines for trace in _traces(line, chart.colour_of(line), alone=len(lines) == 1)]
-    return {"data": traces, "layout": _layout(chart)}
+    beneath_first = sorted(chart.lines, key=lambda line: not line.is_faint)
+    traces = [_band(line) for line in chart.lines if line.band is not None]
+    traces += [trace for line in beneath_first for trace in _traces(chart, line)]
+    return {"data": [*traces, *map(_star, chart.stars)], "layout": _layout(chart)}
 
 
-def _traces(line: Line, colour: str, *, alone: bool) -> list[Json]:
-    # plotly reads tags and entities in every label.
-    name = escape(line.metric, quote=False) + ("" if line.tail is None else f" (tail {line.tail})")
-    common = {"type": "scatter", "name": name, "legendgroup": name, "showlegend": False}
-    points = line.points
-    finite = np.isfinite(points.values)
-    dots = line.dots()
+def notes_of(chart: Chart) -> list[str]:
+    """Words for whatever the chart leaves out, and for marks that could pass for values."""
+    notes = list(chart.notes)
+    for name, test, _, _, sign in _NON_FINITE:
+        if any(test(line.values).any() for line in chart.lines):
+            notes.append(f"{sign} {name}")
+    if left_out := sum(line.left_out for line in chart.lines):
+        notes.append(f"{left_out:,} point{'s' * (left_out > 1)} of 0 or less left out")
+    return [*notes, "outliers clipped"] if chart.is_clipped() else notes
+
+
+def _common(line: Line) -> Json:
+    name = label(line.style.label)
+    return {
+        "type": "scatter",
+        "name": name,
+        "legendgroup": line.style.key or name,
+        "showlegend": False,
+        "hoverinfo": "skip",
+        "meta": {"key": line.style.key},
+    }
+
+
+def _traces(chart: Chart, line: Line) -> list[Json]:
+    colour, finite, dots = line.style.colour, np.isfinite(line.values), line.dots()
     every_dot = bool((dots == finite).all())
-    traces = [
+    marker = {"color": colour, "size": 5}
+    # A gap between dashes could hide a spike.
+    dash = line.style.dash if len(line.xs) <= _MOST_DASHED or chart.has_legend else "solid"
+    common = _common(line) | ({"opacity": 0.28} if line.is_faint else {})
+    trace = (
         common
-        | _hoverable(points)
+        | _places(chart, line, slice(None))
         | {
-            "showlegend": not alone,
-            "legendrank": 1 if line.tail is None else 2,
-            "y": [value if keep else None for value, keep in zip(points.values.tolist(), finite.tolist(), strict=True)],
+            "showlegend": not line.is_faint,
+            "y": line.values.tolist() if finite.all() else np.where(finite, line.values, None).tolist(),  # type: ignore[call-overload]
             "mode": "lines+markers" if every_dot else "lines",
             # Simplifying would be free to drop a spike's tip.
-            "line": {"color": colour, "width": 1.5, "simplify": False, "dash": "solid" if line.tail is None else "dot"},
-            "marker": {"color": colour, "size": 5},
+            "line": {"color": colour, "width": 1 if line.is_faint else 1.5, "simplify": False, "dash": dash},
+            "marker": marker,
         }
-    ]
+    )
+    traces = [trace]
     if dots.any() and not every_dot:
-        lone = points[dots]
-        traces.append(common | _markers(lone.steps.tolist(), lone.values.tolist(), {"color": colour, "size": 5}))
-    for test, symbol, height in _NON_FINITE:
-        if len(found := points[test(points.values)]):
-            marker = {"symbol": symbol, "size": 7, "color": colour, "line": {"color": colour, "width": 1.5}}
-            traces.append(
-                common
-                | _hoverable(found)
-                | {"y": [height] * len(found), "yaxis": "y2", "mode": "markers", "marker": marker}
-            )
-    if line.best is not None:
-        step, value = line.best
-        marker = {"symbol": "star", "size": 14, "color": colour, "line": {"color": "var(--surface)", "width": 1}}
-        traces.append(common | _markers([step], [value], marker))
+        traces.append(common | _markers(line.xs[dots], line.values[dots], marker))
+    for name, test, symbol, height, _ in () if line.is_smoothed or finite.all() else _NON_FINITE:
+        if (found := test(line.values)).any():
+            edge = {"symbol": symbol, "size": 7, "color": colour, "line": {"color": colour, "width": 1.5}}
+            marks = _markers(line.xs[found], np.full(found.sum(), height), edge)
+            traces.append(_common(line) | marks | _places(chart, line, found) | {"yaxis": "y2", "text": name})
     return traces
 
 
-def _hoverable(points: Points) -> Json:
-    return {
-        "x": points.steps.tolist(),
-        "text": [format_number(value, _HOVER_DIGITS) for value in points.values.tolist()],
-        "hovertemplate": "%{fullData.name}: <b>%{text}</b><br>step %{x:,d}<extra></extra>",
+def _places(chart: Chart, line: Line, which: slice | Mask) -> Json:
+    """The x of each point, and what its hover says."""
+    value = "%{fullData.name}" + (", smoothed" if line.is_smoothed else "") + ": <b>%{text}</b><br>"
+    place = f"{AXIS_TITLES[chart.view.x]} %{{x:,.6~r}}"
+    if line.steps is not None and chart.view.x is XAxis.STEP:
+        more: Json = {"x": line.steps[which].tolist()}
+        place = "step %{x:,d}"
+    elif line.steps is not None:
+        more = {"x": line.xs[which].tolist(), "customdata": line.steps[which].tolist()}
+        place += ", step %{customdata:,d}"
+    else:
+        more = {"x": line.xs[which].tolist(), "customdata": line.band.counts[which].tolist() if line.band else None}
+        place += ", mean of %{customdata}"
+    return more | {"hoverinfo": "all", "hovertemplate": f"{value}{place}<extra></extra>"}
+
+
+def _markers(xs: Floats, values: Floats, marker: Json) -> Json:
+    return {"x": xs.tolist(), "y": values.tolist(), "mode": "markers", "marker": marker}
+
+
+def _band(line: Line) -> Json:
+    assert line.band is not None
+    return _common(line) | {
+        "x": np.append(line.xs, line.xs[::-1]).tolist(),
+        "y": np.append(line.band.high, line.band.low[::-1]).tolist(),
+        "mode": "lines",
+        "line": {"width": 0, "simplify": False},
+        "fill": "toself",
+        "fillcolor": line.style.colour,
+        "opacity": 0.18,
     }
 
 
-def _markers(steps: list[int], values: list[float], marker: Json) -> Json:
-    return {"x": steps, "y": values, "mode": "markers", "marker": marker, "hoverinfo": "skip"}
+def _star(star: Star) -> Json:
+    outline = {"color": "var(--surface)", "width": 1}
+    marker = {"symbol": "star", "size": 13, "color": star.line.style.colour, "line": outline}
+    return _common(star.line) | _markers(np.array([star.x]), np.array([star.value]), marker)
 
 
 def _layout(chart: Chart) -> Json:
-    y_range = chart.y_range()
-    axis = {"gridcolor": "var(--grid)", "zeroline": False, "nticks": TICKS, "automargin": True}
-    return {
-        "margin": MARGIN,
-        "paper_bgcolor": "var(--surface)",
-        "plot_bgcolor": "var(--surface)",
-        "font": {"family": "system-ui, sans-serif", "size": 11, "color": "var(--muted)"},
-        "xaxis": axis | {"range": chart.x_range(), "tickformat": ",~f", "title": {"text": "step", "standoff": 4}},
-        "yaxis": axis
-        | {"range": y_range, "tickformat": ".6~e" if needs_exponent(y_range) else ",~g", "labelalias": {"0e+0": "0"}},
-        # The strip along the edges for values that no axis can place.
+    # Among many lines, or more points than pixels, only the nearest point can pick out a run or a spike.
+    is_dense = not chart.has_legend or any(len(line.xs) > _POINTS_PER_WIDTH for line in chart.lines)
+    return base_layout() | {
+        "xaxis": axis(AXIS_TITLES[chart.view.x]) | {"type": "linear", "range": chart.x_range, "tickformat": ",~f"},
+        # A zoom is along x alone, so that all charts can share it. The y axis follows by itself.
+        "yaxis": value_axis(chart.y_range, is_log=chart.view.log) | {"fixedrange": True},
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
-        "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
-        # Among more points than pixels, only the nearest point can pick out a spike.
-        "hovermode": "closest"
-        if any(line.reduced or len(line.points) > _POINTS_PER_WIDTH for line in chart.lines)
-        else "x",
-        "hoverdistance": -1,
-        "hoverlabel": {"bgcolor": "var(--surface)", "bordercolor": "var(--border)", "font": {"color": "var(--text)"}},
-        "modebar": {"bgcolor": "var(--surface)", "color": "var(--muted)", "activecolor": "var(--accent)"},
+        "showlegend": chart.has_legend and len({line.style for line in chart.lines}) > 1,
+        "hovermode": "closest" if is_dense else "x",
         "shapes": [_shape(mark) for mark in chart.marks],
-        "annotations": _annotations(chart),
-        "meta": {"reduced": any(line.reduced for line in chart.lines)},
+        "meta": {"notes": notes_of(chart)},
     }
-
-
-def _annotations(chart: Chart) -> list[Json]:
-    """Words for the star, and for the marks along the edges, which could pass for values."""
-    notes = []
-    for line in chart.lines:
-        if line.best is not None:
-            step, value = line.best
-            notes.append(f"\N{BLACK STAR} best {format_number(value)} at {step:,}")
-    values = np.concatenate([line.points.values for line in chart.lines])
-    notes += [words for words, test in _EDGE_MARKS if test(values).any()]
-    place = {"xref": "paper", "yref": "paper", "x": 1, "y": 0, "xanchor": "right", "yanchor": "top", "yshift": -19}
-    return [place | {"text": "   ".join(notes), "showarrow": False}] if notes else []
 
 
 def _shape(mark: Mark) -> Json:
     return {
         "type": "line",
-        "x0": mark.step,
-        "x1": mark.step,
+        "x0": mark.x,
+        "x1": mark.x,
         "y0": 0,
         "y1": 1,
         "yref": "paper",

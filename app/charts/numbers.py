@@ -1,10 +1,14 @@
 """Numbers and metric names as people read them."""
 
+import json
 import math
+from typing import Any
 
 from ..domain.metrics import words_of
 
 _ACRONYMS = frozenset({"cer", "wer", "bleu", "f1", "auc", "mse", "rmse", "mae", "mcc", "ppl", "kl"})
+# What the Trainer puts in `num_train_epochs` for data without a length.
+_ENDLESS = 2**63 - 1
 _TITLES = {"loss": "Loss", "learning_rate": "Learning rate", "grad_norm": "Gradient norm"}
 
 
@@ -17,6 +21,14 @@ def format_number(value: float, digits: int = 4) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e10:
         return f"{value:,.0f}"
     return f"{value:.{digits}g}"
+
+
+def format_setting(value: Any) -> str:
+    if value == _ENDLESS:
+        return "no fixed length"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def format_duration(seconds: float) -> str:

@@ -8,6 +8,7 @@ from ..domain.metrics import AXES, LEARNING_RATES, Statistics, is_evaluation, is
 from .numbers import title_of
 
 _TOP_CHARTS = 3
+_FEW_CHARTS = 6
 # One colour each, beside the training loss.
 _MAX_EVALUATION_LINES = 6
 _MEASURES_OF_SETS = ("cer", "wer", "accuracy", "f1", "bleu")
@@ -33,6 +34,10 @@ class PagePlan:
     top: Sequence[ChartPlan]
     groups: Sequence[ChartGroup]
 
+    @property
+    def charts(self) -> list[ChartPlan]:
+        return [*self.top, *(chart for group in self.groups for chart in group.charts)]
+
 
 def plan_chart(metric: str, curves: Sequence[str]) -> ChartPlan:
     """The loss shares its chart with the evaluation losses, and one evaluation set's measure with the other sets'."""
@@ -55,20 +60,24 @@ def curves_of(metrics: Mapping[str, Statistics]) -> list[str]:
     return [name for name, statistics in metrics.items() if statistics.count]
 
 
-def plan_page(metrics: Mapping[str, Statistics], main_curve: str | None, main_evaluation: str | None) -> PagePlan:
-    curves = curves_of(metrics)
+def plan_page(
+    curves: Sequence[str], main_curve: str | None, main_evaluation: str | None, *, one_metric_each: bool = False
+) -> PagePlan:
     remaining = dict.fromkeys(name for name in curves if name not in AXES)
     top: list[ChartPlan] = []
     for choices in ([main_curve], [main_evaluation, "reward", "train_reward"], LEARNING_RATES, ["grad_norm"]):
         metric = next((name for name in choices if name in remaining), None)
         if metric is not None and len(top) < _TOP_CHARTS:
-            top.append(plan_chart(metric, curves))
+            top.append(plan_chart(metric, [] if one_metric_each else curves))
             for name in top[-1].metrics:
                 remaining.pop(name, None)
 
     grouped = defaultdict(list)
+    is_few = sum(not is_timing(name) for name in remaining) <= _FEW_CHARTS
     for name in remaining:
-        grouped[_group_of(name)].append(ChartPlan(title_of(name), [name]))
+        grouped[(0, "Other metrics") if is_few and not is_timing(name) else _group_of(name)].append(
+            ChartPlan(title_of(name), [name])
+        )
     groups = [ChartGroup(title, grouped[rank, title], is_open=title != _TIMING) for rank, title in sorted(grouped)]
     return PagePlan(top, groups)
 

@@ -1,12 +1,13 @@
 """Curves as SVG geometry: the previews that show until plotly has loaded, and the history's sparklines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..domain.series import Floats, Mask, Points
-from .chart import Chart, Range, lone_points, needs_exponent, padded, ticks, value_range
+from ..domain.series import Floats, Ints, Mask, Points
+from .chart import Chart, Range, needs_exponent, padded, ticks, value_range
+from .lines import lone_points
 
 # Paths are drawn in a square of this side, which CSS stretches.
 SIDE = 1000
@@ -17,6 +18,7 @@ class Stroke:
     colour: str
     line: str
     dots: str
+    is_faint: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,35 +35,47 @@ class Preview:
 
 
 def preview_of(chart: Chart) -> Preview:
-    x_range, y_range = chart.x_range(), chart.y_range()
+    x_range, y_range = chart.x_range, chart.y_range
+    strokes = [
+        replace(
+            _stroke(line.xs, chart.scaled(line.values), line.dots(), x_range, y_range),
+            colour=line.style.colour,
+            is_faint=line.is_faint,
+        )
+        for line in chart.lines
+    ]
+    # Where a log axis has its ticks is plotly's secret.
+    y_ticks = [] if chart.view.log else ticks(y_range)
     return Preview(
-        strokes=[_stroke(line.points, line.dots(), chart.colour_of(line), x_range, y_range) for line in chart.lines],
-        x_ticks=[Tick(_percent(step, x_range), f"{step:,.16g}") for step in ticks(x_range)],
-        y_ticks=[Tick(100 - _percent(value, y_range), _label(value, y_range)) for value in ticks(y_range)],
+        strokes,
+        x_ticks=[Tick(_percent(x, x_range), f"{x:,.12g}") for x in ticks(x_range)],
+        y_ticks=[Tick(100 - _percent(value, y_range), _label(value, y_range)) for value in y_ticks],
     )
 
 
 def sparkline_of(points: Points) -> Stroke:
-    x_range = padded(float(points.steps[0]), float(points.steps[-1]), 0.02)
-    return _stroke(points, lone_points(points), "var(--line-train)", x_range, value_range(points.values, 0.08))
+    xs = points.steps.astype(np.float64)
+    x_range = padded(float(xs[0]), float(xs[-1]), 0.02)
+    return _stroke(xs, points.values, lone_points(points.values), x_range, value_range(points.values, 0.08))
 
 
-def _stroke(points: Points, dots: Mask, colour: str, x_range: Range, y_range: Range) -> Stroke:
-    finite = np.isfinite(points.values)
-    pen_is_down = np.concatenate(([False], finite[:-1]))[finite]
-    xs = _scaled(points.steps[finite].astype(np.float64), x_range)
-    ys = SIDE - _scaled(points.values[finite], y_range)
-    places = [f"{x:.0f} {y:.0f}" for x, y in zip(xs.tolist(), ys.tolist(), strict=True)]
+def _stroke(xs: Floats, values: Floats, dots: Mask, x_range: Range, y_range: Range) -> Stroke:
+    finite = np.isfinite(values)
+    pens = np.where(np.concatenate(([False], finite[:-1]))[finite], "L%d %d", "M%d %d")
+    places = np.column_stack((_scaled(xs[finite], x_range), SIDE - _scaled(values[finite], y_range)))
+    dotted = places[dots[finite]]
     return Stroke(
-        colour,
-        line="".join(("L" if down else "M") + place for down, place in zip(pen_is_down.tolist(), places, strict=True)),
-        dots="".join(f"M{places[index]}h0" for index in np.flatnonzero(dots[finite])),
+        "var(--line-0)",
+        line="".join(pens.tolist()) % tuple(places.ravel().tolist()),
+        dots="M%d %dh0" * len(dotted) % tuple(dotted.ravel().tolist()),
     )
 
 
-def _scaled(values: Floats, axis: Range) -> Floats:
+def _scaled(values: Floats, axis: Range) -> Ints:
+    """What lies outside the frame stays outside, where the style sheet cuts it off."""
     low, high = axis
-    return (np.clip(values, low, high) - low) / (high - low) * SIDE
+    with np.errstate(over="ignore"):
+        return np.clip((values - low) / (high - low) * SIDE, -100 * SIDE, 100 * SIDE).round().astype(np.int64)
 
 
 def _percent(value: float, axis: Range) -> float:
@@ -70,6 +84,6 @@ def _percent(value: float, axis: Range) -> float:
 
 
 def _label(value: float, axis: Range) -> str:
-    if value and needs_exponent(axis):
+    if value and needs_exponent(max(map(abs, axis))):
         return np.format_float_scientific(value, precision=6, trim="-", exp_digits=1, unique=False)
     return f"{value:,g}"

@@ -7,11 +7,12 @@ import typer
 
 from . import tokens, users
 from .backup import backup, restore
+from .demo import demo
 from .serve import serve
 
 # A traceback's local variables could hold a database password.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, backup, restore):
+for command in (serve, demo, backup, restore):
     app.command()(command)
 app.add_typer(users.app, name="user")
 app.add_typer(tokens.app, name="token")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..domain.errors import ConflictError, NotFoundError
 from .failures import explained
 
 if TYPE_CHECKING:
@@ -28,14 +29,22 @@ DataDir = Annotated[
 
 
 @contextmanager
-def local_transaction() -> Iterator["Session"]:
+def local_transaction(*, create: bool = False) -> Iterator["Session"]:
+    """An older history is not migrated, because its server may still be running."""
     from ..domain.access import OWNER
     from ..settings import Settings
     from ..store.database import Database
-    from ..store.migrate import migrate
+    from ..store.migrate import known_versions, migrate, version_of
 
-    with explained(), closing(Database(Settings())) as database:
-        migrate(database)
+    with explained(), closing(Database(Settings(), create=create)) as database:
+        with database.reading(OWNER) as session:
+            version = version_of(session.connection())
+        if version is None and create:
+            migrate(database)
+        elif version is None:
+            raise NotFoundError(f"There is no history in {database.backend.location}; check the settings.")
+        elif version != known_versions()[-1]:
+            raise ConflictError("The history has an older format; start `trainboard serve` once, which migrates it.")
         with database.writing(OWNER) as session:
             yield session
 

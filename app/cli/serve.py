@@ -10,6 +10,8 @@ import typer
 from .failures import explained
 from .local import DataDir
 
+Port = Annotated[int, typer.Option(envvar="TRAINBOARD_PORT", min=0, max=65535, help="0 picks a free one.")]
+
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -22,7 +24,7 @@ _LOGGING = {
 
 def serve(
     host: Annotated[str, typer.Option(envvar="TRAINBOARD_HOST", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(envvar="TRAINBOARD_PORT", min=0, max=65535, help="0 picks a free one.")] = 8000,
+    port: Port = 8000,
     workers: Annotated[int, typer.Option(envvar="TRAINBOARD_WORKERS", min=1, help="Server processes.")] = 1,
     _: DataDir = None,
 ) -> None:
@@ -36,7 +38,7 @@ def serve(
     from ..store.database import Database
     from ..store.migrate import migrate
 
-    with explained("Can't open the history"), closing(Database(settings := Settings())) as database:
+    with explained("Can't open the history"), closing(Database(settings := Settings(), create=True)) as database:
         migrate(database)
         with explained(f"Can't listen on {host}, port {port} (--host and --port choose another)"):
             listener = _listen(host, port)

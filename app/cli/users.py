@@ -20,9 +20,12 @@ def add(name: str, role: Annotated[Role, typer.Option()], from_stdin: FromStdin 
     from ..store import accounts
 
     password_hash = _ask_for_password(from_stdin)
-    with local_transaction() as session:
+    with local_transaction(create=True) as session:
         account = accounts.create(session, name, role, password_hash)
+        has_admin = any(one.role == Role.ADMIN for one in accounts.everyone(session))
     typer.echo(f"Created the {role} {account.name}.")
+    if not has_admin:
+        typer.echo("Nobody can invite others yet. For that: trainboard user add NAME --role admin", err=True)
 
 
 @app.command("list")

@@ -43,7 +43,7 @@ class Caller:
         return not self.is_guest and self.role is Role.ADMIN
 
     def may_manage(self, creator_id: int | None) -> bool:
-        """For comments, share links and projects: their maker, or an admin."""
+        """For comments and projects: their maker, or an admin."""
         return self.is_admin or (self.may_write and creator_id == self.account_id)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 MAX_STEP = 2**53 - 1
 # Names are indexed, and an index entry must fit PostgreSQL's 2,700 bytes.
 MAX_KEY_LENGTH = 500
+MAX_COMPARED = 200
 
 
 @dataclass(frozen=True)

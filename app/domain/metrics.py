@@ -22,6 +22,11 @@ class Statistics:
     best_step: int | None
     direction: Direction | None
 
+    def pick(self, statistic: str | None) -> float | None:
+        """By default the best value, or the last if the metric has no direction."""
+        value: float | None = getattr(self, statistic or ("best" if self.direction else "last"))
+        return value
+
     @property
     def last_masks_nan(self) -> bool:
         """A zero is passed over as the best value for no other reason."""

@@ -1,8 +1,9 @@
 """Text that people type, as every database can store it."""
 
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 MAX_NAME_LENGTH = 200
 DEFAULT_PROJECT = "default"
@@ -14,7 +15,31 @@ def without_nul(text: str) -> str:
     return text
 
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(without_nul)]
-Name = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(without_nul)
+def _web_address(address: str) -> str:
+    if address and not (address.lower().startswith(("http://", "https://")) and urlsplit(address).hostname):
+        raise ValueError("it must be an address that starts with http:// or https://")
+    return address
+
+
+def _split_tags(tags: Any) -> Any:
+    """A list, or one comma-separated text."""
+    parts = [tags] if isinstance(tags, str) else tags
+    if not isinstance(parts, list) or not all(isinstance(part, str) for part in parts):
+        return tags
+    return sorted({tag.strip() for part in parts for tag in part.split(",")} - {""})
+
+
+_NO_NUL = AfterValidator(without_nul)
+
+Verbatim = Annotated[str, _NO_NUL]
+Text = Annotated[str, StringConstraints(strip_whitespace=True), _NO_NUL]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH), _NO_NUL]
+Notes = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100_000), _NO_NUL]
+WebAddress = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=2000), _NO_NUL, AfterValidator(_web_address)
+]
+TagNames = Annotated[
+    list[Annotated[str, StringConstraints(max_length=100), _NO_NUL]],
+    Field(max_length=100),
+    BeforeValidator(_split_tags),
 ]

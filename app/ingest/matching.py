@@ -7,7 +7,7 @@ from sqlmodel import Session
 
 from ..analysis.lineage import Provenance, may_be_one_run
 from ..domain.errors import ConflictError
-from ..store import branches, originals
+from ..store import branches, originals, runs
 from ..store.runs import Fork
 from ..store.tables import Branch, NameSource, Run
 from .preparing import PreparedTraining
@@ -103,9 +103,10 @@ class Matcher:
         return None
 
     def _may_join(self, training: PreparedTraining, match: Match, *, proven: bool) -> bool:
-        run = match.run
+        run, name = match.run, self._labels.name
+        answers_to_it = name is None or name == run.name or runs.was_named(self._session, run, name)
         stored = Provenance(
-            given_name=run.name if run.name_source == NameSource.GIVEN else None,
+            given_name=run.name if run.name_source == NameSource.GIVEN and not answers_to_it else None,
             origin=match.branch.origin,
             folder=self._claimed.get(run.id, run.folder if run.folder in self._folders else None),
             arguments=match.branch.arguments or {},

@@ -3,17 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
-from ..domain.text import DEFAULT_PROJECT, MAX_NAME_LENGTH, Text
+from ..domain.text import DEFAULT_PROJECT, Name, Notes, TagNames, Text, WebAddress
 from ..store.runs import Fork
 from ..store.tables import Run
-
-_MAX_TAGS = 100
-_MAX_TAG_LENGTH = 100
 
 
 class Labels(BaseModel):
@@ -21,11 +17,13 @@ class Labels(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    name: Text | None = Field(None, max_length=MAX_NAME_LENGTH, description="Derived from the files if absent.")
-    project: Text = Field(DEFAULT_PROJECT, max_length=MAX_NAME_LENGTH)
-    tags: Text = Field("", description="Comma-separated.")
-    notes: Text = Field("", max_length=100_000)
-    source_url: Text | None = Field(None, max_length=2000, description="An http or https address.")
+    name: Name | None = Field(None, description="Derived from the files if absent.")
+    project: Name = DEFAULT_PROJECT
+    tags: Annotated[TagNames, WithJsonSchema({"type": "string"})] = Field(
+        default_factory=list, description="Comma-separated."
+    )
+    notes: Notes = ""
+    source_url: WebAddress | None = Field(None, description="An http or https address.")
     origin: Text | None = Field(None, max_length=500, description="Stands for the output folder.")
     run: Text | None = Field(None, description="The id of the run to add to.")
 
@@ -33,29 +31,6 @@ class Labels(BaseModel):
     @classmethod
     def _drop_blanks(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in fields.items() if not isinstance(value, str) or value.strip()}
-
-    @field_validator("tags")
-    @classmethod
-    def _check_tags(cls, tags: str) -> str:
-        names = _split_tags(tags)
-        if len(names) > _MAX_TAGS or any(len(name) > _MAX_TAG_LENGTH for name in names):
-            raise ValueError(f"it takes at most {_MAX_TAGS} tags of up to {_MAX_TAG_LENGTH} characters")
-        return tags
-
-    @field_validator("source_url")
-    @classmethod
-    def _check_source_url(cls, address: str) -> str:
-        if not address.lower().startswith(("http://", "https://")) or not urlsplit(address).hostname:
-            raise ValueError("it must be an address that starts with http:// or https://")
-        return address
-
-    @property
-    def tag_names(self) -> set[str]:
-        return _split_tags(self.tags)
-
-
-def _split_tags(tags: str) -> set[str]:
-    return {tag.strip() for tag in tags.split(",")} - {""}
 
 
 @dataclass(frozen=True)

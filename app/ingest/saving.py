@@ -33,7 +33,7 @@ def save(session: Session, match: Match, training: PreparedTraining, labels: Lab
     if training.weights and _save_weights(session, run, branch, training) and outcome is Outcome.UNCHANGED:
         outcome = Outcome.EXTENDED
     _label(run, training, labels)
-    tagged = runs.add_tags(session, run, labels.tag_names)
+    tagged = runs.add_tags(session, run, labels.tags)
     if tagged or outcome is not Outcome.UNCHANGED or run.model_dump_json(exclude={"sparkline"}) != before:
         runs.mark_changed(run)
     return outcome
@@ -126,3 +126,4 @@ def _label(run: Run, training: PreparedTraining, labels: Labels) -> None:
         run.notes = f"{run.notes}\n\n{labels.notes}".strip()
     run.source_url = labels.source_url or run.source_url
     run.folder = run.folder or training.folder
+    run.trashed_at = None

@@ -8,6 +8,7 @@ from sqlmodel import Session, col, delete, or_, select
 
 from ..domain.access import Role
 from ..domain.errors import BadInputError, ConflictError, NotFoundError
+from . import shares
 from .tables import Account, ApiToken, Invitation, LoginSession, ShareLink
 
 _NAME = re.compile(r"\w[\w.@+-]{0,63}")
@@ -69,7 +70,10 @@ def set_role(session: Session, account: Account, role: Role) -> None:
     if role is not Role.ADMIN:
         _keep_an_admin(session, account)
         session.exec(delete(Invitation).where(col(Invitation.created_by_id) == account.id))
+    if role is Role.VIEWER:
+        session.exec(delete(ShareLink).where(col(ShareLink.created_by_id) == account.id))
     account.role = role
+    shares.end_those_out_of_sight(session)
 
 
 def disable(session: Session, account: Account) -> None:

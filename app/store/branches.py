@@ -10,6 +10,7 @@ from ..analysis.fingerprints import shared_length
 from ..domain.errors import NotFoundError
 from ..domain.series import Ints
 from . import chunks
+from .runs import in_project
 from .tables import Branch, FingerprintChunk, Run
 
 CURRENT = 0
@@ -28,6 +29,12 @@ def get(session: Session, run: Run, number: int = CURRENT) -> Branch:
             f"Run {run.public_id} has no abandoned tail {number}; /api/runs/{run.public_id} lists them."
         )
     return branch
+
+
+def current_ids(session: Session, runs: Sequence[Run]) -> dict[int, int]:
+    """By run."""
+    current = select(Branch.run_id, Branch.id).where(Branch.number == CURRENT)
+    return dict(session.exec(current.where(col(Branch.run_id).in_([run.id for run in runs]))).all())
 
 
 def create(session: Session, run: Run, origin: str | None) -> Branch:
@@ -59,7 +66,7 @@ def related_to(
         .select_from(Run)
         .join(Branch)
         .join(FingerprintChunk)
-        .where(Run.project_id == project_id, Run.first_fingerprint == int(fingerprints[0]))
+        .where(in_project(project_id), Run.first_fingerprint == int(fingerprints[0]))
     )
     found = {
         branch_id
@@ -78,7 +85,7 @@ def from_origin(session: Session, project_id: int, origin: str) -> Sequence[tupl
     return session.exec(
         select(Run, Branch)
         .join(Branch)
-        .where(Run.project_id == project_id, Branch.origin == origin, Branch.number == CURRENT)
+        .where(in_project(project_id), Branch.origin == origin, Branch.number == CURRENT)
         .order_by(col(Run.updated_at).desc())
     ).all()
 

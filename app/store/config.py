@@ -9,7 +9,7 @@ from sqlmodel import Session, col, delete, func, insert, select
 from ..domain.config import MODEL_PREFIX
 from .tables import Run, Setting
 
-_INDEXED_TEXT_LENGTH = 150
+INDEXED_TEXT_LENGTH = 150
 
 
 def replace_arguments(session: Session, run: Run, arguments: Mapping[str, Any]) -> None:
@@ -33,7 +33,7 @@ def _replace(session: Session, run: Run, values: Mapping[str, Any], *, of_model:
     is_model_key = func.substr(Setting.name, 1, len(MODEL_PREFIX)) == MODEL_PREFIX
     session.exec(delete(Setting).where(col(Setting.run_id) == run.id, is_model_key if of_model else ~is_model_key))
     rows = [
-        {"run_id": run.id, "name": name, "value": value, "number": _number(value), "text": _text(value)}
+        {"run_id": run.id, "name": name, "value": value, "number": number_of(value), "text": _text(value)}
         for name, value in values.items()
         if name.startswith(MODEL_PREFIX) == of_model
     ]
@@ -41,9 +41,9 @@ def _replace(session: Session, run: Run, values: Mapping[str, Any], *, of_model:
         session.connection().execute(insert(Setting), rows)
 
 
-def _number(value: Any) -> float | None:
+def number_of(value: Any) -> float | None:
     return float(value) if isinstance(value, int | float) and abs(value) <= sys.float_info.max else None
 
 
 def _text(value: Any) -> str | None:
-    return value[:_INDEXED_TEXT_LENGTH].replace("\0", "") if isinstance(value, str) else None
+    return value[:INDEXED_TEXT_LENGTH].replace("\0", "") if isinstance(value, str) else None

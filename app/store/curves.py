@@ -1,63 +1,104 @@
-"""Reading a range of one curve, opening as few chunks as the answer allows."""
+"""Reading parts of curves, opening as few chunks as the answer allows."""
 
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import bindparam, select
-from sqlmodel import Session, col
+from sqlalchemy import bindparam, case, false, select
+from sqlmodel import Session
 
 from ..analysis.reducing import BLOCK, bin_width, reduce_ranked
 from ..domain.limits import MAX_STEP
 from ..domain.series import NO_POINTS, Excerpt, Ints, Points
 from . import codec
-from .tables import Chunk
+from .tables import metadata
+
+StepRange = tuple[int, int]
+WHOLE: StepRange = (0, MAX_STEP)
 
 # Built once: making a statement costs more than running these.
-_OF_CURVE = (
-    col(Chunk.branch_id) == bindparam("branch_id"),
-    col(Chunk.in_summary) == False,  # noqa: E712
-    col(Chunk.metric) == bindparam("metric"),
-)
+_chunk = metadata.tables["chunk"].c
+_ON_CURVE = (_chunk.in_summary == false(), _chunk.metric == bindparam("metric"))
 _HEADS = (
     select(
-        *map(col, (Chunk.rank, Chunk.count, Chunk.first_step, Chunk.last_step, Chunk.all_finite, Chunk.outline)),
+        *_chunk["branch_id", "rank", "count", "first_step", "last_step", "all_finite", "outline"],
+        # A short curve comes whole with its head.
+        case((_chunk["count"] <= 4 * BLOCK, _chunk.points)),
     )
-    .where(*_OF_CURVE)
-    .order_by(col(Chunk.rank))
+    .where(*_ON_CURVE, _chunk.branch_id.in_(bindparam("branch_ids", expanding=True)))
+    .order_by(_chunk.branch_id, _chunk.rank)
 )
 _POINTS = (
-    select(col(Chunk.rank), col(Chunk.points))
-    .where(*_OF_CURVE, col(Chunk.rank).between(bindparam("first"), bindparam("last")))
-    .order_by(col(Chunk.rank))
+    select(_chunk.rank, _chunk.points)
+    .where(*_ON_CURVE, _chunk.branch_id == bindparam("branch_id"), _chunk.rank.between(bindparam("a"), bindparam("b")))
+    .order_by(_chunk.rank)
 )
 
 
 class _Head(NamedTuple):
+    branch_id: int
     rank: int
     size: int
     first_step: int
     last_step: int
     all_finite: bool
     outline: bytes
+    points: bytes | None
 
 
 _Ranked = tuple[Ints, Points]
 
 
 def read_curve(
-    session: Session, branch_id: int, metric: str, *, start: int = 0, end: int = MAX_STEP, budget: int | None = None
+    session: Session, branch_id: int, metric: str, steps: StepRange = WHOLE, budget: int | None = None
 ) -> Excerpt | None:
-    """Steps `start` to `end`, both included, in at most `budget` points. None if the branch has no such curve."""
-    curve: dict[str, Any] = {"branch_id": branch_id, "metric": metric}
-    heads = [_Head._make(row) for row in session.connection().execute(_HEADS, curve)]
-    if not heads:
-        return None
+    """The steps in the range, both ends included, in at most `budget` points. None if there is no such curve."""
+    return read_curves(session, metric, {branch_id: steps}, budget).get(branch_id)
+
+
+def read_curves(
+    session: Session, metric: str, ranges: Mapping[int, StepRange], budget: int | None = None, *, overhang: int = 0
+) -> dict[int, Excerpt]:
+    """By branch. `overhang` adds that many points beyond each end of a range, where they lie in the same chunk."""
+    heads = defaultdict(list)
+    for head in map(_Head._make, session.connection().execute(_HEADS, {"metric": metric, "branch_ids": list(ranges)})):
+        heads[head.branch_id].append(head)
+    return {
+        branch: _excerpt(session, metric, found, ranges[branch], budget, overhang) for branch, found in heads.items()
+    }
+
+
+def values_at(session: Session, steps: Mapping[int, int], metrics: Collection[str]) -> dict[int, dict[str, float]]:
+    """By branch: each metric's latest value at or before that branch's step."""
+    found: dict[int, dict[str, float]] = {branch_id: {} for branch_id in steps}
+    if not steps:
+        return found
+    later = metadata.tables["chunk"].alias().c
+    step = case(dict(steps), value=_chunk.branch_id)
+    same_curve = (later[name] == _chunk[name] for name in ("branch_id", "in_summary", "metric"))
+    has_later = select(later.rank).where(*same_curve, later.rank > _chunk.rank, later.first_step <= step).exists()
+    chunks = select(_chunk.branch_id, _chunk.metric, _chunk.points).where(
+        _chunk.branch_id.in_(steps), _chunk.in_summary == false(), _chunk.metric.in_(metrics), _chunk.first_step <= step
+    )
+    for row in session.connection().execute(chunks.where(~has_later)):
+        points = codec.unpack_points(row.points)
+        index = np.searchsorted(points.steps, steps[row.branch_id], side="right") - 1
+        found[row.branch_id][row.metric] = float(points.values[index])
+    return found
+
+
+def _excerpt(
+    session: Session, metric: str, heads: list[_Head], steps: StepRange, budget: int | None, overhang: int
+) -> Excerpt:
+    start, end = steps
 
     def open_chunks(chunks: list[_Head]) -> list[_Ranked]:
-        if not chunks:
-            return []
-        rows = session.connection().execute(_POINTS, curve | {"first": chunks[0].rank, "last": chunks[-1].rank})
-        return [_within(rank, codec.unpack_points(blob), start, end) for rank, blob in rows]
+        blobs = [(head.rank, head.points) for head in chunks if head.points is not None]
+        if len(blobs) < len(chunks):
+            span = {"metric": metric, "branch_id": chunks[0].branch_id, "a": chunks[0].rank, "b": chunks[-1].rank}
+            blobs = [(row.rank, row.points) for row in session.connection().execute(_POINTS, span)]
+        return [_within(rank, codec.unpack_points(blob), steps, overhang) for rank, blob in blobs]
 
     heads = [head for head in heads if head.last_step >= start and head.first_step <= end]
     # Only the first and the last chunk can be cut by the range.
@@ -79,6 +120,7 @@ def read_curve(
     return Excerpt(reduce_ranked(Points.join(parts), np.concatenate(ranks), width, budget), count)
 
 
-def _within(rank: int, points: Points, start: int, end: int) -> _Ranked:
-    low, high = np.searchsorted(points.steps, start), np.searchsorted(points.steps, end, side="right")
+def _within(rank: int, points: Points, steps: StepRange, overhang: int) -> _Ranked:
+    low = max(int(np.searchsorted(points.steps, steps[0])) - overhang, 0)
+    high = min(int(np.searchsorted(points.steps, steps[1], side="right")) + overhang, len(points))
     return np.arange(rank + low, rank + high), points[low:high]

@@ -20,8 +20,8 @@ _log = logging.getLogger("trainboard")
 
 
 class Database:
-    def __init__(self, settings: Settings) -> None:
-        self.backend = _backend_for(settings)
+    def __init__(self, settings: Settings, *, create: bool = False) -> None:
+        self.backend = _backend_for(settings, create=create)
         # Threads queue here in turn, rather than each hold a connection and wait for the database's lock.
         self._write_lock = threading.Lock()
 
@@ -64,9 +64,9 @@ class Database:
             raise UnavailableError("The database does not answer, and the server's log says why; try again.") from cause
 
 
-def _backend_for(settings: Settings) -> Sqlite | PostgreSql:
+def _backend_for(settings: Settings, *, create: bool) -> Sqlite | PostgreSql:
     if settings.database_url is None:
-        return Sqlite(settings.data_dir / "trainboard.db")
+        return Sqlite(settings.data_dir / "trainboard.db", create=create)
     try:
         url = make_url(settings.database_url.get_secret_value())
     except (exc.ArgumentError, ValueError):
@@ -74,7 +74,7 @@ def _backend_for(settings: Settings) -> Sqlite | PostgreSql:
     if url is not None and url.get_backend_name() in ("postgresql", "postgres"):
         return PostgreSql(url)
     if url is not None and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return Sqlite(Path(url.database))
+        return Sqlite(Path(url.database), create=create)
     raise BadInputError(
         "TRAINBOARD_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path."
     )

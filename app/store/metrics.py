@@ -1,11 +1,12 @@
 """Each metric's statistics, one row per run and name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, select
 from sqlmodel import Session, col, delete, insert
 
+from ..analysis.axes import SOURCE_METRICS
 from ..domain.metrics import Direction, Statistics
 from .tables import Metric, Run
 
@@ -23,18 +24,14 @@ def of_runs(session: Session, runs: Sequence[Run]) -> ByRun:
     return _read(session, runs)
 
 
-def headlines_of(session: Session, runs: Sequence[Run]) -> ByRun:
-    """Only the metrics that are the main curve or main evaluation of one of these runs."""
-    names = {name for run in runs for name in (run.main_curve, run.main_evaluation) if name is not None}
+def named(session: Session, runs: Sequence[Run], names: Collection[str]) -> ByRun:
     return _read(session, runs, col(Metric.name).in_(names))
 
 
-def for_chart(session: Session, run: Run, metric: str) -> dict[str, Statistics]:
-    """The metric, and those that could share its chart: the ones whose name ends in the same word."""
-    ending = "_" + metric.rpartition("_")[2]
-    return _read(session, [run], (col(Metric.name) == metric) | col(Metric.name).endswith(ending, autoescape=True))[
-        run.id
-    ]
+def for_chart(session: Session, runs: Sequence[Run], metric: str) -> ByRun:
+    """The metric, those that an x axis needs, and those that could share its chart: they end in the same word."""
+    alike = col(Metric.name).endswith("_" + metric.rpartition("_")[2], autoescape=True)
+    return _read(session, runs, col(Metric.name).in_([metric, "loss", *SOURCE_METRICS]) | alike)
 
 
 def _read(session: Session, runs: Sequence[Run], *conditions: ColumnElement[bool]) -> ByRun:

@@ -9,6 +9,7 @@ from sqlmodel import Session, col, select
 from ..domain.errors import NotFoundError
 from ..domain.series import Ints
 from . import codec
+from .runs import in_project
 from .tables import Original, Run
 
 
@@ -44,9 +45,7 @@ def content(session: Session, run: Run, original_id: int) -> tuple[str, bytes]:
 
 def runs_holding(session: Session, project_id: int, digest: str) -> Sequence[Run]:
     holders = select(Original.run_id).where(Original.digest == digest)
-    return session.exec(
-        select(Run).where(Run.project_id == project_id, col(Run.id).in_(holders)).order_by(col(Run.id))
-    ).all()
+    return session.exec(select(Run).where(in_project(project_id), col(Run.id).in_(holders)).order_by(col(Run.id))).all()
 
 
 def keep_history(session: Session, run: Run, file: PackedFile, fingerprints: Ints) -> None:

@@ -7,7 +7,7 @@ from sqlmodel import Session, col, delete, func, select
 
 from ..domain.errors import BadInputError, ConflictError, ForbiddenError, NotFoundError
 from ..domain.text import DEFAULT_PROJECT
-from . import accounts
+from . import accounts, shares
 from .tables import Account, Member, Project, Run
 from .visibility import caller_of, unrestricted
 
@@ -16,28 +16,43 @@ from .visibility import caller_of, unrestricted
 class Overview:
     project: Project
     run_count: int
+    # Of an open project: who uploaded to it, and so would expect to stay if it became private.
     members: Sequence[str]
 
 
+def names(session: Session) -> list[str]:
+    return sorted(session.exec(select(Project.name)), key=str.casefold)
+
+
 def overviews(session: Session) -> list[Overview]:
-    counts = dict(session.exec(select(Run.project_id, func.count()).group_by(col(Run.project_id))).all())
+    counts = dict(
+        session.exec(
+            select(Run.project_id, func.count()).where(col(Run.trashed_at).is_(None)).group_by(col(Run.project_id))
+        ).all()
+    )
     members = session.exec(select(Member.project_id, Account.name).join(Account).order_by(col(Account.key))).all()
+    uploads = select(Run.project_id, Account.name).join(Account, col(Account.id) == Run.uploaded_by_id)
+    uploaders = session.exec(uploads.distinct()).all()
     return [
-        Overview(project, counts.get(project.id, 0), [name for owner, name in members if owner == project.id])
+        Overview(
+            project,
+            counts.get(project.id, 0),
+            [name for owner, name in (members if project.is_private else uploaders) if owner == project.id],
+        )
         for project in sorted(session.exec(select(Project)), key=lambda project: project.name.casefold())
     ]
 
 
 def for_upload(session: Session, name: str) -> Project:
     """A new project is open to the team."""
-    project = session.exec(select(Project).where(Project.name == name)).first()
-    if project is None and _is_taken(session, name):
+    project = session.exec(select(Project).where(Project.name == _spelling(session, name))).first()
+    if project is None and _spelling(session, name):
         raise ForbiddenError(f"You may not add to the project {name!r}; ask to be a member, or choose another project.")
     return project or create(session, name, private=False)
 
 
 def create(session: Session, name: str, *, private: bool) -> Project:
-    if _is_taken(session, name):
+    if _spelling(session, name):
         raise ConflictError(f"A project named {name!r} exists; choose another name.")
     project = Project(name=name, created_by_id=caller_of(session).account_id)
     session.add(project)
@@ -54,7 +69,7 @@ def set_access(session: Session, project_id: int, *, private: bool, member_names
         raise NotFoundError("There is no such project; the projects page lists them.")
     if not caller.may_manage(project.created_by_id):
         raise ForbiddenError("Only the project's creator or an admin may change who sees it.")
-    if private and project.name == DEFAULT_PROJECT:
+    if private and accounts.key_of(project.name) == DEFAULT_PROJECT:
         raise BadInputError("Uploads with no project go to this one, so it stays open; create a private project.")
     member_ids = {accounts.get(session, name).id for name in member_names}
     if caller.account_id is not None and caller.account_id == project.created_by_id:
@@ -62,7 +77,11 @@ def set_access(session: Session, project_id: int, *, private: bool, member_names
     session.exec(delete(Member).where(col(Member.project_id) == project.id))
     session.add_all(Member(project_id=project.id, account_id=member_id) for member_id in member_ids if private)
     project.is_private = private
+    shares.end_those_out_of_sight(session)
 
 
-def _is_taken(session: Session, name: str) -> bool:
-    return session.exec(unrestricted(select(Project.id).where(Project.name == name))).first() is not None
+def _spelling(session: Session, name: str) -> str | None:
+    """That of the project with this name in any case, or a capital letter would publish a private project's run."""
+    existing = session.exec(unrestricted(select(Project.name))).all()
+    alike = (other for other in existing if accounts.key_of(other) == accounts.key_of(name))
+    return name if name in existing else next(alike, None)

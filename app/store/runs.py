@@ -1,16 +1,17 @@
 """Finding, listing and creating runs, with their projects and tags."""
 
 import secrets
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sqlmodel import Session, col, func, select
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, select
 
 from ..domain.errors import NotFoundError
 from ..domain.history import Status
 from . import accounts
-from .tables import NameSource, Project, Run, Tag, now
+from .batching import batches
+from .tables import FormerLabel, NameSource, Project, Run, Tag, now
 from .visibility import caller_of, unrestricted
 
 # No look-alikes, so that an id can be read out and typed.
@@ -30,38 +31,56 @@ class Labelled:
 
     run: Run
     project: str
+    is_private: bool
     tags: list[str]
     fork: Fork | None
     uploaded_by: str | None
 
 
 def get(session: Session, public_id: str) -> Run:
-    run = session.exec(select(Run).where(Run.public_id == public_id)).first() if public_id.isalnum() else None
-    if run is None:
-        raise NotFoundError(f"There is no run with the id {public_id!r}; the history page lists all runs.")
-    return run
+    return get_all(session, [public_id])[0]
 
 
-def newest_first(session: Session, project: str | None, limit: int, offset: int) -> tuple[int, Sequence[Run]]:
-    """The number of all matching runs, and one page of them."""
-    conditions = [] if project is None else [col(Run.project_id).in_(select(Project.id).where(Project.name == project))]
-    total = session.exec(select(func.count()).select_from(Run).where(*conditions)).one()
-    page = select(Run).where(*conditions).order_by(col(Run.id).desc()).limit(limit).offset(offset)
-    return total, session.exec(page).all()
+def get_all(session: Session, public_ids: Sequence[str]) -> list[Run]:
+    """In the order asked for."""
+    found: dict[str, Run] = {}
+    for batch in batches([public_id for public_id in public_ids if public_id.isalnum()]):
+        found |= {run.public_id: run for run in session.exec(select(Run).where(col(Run.public_id).in_(batch)))}
+    for public_id in public_ids:
+        if public_id not in found:
+            raise NotFoundError(f"There is no run with the id {public_id!r}; the history page lists all runs.")
+    return [found[public_id] for public_id in public_ids]
+
+
+def in_project(project_id: int) -> ColumnElement[bool]:
+    """For matching uploads: the runs that are in the project, or were moved out of it."""
+    moved = select(FormerLabel.run_id).where(FormerLabel.project_id == project_id)
+    return (col(Run.project_id) == project_id) | col(Run.id).in_(moved)
+
+
+def was_named(session: Session, run: Run, name: str) -> bool:
+    former = select(FormerLabel.id).where(FormerLabel.run_id == run.id, FormerLabel.name == name)
+    return session.exec(former).first() is not None
+
+
+def tags_of(session: Session, runs: Sequence[Run]) -> dict[int, list[str]]:
+    tags: dict[int, list[str]] = {run.id: [] for run in runs}
+    for run_id, name in sorted(session.exec(select(Tag.run_id, Tag.name).where(col(Tag.run_id).in_(tags)))):
+        tags[run_id].append(name)
+    return tags
 
 
 def labelled(session: Session, runs: Sequence[Run]) -> list[Labelled]:
-    projects = select(Project.id, Project.name).where(col(Project.id).in_({run.project_id for run in runs}))
-    project_names = dict(session.exec(projects).all())
-    tags = defaultdict(list)
-    for tag in session.exec(select(Tag).where(col(Tag.run_id).in_([run.id for run in runs]))):
-        tags[tag.run_id].append(tag.name)
+    found = select(Project).where(col(Project.id).in_({run.project_id for run in runs}))
+    projects = {project.id: project for project in session.exec(found)}
+    tags = tags_of(session, runs)
     uploaders = accounts.names_of(session, (run.uploaded_by_id for run in runs))
     return [
         Labelled(
             run,
-            project_names[run.project_id],
-            sorted(tags[run.id]),
+            projects[run.project_id].name,
+            projects[run.project_id].is_private,
+            tags[run.id],
             fork_of(session, run),
             uploaders.get(run.uploaded_by_id),
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine, event
 
-from ..domain.errors import UnavailableError
+from ..domain.errors import ConflictError, NotFoundError, UnavailableError
 
 _BUSY_SECONDS = 60
 _PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "journal_size_limit=4194304")
@@ -18,13 +18,11 @@ _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOER
 
 
 class Sqlite:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, create: bool) -> None:
         self.path = path.expanduser().absolute()
         self.location = str(self.path)
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # SQLite gives its side files the same mode, so the data is private even in a folder that is not.
         if not self.path.exists():
-            self.path.touch(mode=0o600)
+            self._create(allowed=create)
         self._file = self._identity()
         self._file_lock = threading.Lock()
         self.reader = create_engine(
@@ -75,6 +73,20 @@ class Sqlite:
             raise UnavailableError(f"The copy before migrating failed ({error}); make room for {copy}.") from None
         finally:
             partial.unlink(missing_ok=True)
+
+    def _create(self, *, allowed: bool) -> None:
+        log = self.path.with_name(f"{self.path.name}-wal")
+        # A new database would wipe that log, which holds the missing one's latest commits.
+        if log.exists() and not self.path.exists():
+            raise ConflictError(
+                f"{self.path} is missing, but its log {log.name} is there; put the database back, or to start anew, "
+                "delete the files that end in -wal and -shm."
+            )
+        if not allowed:
+            raise NotFoundError(f"There is no history in {self.path}; check --data-dir and the settings.")
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # SQLite gives its side files the same mode, so the data is private even in a folder that is not.
+        self.path.touch(mode=0o600)
 
     def _identity(self) -> tuple[int, int] | None:
         try:

@@ -26,7 +26,7 @@ def caller_of(session: Session) -> Caller:
 
 
 def unrestricted(statement: _Statement) -> _Statement:
-    """For checking that a name or an id is free. Nothing that it finds may be shown."""
+    """For checking that a name or an id is free, and for housekeeping. Nothing that it finds may be shown."""
     return statement.execution_options(unrestricted=True)
 
 
@@ -35,17 +35,18 @@ def _restrict(state: ORMExecuteState) -> None:
     caller: Caller = state.session.info["caller"]
     if caller.is_admin or state.is_insert or state.is_column_load or state.execution_options.get("unrestricted"):
         return
-    runs = _among_visible_projects(Run.project_id, caller)
+    runs = among_visible_projects(Run.project_id, caller)
     if caller.credential is Credential.SHARE_LINK:
         shared = metadata.tables["shared_run"].alias().c
         runs &= col(Run.id).in_(select(shared.run_id).where(shared.share_id == caller.share_id))
+        runs &= col(Run.trashed_at).is_(None)
     state.statement = state.statement.options(
         with_loader_criteria(Run, runs, include_aliases=True),
-        with_loader_criteria(Project, _among_visible_projects(Project.id, caller), include_aliases=True),
+        with_loader_criteria(Project, among_visible_projects(Project.id, caller), include_aliases=True),
     )
 
 
-def _among_visible_projects(project_id: int, caller: Caller) -> ColumnElement[bool]:
+def among_visible_projects(project_id: int, caller: Caller) -> ColumnElement[bool]:
     if caller.credential is Credential.NONE:
         return false()
     if caller.role is Role.ADMIN:

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import threading
+from base64 import b64encode
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -21,6 +22,21 @@ router = APIRouter(include_in_schema=False)
 def asset_path(name: str) -> str:
     """The version is a folder, so that modules which import each other all get it."""
     return f"/static/{_version_of(name)}/{name}"
+
+
+class Bundle:
+    """The static files for a report, as data addresses."""
+
+    @staticmethod
+    def address_of(name: str) -> str:
+        data = _file(name).read_bytes()
+        if name != PLOTLY:
+            # A data address has no folder for `./` to start from, so the modules find each other in the import map.
+            data = data.replace(b'from "./', b'from "')
+        return f"data:{_MEDIA_TYPES[name.rpartition('.')[2]]};charset=utf-8;base64,{b64encode(data).decode()}"
+
+    def import_map(self) -> dict[str, dict[str, str]]:
+        return {"imports": {name: self.address_of(name) for name in _own_files() if name.endswith(".js")}}
 
 
 def compress_in_background() -> None:

@@ -27,7 +27,7 @@ _STATUS = {
     errors.StorageFullError: 507,
     errors.UnavailableError: 503,
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "900"}, 503: {"Retry-After": "5"}}
 
 
 class Problem(BaseModel):
@@ -65,7 +65,7 @@ NOT_FOUND = documented({404: "There is no such run, or it has no such part."})
 def invalid_fields(problems: Sequence[Any]) -> BadInputError:
     """From pydantic's list of errors."""
     problem = problems[0]
-    name = problem["loc"][-1]
+    name = next((part for part in reversed(problem["loc"]) if isinstance(part, str)), "body")
     if problem["type"] == "json_invalid" or problem["loc"] == ("body",):
         return BadInputError("The body must be a JSON object, sent with `Content-Type: application/json`.")
     if problem["type"] == "extra_forbidden":

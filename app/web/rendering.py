@@ -10,15 +10,22 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+from pydantic_core import to_json
 
+from ..analysis.axes import AXIS_TITLES
 from ..charts.chart import MARGIN
-from ..charts.numbers import format_number, title_of
+from ..charts.numbers import format_number, format_setting, title_of
 from ..charts.preview import SIDE
-from .assets import asset_path
-from .replies import link
+from ..domain.access import STRANGER
+from .assets import Bundle, asset_path
+from .replies import attachment, link
 
-# What the Trainer puts in `num_train_epochs` for data without a length.
-_ENDLESS = 2**63 - 1
+# No HTML, and no images, which would make the reader's browser call another host.
+_markdown = (
+    MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+)
 
 
 class Page:
@@ -29,8 +36,15 @@ class Page:
 
 def render(request: Request, page: Page, status: int = 200) -> Response:
     """Beside the page's own fields, each template gets `me`, the caller, and `base`, which starts every link."""
-    context = vars(page) | {"me": request.state.caller, "base": link(request, "")}
+    context = vars(page) | {"me": request.state.caller, "base": link(request, ""), "bundle": None}
     return HTMLResponse(_environment().get_template(page.template).render(context), status)
+
+
+def render_report(page: Page, name: str) -> Response:
+    """The page as a stranger would see it, with its styles and scripts inside."""
+    context = vars(page) | {"me": STRANGER, "base": "", "bundle": Bundle()}
+    html = _environment().get_template(page.template).render(context)
+    return HTMLResponse(html, headers=attachment(f"{name}.html"))
 
 
 @cache
@@ -43,28 +57,28 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"asset": _asset, "chart_margin": MARGIN, "svg_side": SIDE}
+    environment.globals |= {"asset": _asset, "chart_margin": MARGIN, "svg_side": SIDE, "axis_titles": AXIS_TITLES}
     environment.filters |= {
         "number": format_number,
         "exact": json.dumps,
         "grouped": lambda value: f"{value:,}",
         "metric_title": title_of,
-        "setting": _setting,
+        "setting": format_setting,
+        "markdown": lambda text: Markup(_markdown.render(text)),
+        "embedded_json": _embedded_json,
         "utc": _utc,
     }
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 
 
 @pass_context
 def _asset(context: Context, name: str) -> str:
-    return f"{context['base']}{asset_path(name)}"
+    return context["bundle"].address_of(name) if context["bundle"] else f"{context['base']}{asset_path(name)}"
 
 
-def _setting(value: Any) -> str:
-    if value == _ENDLESS:
-        return "no fixed length"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _embedded_json(value: Any) -> Markup:
+    """For a script element, which only a `<` could end."""
+    return Markup(to_json(value).decode().replace("<", "\\u003c"))
 
 
 def _utc(moment: datetime) -> str:

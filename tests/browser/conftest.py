@@ -38,7 +38,7 @@ def open_page(browser):
                 problems.append(message.text)
 
         def on_request(request):
-            if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:")):
+            if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:", "file:")):
                 problems.append(request.url)
 
         page.on("console", on_console)

@@ -16,7 +16,7 @@ def place_of(plot, step, value):
     return plot.evaluate(
         """(plot, [step, value]) => {
             const { xaxis, yaxis } = plot._fullLayout, box = plot.getBoundingClientRect();
-            return [box.left + xaxis._offset + xaxis.l2p(step), box.top + yaxis._offset + yaxis.l2p(value)];
+            return [box.left + xaxis._offset + xaxis.l2p(step), box.top + yaxis._offset + yaxis.c2p(value)];
         }""",
         [step, value],
     )

@@ -15,19 +15,9 @@ def test_the_three_main_charts_are_drawn_on_the_first_screen(board, open_page):
         expect(drawn(page, metric)).to_be_in_viewport(ratio=1)
     assert page.evaluate("scrollY") == 0
     expect(page.locator(".preview")).to_have_count(0)
-    expect(drawn(page, "eval_cer").locator(".annotation")).to_contain_text("best 0.03613 at 200")
+    expect(page.locator("#chart-eval_cer .chart-notes")).to_contain_text("best 0.03613 at step 200")
     logged = [f"{name}: {dict(board.points(run, name))[200]:.6g}step 200" for name in ("eval_loss", "loss")]
     expect(hover(drawn(page, "loss"), 198, 2.0)).to_have_text(logged)
-
-
-def test_no_button_sends_a_chart_away_and_one_saves_it(board, open_page):
-    plot = drawn(open_page(board.upload(real("healthy"))["url"]), "loss")
-    titles = plot.locator(".modebar-btn").evaluate_all("buttons => buttons.map(button => button.dataset.title)")
-    assert titles == ["Zoom", "Pan", "Reset axes", "Download plot as a PNG"]
-    plot.hover()
-    with plot.page.expect_download() as download:
-        plot.locator(".modebar-btn").last.click()
-    assert download.value.path().read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_preview_lies_where_plotly_then_draws(board, open_page):
@@ -51,7 +41,7 @@ def test_zooming_loads_every_point_and_keeps_the_spike(board, open_page):
     wait_until(plot, "plot.data[0].x.every((step, index, all) => !index || step === all[index - 1] + 1)")
     assert plot.evaluate("plot => plot.layout.xaxis.range") == pytest.approx([123_000, 124_000], abs=50)
     expect(hover(plot, 123_457, 77.125)).to_have_text("loss: 77.125step 123,457")
-    plot.locator("[data-title='Reset axes']").click()
+    plot.page.get_by_role("button", name="Reset zoom").click()
     wait_until(plot, "plot.data[0].x[0] === 1 && plot.layout.xaxis.range[1] > 200000")
 
 
@@ -113,7 +103,7 @@ def test_joins_are_marked_and_abandoned_tails_can_be_shown(board, open_page):
     board.upload(state([*past, *training(21, 40, shift=1), *training(41, 60, shift=2)]), run=run["id"])
     page = open_page(run["url"])
     expect(drawn(page, "loss").locator(".shape-label-text")).to_have_text(["forked", "resumed"])
-    page.get_by_role("link", name="show").click()
+    page.get_by_label("Abandoned tails").check()
     expect(drawn(page, "loss").locator(".legend")).to_contain_text("loss (tail 1)")
 
 
@@ -141,7 +131,7 @@ def test_zooming_along_the_steps_fits_the_values_in_view(board, open_page):
     plot = drawn(open_page(board.upload(real("diverged"))["url"]), "loss")
     drag_zoom(plot, 0, 30, at_value=1e8)
     wait_until(plot, "plot.layout.yaxis.range[1] < 10")
-    plot.locator("[data-title='Reset axes']").click()
+    plot.page.get_by_role("button", name="Reset zoom").click()
     wait_until(plot, "plot.layout.yaxis.range[1] > 1e8 && plot.layout.xaxis.range[1] > 200")
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.forms import log_in
 from tests.browser.plots import drawn, hover, place_of, wait_until
 from tests.support.board import Board
 from tests.support.files import ROOT, real
@@ -38,16 +39,10 @@ def site(request, new_store, tmp_path):
 
 def create_account(page, name):
     page.get_by_label("Name").fill(name)
-    page.get_by_label("New password").fill(PASSWORD)
+    page.get_by_label("Password", exact=True).fill(PASSWORD)
     page.get_by_label("Type it again").fill(PASSWORD)
     page.get_by_role("button", name="Create account").click()
     expect(page.get_by_role("link", name=name, exact=True)).to_be_visible()
-
-
-def log_in(page, name, password=PASSWORD):
-    page.get_by_label("Name").fill(name)
-    page.get_by_label("Password").fill(password)
-    page.get_by_role("button", name="Log in").click()
 
 
 def assert_links_stay_under(page, url):
@@ -89,7 +84,7 @@ def test_from_first_admin_to_invitation_to_upload_to_comment_to_share(site, open
     admin.get_by_role("button", name="Delete").click()
     expect(admin.locator("#comment-list li")).to_have_count(0)
 
-    editor.get_by_role("button", name="Share").click()
+    editor.get_by_role("button", name="Share", exact=True).click()
     editor.get_by_role("button", name="Create link").click()
     expect(editor.get_by_label("Share link", exact=True)).to_have_value(re.compile("/share/"))
     guest = open_page(editor.get_by_label("Share link", exact=True).input_value(), expected_status=404)
@@ -120,13 +115,13 @@ def test_a_private_project_is_opened_to_a_colleague(team, server, open_page):
     page = open_page(f"{server.url}/projects")
     log_in(page, "owner")
     page.get_by_label("Project name").fill("secret")
-    page.get_by_label("Private").check()
+    page.get_by_label("Private", exact=True).check()
     page.get_by_role("button", name="Create project").click()
-    expect(page.get_by_text("Private to owner")).to_be_visible()
+    expect(page.get_by_text("private to owner")).to_be_visible()
     owner.upload(real("healthy"), project="secret")
     assert colleague.total() == 0
     page.get_by_text("Change who sees it").click()
     page.get_by_label("colleague").check()
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_text("Private to colleague, owner")).to_be_visible()
+    expect(page.get_by_text("private to colleague, owner")).to_be_visible()
     assert colleague.total() == 1

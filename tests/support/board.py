@@ -65,6 +65,20 @@ class Board(httpx.Client):
     def ledger(self, run):
         return self.read(f"/api/runs/{run['id']}/checkpoints")
 
+    def share(self, *runs, **body):
+        return self.post("/api/shares", json={"run": [run["id"] for run in runs]} | body).json()
+
+    def change(self, run, **changes):
+        response = self.patch(f"/api/runs/{run['id']}", json=changes)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def names(self, **params):
+        return [run["name"] for run in self.read("/api/runs", **params)["runs"]]
+
+    def figure(self, run, metric, **params):
+        return self.read(f"/runs/{run['id']}/figure", metric=metric, **params)
+
     def page(self, path):
         response = self.get(path)
         assert response.status_code == 200, response.text

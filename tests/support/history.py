@@ -31,7 +31,8 @@ def fill(server):
         board.upload(in_folder("resumed_same"), run=run["id"])
         board.upload(in_folder("diverged_nofilter"), project="other")
         board.post(f"/api/runs/{run['id']}/comments", json={"text": "Resumed here.", "step": 250})
-        return board.post(f"/api/runs/{run['id']}/shares", json={}).json()["url"].removeprefix(server.url)
+        board.change(board.upload(in_folder("multi_eval")), name="renamed", project="old", starred=True, trashed=True)
+        return board.share(run)["url"].removeprefix(server.url)
 
 
 def assert_whole(server, version):
@@ -63,6 +64,9 @@ def assert_whole(server, version):
             assert (comment["author"], comment["step"], healthy["uploaded_by"]) == ("owner", 250, "owner")
             assert "Never used" in board.page("/account")
             assert team.log_in("viewer")[0].total() == 2
+        if version >= "0003":
+            assert board.names(trash=True, q="is:starred") == ["renamed"]
+            assert board.upload(real("multi_eval"), name="multi_eval")["name"] == "renamed"
         assert board.upload(real("iterable"), project="new")["outcome"] == "created"
 
 

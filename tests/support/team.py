@@ -1,6 +1,7 @@
 """People to test with."""
 
 import re
+import threading
 from contextlib import ExitStack
 from functools import cache
 
@@ -27,6 +28,7 @@ class Team(ExitStack):
     def __init__(self, server):
         super().__init__()
         self._server = server
+        self.callback(finish_noting_token_use)
 
     def stranger(self, **options):
         return self.enter_context(Board(self._server.url, **options))
@@ -50,3 +52,9 @@ class Team(ExitStack):
 def set_access(board, project, private, *members):
     project_id = re.search(rf">{project}</a>.*?/projects/(\d+)/access", board.page("/projects"), re.DOTALL)[1]
     return board.post(f"/projects/{project_id}/access", data={"private": private, "member": list(members)})
+
+
+def finish_noting_token_use():
+    for thread in threading.enumerate():
+        if thread.name.startswith("note the use"):
+            thread.join()

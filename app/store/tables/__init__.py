@@ -1,7 +1,20 @@
 """The schema. After a change, `python scripts/migrations.py new "what changed"` drafts its migration."""
 
 from .columns import metadata, now
-from .runs import Branch, Checkpoint, Chunk, FingerprintChunk, Metric, NameSource, Original, Project, Run, Setting, Tag
+from .runs import (
+    Branch,
+    Checkpoint,
+    Chunk,
+    FingerprintChunk,
+    FormerLabel,
+    Metric,
+    NameSource,
+    Original,
+    Project,
+    Run,
+    Setting,
+    Tag,
+)
 from .team import Account, ApiToken, Comment, Invitation, LoginAttempt, LoginSession, Member, SharedRun, ShareLink
 
 __all__ = [
@@ -12,6 +25,7 @@ __all__ = [
     "Chunk",
     "Comment",
     "FingerprintChunk",
+    "FormerLabel",
     "Invitation",
     "LoginAttempt",
     "LoginSession",

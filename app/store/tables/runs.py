@@ -52,10 +52,23 @@ class Run(SQLModel, table=True):
     main_evaluation: str | None = None
     # The main curve, reduced for the history page.
     sparkline: bytes | None = None
+    is_starred: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    trashed_at: datetime | None = Field(default=None, index=True)
     # Rises with every change, for caches and live pages.
     revision: int = 0
     created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
+
+
+class FormerLabel(SQLModel, table=True):
+    """A name that the run had, or a project that it was in. Uploads still match it there."""
+
+    __tablename__ = "former_label"
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
+    name: str | None = None
+    project_id: int | None = owner("project.id", default=None, index=True)
 
 
 class Tag(SQLModel, table=True):

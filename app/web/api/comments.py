@@ -15,7 +15,7 @@ router = APIRouter(prefix="/api/runs/{run_id}/comments", responses=NOT_FOUND)
 
 class NewComment(Parameters):
     text: Text = Field(min_length=1, max_length=10_000)
-    step: int | None = Field(None, ge=0, le=MAX_STEP, description="The step that it points at.")
+    step: int | None = Field(None, ge=0, le=MAX_STEP, strict=True, description="The step that it points at.")
 
 
 class Comment(Reply):

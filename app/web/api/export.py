@@ -1,48 +1,66 @@
-"""Taking a run away: its points as CSV, and the files it came from."""
+"""Taking things away: a run's points, the files it came from, and the history's table."""
 
-import csv
-import io
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import StreamingResponse
 
 from ...analysis.table import rows_by_step
 from ...charts.numbers import format_number
 from ...domain.series import Points
-from ...store import branches, chunks, originals
+from ...filters import tree
+from ...store import branches, chunks, config, originals, searching
+from ...store.batching import batches
 from ..dependencies import Ctx, RowNumber
 from ..errors import NOT_FOUND
-from ..replies import attachment
+from ..history_table import Row, TableParameters, rows_of
+from ..replies import StrictJson, attachment
+from .schemas import Parameters, RunExport
 from .series import TailParameters
+from .spreadsheets import Csv, csv_lines
 
-router = APIRouter(prefix="/api/runs", responses=NOT_FOUND)
+router = APIRouter(prefix="/api", responses=NOT_FOUND)
 
 _CELLS_PER_WRITE = 50_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-
-
-class Csv(StreamingResponse):
-    media_type = "text/csv"
+_TABLE_HEADER = (
+    *("id", "name", "project", "tags", "status", "step", "max_steps", "added", "uploaded_by"),
+    *("main_curve", "last_value", "main_evaluation", "best_value", "best_step"),
+)
 
 
 class Download(Response):
     media_type = "application/octet-stream"
 
 
-@router.get("/{run_id}/export.csv", response_class=Csv)
+class TableExport(TableParameters, Parameters):
+    pass
+
+
+@router.get("/runs/{run_id}/export.csv", response_class=Csv)
 def export_csv(ctx: Ctx, run_id: str, query: Annotated[TailParameters, Query()]) -> Response:
     """Every point, exact: a `step` column and one column per metric. A repeated step takes further rows."""
     with ctx.reading_run(run_id) as (session, run):
         curves = chunks.read_all(session, branches.get(session, run, query.tail).id, in_summary=False)
-    suffix = f"-tail-{query.tail}" if query.tail else ""
-    return Csv(_csv_text(curves), headers=attachment(f"{run.name}{suffix}.csv"))
+    return Csv(_points_as_csv(curves), headers=attachment(f"{_file_stem(run.name, query)}.csv"))
 
 
-@router.get("/{run_id}/files/{file_id}", response_class=Download)
+@router.get("/runs/{run_id}/export.json", response_model=RunExport)
+def export_json(ctx: Ctx, run_id: str, query: Annotated[TailParameters, Query()]) -> Response:
+    """Every point, exact, with the run's configuration and summary."""
+    with ctx.reading_run(run_id) as (session, run):
+        curves = chunks.read_all(session, branches.get(session, run, query.tail).id, in_summary=False)
+        settings = config.of_runs(session, [run])[run.id]
+    series = {
+        name: {"steps": curves[name].steps.tolist(), "values": curves[name].values.tolist()} for name in sorted(curves)
+    }
+    about = {"id": run_id, "name": run.name, "status": run.status, "step": run.step, "max_steps": run.max_steps}
+    content = about | {"config": settings, "summary": run.summary, "series": series}
+    return StrictJson(content, headers=attachment(f"{_file_stem(run.name, query)}.json"))
+
+
+@router.get("/runs/{run_id}/files/{file_id}", response_class=Download)
 def download_file(ctx: Ctx, run_id: str, file_id: RowNumber) -> Response:
     """An uploaded file, byte for byte."""
     with ctx.reading_run(run_id) as (session, run):
@@ -50,11 +68,34 @@ def download_file(ctx: Ctx, run_id: str, file_id: RowNumber) -> Response:
     return Download(data, headers=attachment(name.rpartition("/")[2]))
 
 
-def _csv_text(curves: Mapping[str, Points]) -> Iterator[str]:
+@router.get("/runs.csv", response_class=Csv)
+def export_table(ctx: Ctx, query: Annotated[TableExport, Query()]) -> Response:
+    """Every matching run, at full precision."""
+    columns = query.columns()
+    parts = [csv_lines([[*_TABLE_HEADER, *map(str, columns)]])]
+    with ctx.reading() as session:
+        for batch in batches(searching.find(session, query.selection())[1]):
+            parts.append(csv_lines(_table_row(row, columns) for row in rows_of(session, batch, columns)))
+    return Csv(parts, headers=attachment("runs.csv"))
+
+
+def _file_stem(name: str, query: TailParameters) -> str:
+    return f"{name}-tail-{query.tail}" if query.tail else name
+
+
+def _table_row(row: Row, columns: Sequence[tree.Field]) -> list[Any]:
+    labels, run, evaluation = row.labels, row.labels.run, row.evaluation
+    return [
+        *(run.public_id, run.name, labels.project, ", ".join(labels.tags), run.status, run.step, run.max_steps),
+        *(run.created_at.isoformat(), labels.uploaded_by, run.main_curve, row.curve and row.curve.last),
+        *(run.main_evaluation, evaluation and evaluation.pick(None), evaluation and evaluation.best_step),
+        *map(row.value, columns),
+    ]
+
+
+def _points_as_csv(curves: Mapping[str, Points]) -> Iterator[str]:
     names = sorted(curves)
-    header = io.StringIO()
-    csv.writer(header).writerow(["step", *map(_as_text, names)])
-    yield header.getvalue()
+    yield csv_lines([["step", *names]])
     # Numbers need no quoting.
     rows = rows_by_step([curves[name] for name in names], _cell, empty="")
     lines = (f"{step},{','.join(cells)}\r\n" for step, cells in rows)
@@ -64,8 +105,3 @@ def _csv_text(curves: Mapping[str, Points]) -> Iterator[str]:
 
 def _cell(value: float) -> str:
     return repr(value) if math.isfinite(value) else format_number(value)
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name

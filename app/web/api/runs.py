@@ -10,27 +10,26 @@ from sqlmodel import Session
 from ...analysis.summary import summary_rows
 from ...domain.history import Status
 from ...domain.limits import MAX_STEP
-from ...domain.text import Text
-from ...store import branches, checkpoints, chunks, config, metrics, originals, runs
+from ...store import branches, checkpoints, chunks, config, metrics, originals, runs, searching
 from ...store.tables import Run
 from ..dependencies import Context, Ctx
 from ..errors import NOT_FOUND
+from ..history_table import SelectionParameters
 from . import schemas
 
 router = APIRouter(prefix="/api/runs")
 
 
-class ListParameters(schemas.Parameters):
-    project: Text | None = None
+class ListParameters(SelectionParameters, schemas.Parameters):
     limit: int = Field(50, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=MAX_STEP)
 
 
 @router.get("")
 def list_runs(ctx: Ctx, query: Annotated[ListParameters, Query()]) -> schemas.RunList:
-    """Newest first."""
+    """Newest first, unless sorted."""
     with ctx.reading() as session:
-        total, page = runs.newest_first(session, query.project or None, query.limit, query.offset)
+        total, page = searching.find(session, query.selection(), query.limit, query.offset)
         return schemas.RunList(total=total, runs=_overviews(ctx, session, page))
 
 
@@ -90,6 +89,8 @@ def _overviews(ctx: Context, session: Session, page: Sequence[Run]) -> list[sche
             main_curve=run.main_curve,
             main_evaluation=run.main_evaluation,
             uploaded_by=labels.uploaded_by,
+            starred=run.is_starred,
+            trashed=run.trashed_at is not None,
             revision=run.revision,
             created_at=run.created_at,
             updated_at=run.updated_at,

@@ -71,6 +71,8 @@ class RunOverview(Reply):
     main_curve: str | None
     main_evaluation: str | None
     uploaded_by: str | None = Field(description="Null if the run is older than the first account.")
+    starred: bool
+    trashed: bool
     revision: int = Field(description="Rises with every change to the run.")
     created_at: Time
     updated_at: Time
@@ -112,6 +114,23 @@ class SeriesReply(Reply):
     count: int = Field(description="How many points the range holds, before any reducing.")
     steps: list[int]
     values: list[Number]
+    smoothed: list[Number] = Field([], description="Only with `smoothing`.")
+
+
+class Curve(Reply):
+    steps: list[int]
+    values: list[Number]
+
+
+class RunExport(Reply):
+    id: str
+    name: str
+    status: Status
+    step: int
+    max_steps: int | None
+    config: JsonObject
+    summary: dict[str, Number]
+    series: dict[str, Curve]
 
 
 class LedgerReply(Reply):

@@ -1,19 +1,25 @@
-"""Read-only links to a run."""
+"""Read-only links to a run or a comparison."""
 
 from datetime import timedelta
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field
 
-from ...store import shares
+from ...domain.limits import MAX_COMPARED
+from ...store import runs, shares
 from ..dependencies import Ctx, RowNumber
 from ..errors import NOT_FOUND, documented
 from .schemas import Parameters, Reply, Time
 
-router = APIRouter(prefix="/api/runs/{run_id}/shares", responses=NOT_FOUND)
+router = APIRouter(prefix="/api/shares", responses=NOT_FOUND)
 
 
-class NewShare(Parameters):
+class SharedRuns(Parameters):
+    run: list[str] = Field(min_length=1, max_length=MAX_COMPARED, description="One id, or several for a comparison.")
+
+
+class NewShare(SharedRuns):
     days: float = Field(7, gt=0, le=365, description="How long the link works.")
 
 
@@ -21,6 +27,7 @@ class Share(Reply):
     id: int
     created_by: str
     expires_at: Time
+    run_count: int
 
 
 class CreatedShare(Share):
@@ -32,20 +39,23 @@ class ShareList(Reply):
 
 
 @router.get("")
-def list_shares(ctx: Ctx, run_id: str) -> ShareList:
-    with ctx.reading_run(run_id) as (session, run):
-        return ShareList(shares=list(map(Share.model_validate, shares.of_run(session, run))))
+def list_shares(ctx: Ctx, query: Annotated[SharedRuns, Query()]) -> ShareList:
+    """The links that open all these runs."""
+    with ctx.reading() as session:
+        found = shares.of_runs(session, runs.get_all(session, list(dict.fromkeys(query.run))))
+    return ShareList(shares=list(map(Share.model_validate, found)))
 
 
-@router.post("", status_code=201, responses=documented({409: "The server has no account."}))
-def create_share(ctx: Ctx, run_id: str, share: NewShare) -> CreatedShare:
-    with ctx.writing_run(run_id) as (session, run):
-        created, secret = shares.create(session, [run], timedelta(days=share.days))
+@router.post("", status_code=201, responses=documented({409: "The server has no account, or a run is in the trash."}))
+def create_share(ctx: Ctx, share: NewShare) -> CreatedShare:
+    with ctx.writing() as session:
+        shared = runs.get_all(session, list(dict.fromkeys(share.run)))
+        created, secret = shares.create(session, shared, timedelta(days=share.days))
     return CreatedShare(**vars(created), url=ctx.url(f"/share/{secret}"))
 
 
 @router.delete("/{share_id}", status_code=204)
-def revoke_share(ctx: Ctx, run_id: str, share_id: RowNumber) -> None:
-    """For its maker or an admin."""
-    with ctx.writing_run(run_id) as (session, run):
-        shares.revoke(session, run, share_id)
+def revoke_share(ctx: Ctx, share_id: RowNumber) -> None:
+    """Any editor who can see what it opens may."""
+    with ctx.writing() as session:
+        shares.revoke(session, share_id)

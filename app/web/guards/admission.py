@@ -1,5 +1,6 @@
 """Finds out who is calling, and whether they may use this kind of route. Whatever is not listed needs a login."""
 
+import threading
 from contextlib import suppress
 from datetime import timedelta
 
@@ -74,9 +75,15 @@ def bearer_token(request: Request) -> str:
 
 def _note_use(database: Database, token: ApiToken) -> None:
     if token.last_used_at is None or now() - token.last_used_at > _LAST_USE_PRECISION:
-        # A full disk must not stop reading.
-        with suppress(UnavailableError), database.writing(STRANGER) as session:
-            tokens.note_use(session, token.id)
+        # On the side, so that a read waits for no writer. One token's requests share one thread.
+        name = f"note the use of token {token.id}"
+        if not any(thread.name == name for thread in threading.enumerate()):
+            threading.Thread(target=_write_use, args=(database, token.id), name=name).start()
+
+
+def _write_use(database: Database, token_id: int) -> None:
+    with suppress(UnavailableError), database.writing(STRANGER) as session:
+        tokens.note_use(session, token_id)
 
 
 def _not_logged_in(request: Request) -> NotLoggedInError:

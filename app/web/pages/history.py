@@ -1,64 +1,117 @@
-"""The history page: every run, newest first."""
+"""The history page: the runs, filtered and sorted."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
+from pydantic import Field
+from sqlmodel import Session
 
+from ...analysis.comparing import value_key
 from ...charts.preview import Stroke, sparkline_of
-from ...domain.metrics import Statistics
-from ...domain.text import Text
-from ...store import codec, metrics, runs
+from ...domain.limits import MAX_COMPARED
+from ...domain.metrics import Direction
+from ...filters import tree
+from ...filters.parsing import FilterError
+from ...store import codec, names, projects, searching
+from ...store.searching import Selection
+from ...store.tables import Metric, Setting
 from ..dependencies import Ctx
+from ..history_table import MAX_COLUMNS, Row, SelectionParameters, TableParameters, as_columns, rows_of
 from ..rendering import Page, render
+from ..replies import wants_page
+from .comparison_tables import commonest
 
 router = APIRouter(include_in_schema=False)
 
 PAGE_SIZE = 50
+_SUGGESTED_SETTINGS = 2
+# The progress column shows the first, and the others rarely explain a result.
+_DULL_SETTINGS = ("max_steps", "num_train_epochs", "logging_steps", "eval_steps", "save_steps", "seed")
+
+
+class HistoryParameters(TableParameters):
+    page: int = Field(1, ge=1, le=10**9)
+
+    def address(self, **changes: Any) -> str:
+        """The query string of this view with some changes. Most changes lead back to the first page."""
+        changed = self.model_copy(update={"page": 1} | changes)
+        return "?" + urlencode(changed.model_dump(exclude_defaults=True), doseq=True, safe="():/,")
 
 
 @dataclass(frozen=True)
-class Row:
-    labels: runs.Labelled
-    sparkline: Stroke | None
-    curve: Statistics | None
-    evaluation: Statistics | None
+class Heading:
+    """`first` is the order that a first click gives: the best on top."""
+
+    field: tree.Field
+    first: tree.Order
+
+    def next_order(self, current: tree.Order) -> str:
+        return str(tree.Order(self.field, not current.descending) if current.field == self.field else self.first)
 
 
 @dataclass(frozen=True)
 class HistoryPage(Page):
     template = "history.html"
-    rows: Sequence[Row]
+    query: HistoryParameters
+    order: tree.Order
+    rows: Sequence[tuple[Row, Stroke | None]]
+    # By the name of a standing column.
+    headings: dict[str, Heading]
+    columns: Sequence[Heading]
     total: int
-    page: int
     last_page: int
-    project: str
+    may_compare_all: bool
+    projects: Sequence[str]
+    trash_count: int
+    filter_error: FilterError | None
+    unknown_fields: Sequence[tree.Field]
     upload_command: str
 
 
 @router.get("/")
-def show_history(ctx: Ctx, page: Annotated[int, Query(ge=1, le=10**9)] = 1, project: Text = "") -> Response:
+def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Response:
+    error = None
+    try:
+        selection = query.selection()
+    except FilterError as caught:
+        if not wants_page(ctx.request):
+            raise
+        selection, error = query.model_copy(update={"q": ""}).selection(), caught
     with ctx.reading() as session:
-        total, found = runs.newest_first(session, project or None, PAGE_SIZE, (page - 1) * PAGE_SIZE)
-        headlines = metrics.headlines_of(session, found)
-        rows = [_row(labels, headlines[labels.run.id]) for labels in runs.labelled(session, found)]
-    last_page = max(-(-total // PAGE_SIZE), 1)
-    if page > last_page:
-        return ctx.redirect(f"/?{urlencode({'page': last_page, 'project': project})}")
-    return render(
-        ctx.request,
-        HistoryPage(
-            rows,
-            total,
-            page,
-            last_page,
-            project,
-            ctx.upload_command(f"--form-string {shlex.quote(f'project={project}')} " if project else ""),
-        ),
-    )
+        total, found = (0, []) if error else searching.find(session, selection, PAGE_SIZE, (query.page - 1) * PAGE_SIZE)
+        last_page = max(-(-total // PAGE_SIZE), 1)
+        if query.page > last_page and not error:
+            return ctx.redirect("/" + query.address(page=last_page))
+        asked = as_columns([selection.order.field, *tree.fields_in(selection.filter)])
+        rows = rows_of(session, found, [*query.columns(), *asked])
+        headings = _standing_headings(rows)
+        standing = [heading.field for heading in headings.values()]
+        # Whatever the runs are sorted by is always in sight.
+        chosen = (
+            query.columns() if query.col else [*(field for field in asked if field not in standing), *_suggested(rows)]
+        )
+        columns = as_columns([*chosen, *(field for field in [selection.order.field] if field not in standing)])
+        project_option = f"--form-string {shlex.quote(f'project={query.project}')} " if query.project else ""
+        page = HistoryPage(
+            query=query,
+            order=selection.order,
+            rows=[(row, _sparkline(row)) for row in rows],
+            headings=headings,
+            columns=[_heading(field, rows) for field in columns[:MAX_COLUMNS]],
+            total=total,
+            last_page=last_page,
+            may_compare_all=2 <= total <= MAX_COMPARED,
+            projects=projects.names(session),
+            trash_count=searching.count(session, Selection(project=query.project, in_trash=True)),
+            filter_error=error,
+            unknown_fields=[] if rows else [field for field in asked if not _is_in_use(session, field)],
+            upload_command=ctx.upload_command(project_option),
+        )
+    return render(ctx.request, page, 422 if error else 200)
 
 
 @router.get("/runs")
@@ -66,11 +119,48 @@ def lead_to_history(ctx: Ctx) -> Response:
     return ctx.redirect("/")
 
 
-def _row(labels: runs.Labelled, statistics: dict[str, Statistics]) -> Row:
-    run = labels.run
-    return Row(
-        labels,
-        sparkline=None if run.sparkline is None else sparkline_of(codec.unpack_points(run.sparkline)),
-        curve=None if run.main_curve is None else statistics[run.main_curve],
-        evaluation=None if run.main_evaluation is None else statistics[run.main_evaluation],
-    )
+@router.get("/compare/matching")
+def compare_matching(ctx: Ctx, query: Annotated[SelectionParameters, Query()]) -> Response:
+    with ctx.reading() as session:
+        _, found = searching.find(session, query.selection(), MAX_COMPARED)
+    return ctx.redirect("/compare?" + urlencode({"run": [run.public_id for run in found]}, doseq=True))
+
+
+def _standing_headings(rows: Sequence[Row]) -> dict[str, Heading]:
+    fields = {name: tree.Field("property", name) for name in tree.PROPERTIES}
+    if curve := commonest([row.labels.run.main_curve for row in rows]):
+        fields["curve"] = tree.Field("metric", curve, "last")
+    if evaluation := commonest([row.labels.run.main_evaluation for row in rows]):
+        fields["evaluation"] = tree.Field("metric", evaluation)
+    return {name: _heading(field, rows) for name, field in fields.items()}
+
+
+def _heading(field: tree.Field, rows: Sequence[Row]) -> Heading:
+    if field.kind == "metric":
+        descending = any(
+            row.metrics[field.name].direction is Direction.MAX for row in rows if field.name in row.metrics
+        )
+    else:
+        descending = field.kind == "property" and field.name in ("added", "step")
+    return Heading(field, tree.Order(field, descending))
+
+
+def _suggested(rows: Sequence[Row]) -> list[tree.Field]:
+    """The settings that most of these runs have, and that tell them apart best."""
+    values: dict[str, list[str]] = {}
+    for row in rows:
+        for name, value in row.config.items():
+            if name not in _DULL_SETTINGS and isinstance(value, int | float | str):
+                values.setdefault(name, []).append(value_key(value))
+    telling = [name for name, found in values.items() if len(set(found)) > 1 and 2 * len(found) > len(rows)]
+    telling.sort(key=lambda name: (name != "learning_rate", -len(set(values[name]))))
+    return [tree.Field("setting", name) for name in telling[:_SUGGESTED_SETTINGS]]
+
+
+def _sparkline(row: Row) -> Stroke | None:
+    packed = row.labels.run.sparkline
+    return None if packed is None else sparkline_of(codec.unpack_points(packed))
+
+
+def _is_in_use(session: Session, field: tree.Field) -> bool:
+    return names.is_in_use(session, Metric if field.kind == "metric" else Setting, field.name)

@@ -51,5 +51,5 @@ def set_project_access(
 
 def _page(ctx: Context, problem: str | None = None) -> ProjectsPage:
     with ctx.reading() as session:
-        people = [account.name for account in accounts.everyone(session) if not account.is_disabled]
+        people = [account.name for account in accounts.everyone(session)]
         return ProjectsPage(projects.overviews(session), people, problem)

@@ -4,30 +4,65 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from ...domain.errors import NotFoundError
 from ...store import shares
-from ..api.export import export_csv
+from ..api.export import export_csv, export_json
 from ..api.series import TailParameters
 from ..dependencies import Context, Ctx
-from .run import FigureParameters, get_figure, render_run
+from ..drawing.of_run import RunView
+from ..rendering import render
+from .comparison import ComparisonFigure, ComparisonParameters, comparison_page, get_comparison_figure
+from .reports import report_comparison, report_run
+from .run import RunFigure, get_run_figure, run_page
 
 router = APIRouter(prefix="/share/{secret}", include_in_schema=False)
 
 
+class SharedView(RunView, ComparisonParameters):
+    """Either kind of page. The link decides on the runs."""
+
+
+class SharedFigure(RunFigure, ComparisonFigure):
+    pass
+
+
 @router.get("")
-def show_shared(ctx: Ctx, secret: str, tails: bool = False) -> Response:
-    return render_run(ctx, _run_id(ctx), tails=tails, shared_at=f"/share/{secret}")
+def show_shared(ctx: Ctx, secret: str, query: Annotated[SharedView, Query()]) -> Response:
+    query.run, path = _run_ids(ctx), f"/share/{secret}"
+    if len(query.run) == 1:
+        return render(ctx.request, run_page(ctx, query.run[0], query, shared_at=path))
+    return render(ctx.request, comparison_page(ctx, query, shared_at=path))
 
 
 @router.get("/figure")
-def get_shared_figure(ctx: Ctx, query: Annotated[FigureParameters, Query()]) -> Response:
-    return get_figure(ctx, _run_id(ctx), query)
+def get_shared_figure(ctx: Ctx, query: Annotated[SharedFigure, Query()]) -> Response:
+    query.run = _run_ids(ctx)
+    return get_run_figure(ctx, query.run[0], query) if len(query.run) == 1 else get_comparison_figure(ctx, query)
+
+
+@router.get("/report.html")
+def report_shared(ctx: Ctx, query: Annotated[SharedView, Query()]) -> Response:
+    query.run = _run_ids(ctx)
+    return report_run(ctx, query.run[0], query) if len(query.run) == 1 else report_comparison(ctx, query)
 
 
 @router.get("/export.csv")
 def export_shared_csv(ctx: Ctx, query: Annotated[TailParameters, Query()]) -> Response:
-    return export_csv(ctx, _run_id(ctx), query)
+    return export_csv(ctx, _only_run_id(ctx), query)
 
 
-def _run_id(ctx: Context) -> str:
+@router.get("/export.json")
+def export_shared_json(ctx: Ctx, query: Annotated[TailParameters, Query()]) -> Response:
+    return export_json(ctx, _only_run_id(ctx), query)
+
+
+def _run_ids(ctx: Context) -> list[str]:
     with ctx.reading() as session:
-        return shares.shared_runs(session)[0].public_id
+        return [run.public_id for run in shares.shared_runs(session)]
+
+
+def _only_run_id(ctx: Context) -> str:
+    run_id, *others = _run_ids(ctx)
+    if others:
+        raise NotFoundError("This link is to a comparison, which can be saved as report.html.")
+    return run_id

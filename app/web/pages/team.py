@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Response
 
 from ...domain.access import Role
-from ...store import accounts, invitations
-from ...store.tables import Account, Invitation
+from ...store import accounts, invitations, shares
+from ...store.tables import Account, Invitation, Run
 from ..dependencies import Context, Ctx, RowNumber
 from ..rendering import Page, render
 from .forms import submit
@@ -28,6 +28,7 @@ class TeamPage(Page):
     template = "team.html"
     accounts: Mapping[int, Account]
     invitations: Sequence[Invitation]
+    links: Sequence[tuple[shares.Share, Sequence[Run]]]
     new_link: NewLink | None
     problem: str | None
 
@@ -58,7 +59,7 @@ def change_account(
     ctx: Ctx,
     name: Field,
     change: Annotated[Literal["role", "disable", "enable", "reset"], Form()],
-    role: Annotated[Role, Form()] = Role.VIEWER,
+    role: Annotated[Role | None, Form()] = None,
 ) -> Response:
     def action() -> Response:
         secret = None
@@ -66,7 +67,7 @@ def change_account(
             account = accounts.get(session, name)
             match change:
                 case "role":
-                    accounts.set_role(session, account, role)
+                    accounts.set_role(session, account, role or Role(account.role))
                 case "disable":
                     accounts.disable(session, account)
                 case "enable":
@@ -83,4 +84,4 @@ def change_account(
 def _page(ctx: Context, new_link: NewLink | None = None, problem: str | None = None) -> TeamPage:
     with ctx.reading() as session:
         everyone = {account.id: account for account in accounts.everyone(session)}
-        return TeamPage(everyone, invitations.pending(session), new_link, problem)
+        return TeamPage(everyone, invitations.pending(session), shares.all_current(session), new_link, problem)

@@ -1,0 +1,40 @@
+"""The mean of several runs' curves, with the band from their lowest to their highest value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..domain.series import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    xs: Floats
+    mean: Floats
+    low: Floats
+    high: Floats
+    # How many runs reach each x.
+    counts: Ints
+
+
+def average(curves: Sequence[tuple[Floats, Floats]], window: tuple[float, float], budget: int) -> Average | None:
+    """Each curve is its xs and its finite values. It is interpolated between its points, and never beyond its ends."""
+    curves = [(xs[order], values[order]) for xs, values in curves if len(order := np.argsort(xs, kind="stable"))]
+    if not curves:
+        return None
+    grid = np.unique(np.concatenate([xs for xs, _ in curves]))
+    grid = grid[max(int(np.searchsorted(grid, window[0])) - 1, 0) : np.searchsorted(grid, window[1], "right") + 1]
+    is_thinned = len(grid) > budget
+    if is_thinned:
+        grid = grid[np.linspace(0, len(grid) - 1, budget).astype(np.int64)]
+    table = np.array([np.interp(grid, xs, values, left=np.nan, right=np.nan) for xs, values in curves])
+    counts = np.isfinite(table).sum(axis=0)
+    low, high = np.fmin.reduce(table), np.fmax.reduce(table)
+    # The points between the grid's still count for the band, so that it shows every spike.
+    for xs, values in curves if is_thinned else ():
+        within = (xs >= grid[0]) & (xs <= grid[-1])
+        nearest = np.searchsorted((grid[:-1] + grid[1:]) / 2, xs[within])
+        np.fmin.at(low, nearest, values[within])
+        np.fmax.at(high, nearest, values[within])
+    return Average(grid, np.nansum(table / np.maximum(counts, 1), axis=0), low, high, counts)

@@ -1,0 +1,122 @@
+"""From a curve's points to the lines that stand for it in a view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..analysis.averaging import Average, average
+from ..analysis.axes import Ruler
+from ..analysis.reducing import reduce
+from ..analysis.smoothing import smooth
+from ..domain.metrics import LEARNING_RATES, is_evaluation
+from ..domain.series import Excerpt, Floats, Ints, Mask, Points
+from .view import View
+
+_FEW_POINTS = 40
+_MOST_MARKERS = 150
+_FEWEST_TO_CLIP = 20
+
+
+@dataclass(frozen=True)
+class Style:
+    label: str
+    # A CSS variable, so that one figure serves both themes.
+    colour: str
+    dash: str = "solid"
+    # The run or group that lights up with it.
+    key: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    metric: str
+    style: Style
+    xs: Floats
+    values: Floats
+    # None for a group's mean, which has a band instead.
+    steps: Ints | None = None
+    band: Average | None = None
+    # The raw line beneath a smoothed one.
+    is_faint: bool = False
+    is_smoothed: bool = False
+    is_reduced: bool = False
+    # Points of zero or less, on a log axis.
+    left_out: int = 0
+    # Where most of the values lie, if the view clips.
+    bulk: tuple[float, float] | None = None
+
+    def dots(self) -> Mask:
+        """Every point of a sparse line, and the lone ones of a dense line."""
+        most = _MOST_MARKERS if is_evaluation(self.metric) else 0 if self.is_smoothed else _FEW_POINTS
+        return np.isfinite(self.values) if len(self.values) <= most else lone_points(self.values)
+
+
+def lone_points(values: Floats) -> Mask:
+    """The values with no finite neighbour to draw a line to."""
+    finite = np.concatenate(([False], np.isfinite(values), [False]))
+    return finite[1:-1] & ~finite[:-2] & ~finite[2:]
+
+
+def weight_for(metric: str, view: View) -> float:
+    """Evaluations are too sparse to smooth, and a schedule has no noise."""
+    return 0 if is_evaluation(metric) or metric in LEARNING_RATES else view.smooth
+
+
+def needs_every_point(metric: str, view: View) -> bool:
+    return bool(weight_for(metric, view)) or view.log or view.clip
+
+
+def line_of_excerpt(metric: str, style: Style, excerpt: Excerpt, ruler: Ruler) -> Line:
+    points = excerpt.points
+    return Line(
+        metric, style, ruler.place(points.steps), points.values, points.steps, is_reduced=excerpt.count > len(points)
+    )
+
+
+def lines_of_curve(metric: str, style: Style, curve: Points, ruler: Ruler, view: View, budget: int) -> list[Line]:
+    """The whole curve is smoothed before any of it is cut off or thinned."""
+    first, last = ruler.steps_between(*view.window) if view.is_zoomed else (0, int(curve.steps[-1]))
+    window = slice(
+        max(int(np.searchsorted(curve.steps, first)) - 1, 0), np.searchsorted(curve.steps, last, "right") + 1
+    )
+
+    def line_of(points: Points) -> Line:
+        drawable = points[~_off_the_axis(points.values)] if view.log else points
+        line = line_of_excerpt(metric, style, Excerpt(reduce(drawable, budget), len(drawable)), ruler)
+        return replace(line, left_out=len(points) - len(drawable), bulk=_bulk(drawable.values, view))
+
+    raw = line_of(curve[window])
+    if not (weight := weight_for(metric, view)):
+        return [raw]
+    smoothed = line_of(Points(curve.steps, smooth(curve.values, weight))[window])
+    return [replace(raw, is_faint=True), replace(smoothed, is_smoothed=True, left_out=0)]
+
+
+def line_of_group(
+    metric: str, style: Style, curves: Sequence[tuple[Points, Ruler]], view: View, budget: int
+) -> Line | None:
+    placed, left_out = [], 0
+    for curve, ruler in curves:
+        values = smooth(curve.values, weight_for(metric, view))
+        hidden = _off_the_axis(values) & view.log
+        usable = np.isfinite(values) & ~hidden
+        placed.append((ruler.place(curve.steps[usable]), values[usable]))
+        left_out += int(hidden.sum())
+    band = average(placed, view.window, budget)
+    if band is None:
+        return None
+    bulk = _bulk(np.concatenate((band.low, band.high)), view)
+    return Line(metric, style, band.xs, band.mean, band=band, left_out=left_out, bulk=bulk)
+
+
+def _off_the_axis(values: Floats) -> Mask:
+    return np.isfinite(values) & (values <= 0)
+
+
+def _bulk(values: Floats, view: View) -> tuple[float, float] | None:
+    """The middle 90% of the values, and half as far again on each side."""
+    if not view.clip or len(values := values[np.isfinite(values)]) < _FEWEST_TO_CLIP:
+        return None
+    low, high = np.quantile(values, [0.05, 0.95], method="nearest").tolist()
+    return low - (high - low) / 2, high + (high - low) / 2

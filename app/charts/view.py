@@ -1,0 +1,31 @@
+"""How the reader wants the charts drawn. It comes from the page's address."""
+
+import math
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..analysis.axes import XAxis
+
+_FAR = 1e200
+
+
+class View(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    smooth: float = Field(0, ge=0, le=1, description="The weight of the moving average.")
+    x: XAxis = XAxis.STEP
+    log: bool = Field(False, description="A logarithmic y axis.")
+    clip: bool = Field(False, description="Fit the y axis to the bulk of the values.")
+    start: float | None = Field(None, ge=-_FAR, le=_FAR, description="Where the zoom begins, in the x axis's unit.")
+    end: float | None = Field(None, ge=-_FAR, le=_FAR)
+
+    @property
+    def window(self) -> tuple[float, float]:
+        low, high = sorted(
+            (-math.inf if self.start is None else self.start, math.inf if self.end is None else self.end)
+        )
+        return low, high
+
+    @property
+    def is_zoomed(self) -> bool:
+        return self.start is not None or self.end is not None

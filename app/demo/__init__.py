@@ -1,0 +1,1 @@
+"""A generated sweep, so that a newcomer sees every feature at once."""

@@ -1,0 +1,148 @@
+"""From `eval_cer < 0.1 and (tag:ocr or config.learning_rate >= 1e-4)` to a tree."""
+
+import re
+from functools import cache
+
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+
+from ..domain.errors import BadInputError
+from ..domain.history import Status
+from .tree import EVERYTHING, AllOf, AnyOf, Comparison, Field, Filter, Label, Not, Search
+
+LABELS: dict[str, tuple[str, ...] | None] = {
+    "tag": None,
+    "project": None,
+    "name": None,
+    "by": None,
+    "status": (*Status, "running", "lost", "failed"),
+    "is": ("starred", "forked"),
+}
+_MAX_LENGTH = 2000
+# The databases' own parsers give up not far beyond these.
+_MAX_DEPTH = 12
+_MAX_TERMS = 100
+
+_GRAMMAR = r"""
+?any_of: all_of (_OR all_of)*
+?all_of: term (_AND? term)*
+?term: NOT term -> negation
+     | "(" any_of ")"
+     | (WORD | NAME | CALL) OPERATOR (WORD | TEXT) -> comparison
+     | LABEL (WORD | TEXT | NAME) -> label
+     | (WORD | TEXT | NAME) -> search
+
+_OR.3: /or(?![^\s("'`])/i
+_AND.3: /and(?![^\s("'`])/i
+NOT.3: /not(?![^\s("'`])/i
+CALL.2: /(best|last|min|max)\(\s*(`([^`]|``)*`|[^\s()`]+)\s*\)/i
+NAME.2: /(config\.)?`([^`]|``)*`/
+LABEL.1: /[a-z]+:/i
+TEXT: /"[^"]*"|'[^']*'/
+OPERATOR: /<=|>=|!=|==|=|<|>/
+WORD: /[^\s()<>=!"'`][^\s()<>=!]*/
+%ignore /\s+/
+"""
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.IGNORECASE | re.ASCII)
+_CONSTANTS = {"true": 1.0, "false": 0.0, "null": None, "none": None}
+# As word processors and chat programs rewrite them.
+_TYPOGRAPHY = str.maketrans("\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}\N{MINUS SIGN}", '""-')
+
+
+class FilterError(BadInputError):
+    def __init__(self, text: str, position: int, problem: str) -> None:
+        self.position = position
+        place = f"at character {position + 1} ({text[position:][:20]!r})" if text[position:] else "at its end"
+        super().__init__(f"The filter is not valid {place}: {problem}.")
+
+
+def parse_filter(text: str) -> Filter:
+    if len(text) > _MAX_LENGTH:
+        raise FilterError(text, _MAX_LENGTH, f"it can have {_MAX_LENGTH:,} characters at most")
+    if not text.strip():
+        return EVERYTHING
+    try:
+        return _Builder(text).build(_parser().parse(text.translate(_TYPOGRAPHY)), depth=0)
+    except UnexpectedCharacters as error:
+        position = error.pos_in_stream or 0
+        problem = "this quote is never closed" if text[position] != "!" else "write `not`, or != to compare"
+        raise FilterError(text, position, problem) from None
+    except UnexpectedToken as error:
+        position = len(text) if error.token.type == "$END" else error.token.start_pos
+        raise FilterError(text, position, _expectation(error, text[:position])) from None
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, start="any_of", parser="lalr", lexer="basic", propagate_positions=True)
+
+
+def _expectation(error: UnexpectedToken, before: str) -> str:
+    if error.expected == {"OPERATOR"}:
+        return "a comparison such as < 0.1 must follow"
+    if "LPAR" not in error.expected and "WORD" in error.expected:
+        return "a value must follow"
+    if error.token.type == "OPERATOR":
+        return "one metric or setting must come before this; join several comparisons with `and`"
+    if "RPAR" in error.expected and error.token.type == "$END":
+        return "a closing parenthesis is missing"
+    if error.token.type == "RPAR" and before.count("(") <= before.count(")"):
+        return "this parenthesis was never opened"
+    return "a condition such as eval_cer < 0.1 or tag:ocr must come here"
+
+
+class _Builder:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._terms = 0
+
+    def build(self, node: Tree[Token], depth: int) -> Filter:
+        self._terms += 1
+        if depth > _MAX_DEPTH or self._terms > _MAX_TERMS:
+            problem = f"it can have {_MAX_TERMS} conditions in {_MAX_DEPTH} levels at most"
+            raise FilterError(self._text, node.meta.start_pos, problem)
+        tokens = [child for child in node.children if isinstance(child, Token)]
+        terms = tuple(self.build(child, depth + 1) for child in node.children if isinstance(child, Tree))
+        match node.data:
+            case "any_of":
+                return AnyOf(terms)
+            case "all_of":
+                return AllOf(terms)
+            case "negation":
+                return Not(terms[0])
+            case "comparison":
+                return self._comparison(*tokens)
+            case "label":
+                return self._label(*tokens)
+        return Search(_content(tokens[0]))
+
+    def _comparison(self, name: Token, operator: Token, written: Token) -> Filter:
+        field, sign = Field.parse(str(name)), "=" if operator == "==" else str(operator)
+        is_label = field.kind == "property" and field.name != "step"
+        if is_label and field.name in LABELS and sign in ("=", "!="):
+            label = self._label(name, written)
+            return label if sign == "=" else Not(label)
+        if is_label:
+            raise self._error(name, "this can't be compared; a metric of that name goes in backquotes")
+        if written.type == "WORD" and _NUMBER.fullmatch(written):
+            return Comparison(field, sign, float(written))
+        if field.kind != "setting" or sign not in ("=", "!="):
+            raise self._error(written, "a number such as 0.1 or 1e-4 must come here")
+        return Comparison(field, sign, _CONSTANTS.get(written.lower(), _content(written)))
+
+    def _label(self, name: Token, written: Token) -> Label:
+        kind, value = name.removesuffix(":").lower(), _content(written)
+        if kind not in LABELS:
+            known = ", ".join(f"{label}:" for label in LABELS)
+            raise self._error(name, f"there are {known}; other text with a colon goes in quotes")
+        if (choices := LABELS[kind]) is None:
+            return Label(kind, value)
+        if value.lower() not in choices:
+            raise self._error(written, f"it must be one of {', '.join(choices)}")
+        return Label(kind, value.lower())
+
+    def _error(self, token: Token, problem: str) -> FilterError:
+        return FilterError(self._text, token.start_pos or 0, problem)
+
+
+def _content(token: Token) -> str:
+    return token[1:-1].replace("``", "`") if token[0] in "\"'`" else str(token)

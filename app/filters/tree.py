@@ -1,0 +1,119 @@
+"""What a filter, a sort order and a column mean."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+CONFIG_PREFIX = "config."
+STATISTICS = ("best", "last", "min", "max")
+# Of the run itself. A metric of such a name goes in backquotes.
+PROPERTIES = ("name", "project", "status", "step", "added")
+
+_CALL = re.compile(rf"({'|'.join(STATISTICS)})\((.*)\)", re.DOTALL | re.IGNORECASE)
+_PLAIN_NAME = re.compile(r"(?!(?i:and|or|not)$)[^\s()<>=!\"'`:-][^\s()<>=!\"'`:]*")
+
+
+@dataclass(frozen=True)
+class Field:
+    """A metric with no statistic stands for its best value, or its last if it has no direction."""
+
+    kind: Literal["metric", "setting", "property"]
+    name: str
+    statistic: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Field":
+        """Where a field stands alone, as in `sort=`, any name will do without backquotes."""
+        if call := _CALL.fullmatch(text):
+            return cls("metric", _unquoted(call[2].strip()), call[1].lower())
+        if text in PROPERTIES:
+            return cls("property", text)
+        name = _unquoted(text)
+        if name.startswith(CONFIG_PREFIX):
+            return cls("setting", _unquoted(name.removeprefix(CONFIG_PREFIX)))
+        return cls("metric", name)
+
+    def __str__(self) -> str:
+        """As it is written in a filter."""
+        if self.kind == "property":
+            return self.name
+        name = quoted(self.name)
+        if self.kind == "setting":
+            return CONFIG_PREFIX + name
+        if self.statistic or self.name.startswith(CONFIG_PREFIX):
+            return f"{self.statistic or 'last'}({name})"
+        return f"`{name}`" if name in PROPERTIES else name
+
+
+@dataclass(frozen=True)
+class Order:
+    field: Field
+    descending: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Order":
+        return cls(Field.parse(text.removeprefix("-")), text.startswith("-"))
+
+    def __str__(self) -> str:
+        return f"-{self.field}" if self.descending else str(self.field)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    field: Field
+    operator: str
+    value: float | str | None
+
+
+@dataclass(frozen=True)
+class Label:
+    """Such as `tag:ocr`."""
+
+    kind: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Search:
+    text: str
+
+
+@dataclass(frozen=True)
+class Not:
+    term: "Filter"
+
+
+@dataclass(frozen=True)
+class AllOf:
+    terms: tuple["Filter", ...]
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    terms: tuple["Filter", ...]
+
+
+Filter: TypeAlias = Comparison | Label | Search | Not | AllOf | AnyOf
+
+EVERYTHING = AllOf(())
+NEWEST_FIRST = Order(Field("property", "added"), descending=True)
+
+
+def fields_in(tree: Filter) -> list[Field]:
+    match tree:
+        case Comparison():
+            return [tree.field]
+        case Not():
+            return fields_in(tree.term)
+        case AllOf() | AnyOf():
+            return [field for term in tree.terms for field in fields_in(term)]
+    return []
+
+
+def quoted(name: str) -> str:
+    """In backquotes, if it needs them."""
+    return name if _PLAIN_NAME.fullmatch(name) else "`" + name.replace("`", "``") + "`"
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1].replace("``", "`") if len(name) > 1 and name[0] == name[-1] == "`" else name

@@ -1,0 +1,78 @@
+"""Changing runs, one or many at once, and the trash."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from ...domain.errors import BadInputError
+from ...domain.text import Text
+from ...store import editing, runs, searching
+from ...store.editing import Changes
+from ..dependencies import Context, Ctx
+from ..errors import NOT_FOUND
+from ..history_table import SelectionParameters
+from .runs import get_run
+from .schemas import Parameters, Reply, RunDetail
+
+router = APIRouter(prefix="/api", responses=NOT_FOUND)
+
+
+class Matching(SelectionParameters, Parameters):
+    pass
+
+
+class BulkChanges(Changes):
+    ids: list[str] | None = Field(None, description="The runs to change.")
+    matching: Matching | None = Field(None, description="Instead of `ids`: every run that this selects.")
+
+
+class TrashParameters(Parameters):
+    project: Text = ""
+
+
+class Count(Reply):
+    runs: int
+
+
+@router.patch("/runs/{run_id}")
+def change_run(ctx: Ctx, run_id: str, changes: Changes) -> RunDetail:
+    return _change(ctx, run_id, changes)
+
+
+@router.delete("/runs/{run_id}")
+def trash_run(ctx: Ctx, run_id: str) -> RunDetail:
+    """Moves the run to the trash. Only emptying that deletes it."""
+    return _change(ctx, run_id, Changes.model_validate({"trashed": True}))
+
+
+@router.post("/runs/{run_id}/restore")
+def restore_run(ctx: Ctx, run_id: str) -> RunDetail:
+    return _change(ctx, run_id, Changes.model_validate({"trashed": False}))
+
+
+@router.patch("/runs")
+def change_runs(ctx: Ctx, changes: BulkChanges) -> Count:
+    """All of them, or none."""
+    if (changes.ids is None) == (changes.matching is None):
+        raise BadInputError("Name the runs with either `ids` or `matching`.")
+    with ctx.writing() as session:
+        if changes.matching is None:
+            targets = runs.get_all(session, list(dict.fromkeys(changes.ids or ())))
+        else:
+            _, targets = searching.find(session, changes.matching.selection())
+        editing.apply(session, targets, changes)
+    return Count(runs=len(targets))
+
+
+@router.delete("/trash")
+def empty_trash(ctx: Ctx, query: Annotated[TrashParameters, Query()]) -> Count:
+    """Deletes the runs in the trash for good."""
+    with ctx.writing() as session:
+        return Count(runs=editing.empty_trash(session, query.project))
+
+
+def _change(ctx: Context, run_id: str, changes: Changes) -> RunDetail:
+    with ctx.writing_run(run_id) as (session, run):
+        editing.apply(session, [run], changes)
+    return get_run(ctx, run_id)

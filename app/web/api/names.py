@@ -1,0 +1,49 @@
+"""What a filter can name."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from ...domain.text import Text, Verbatim
+from ...filters import tree
+from ...filters.parsing import LABELS
+from ...store import names
+from ...store.searching import Selection
+from ...store.tables import Metric, Setting, Tag
+from ..dependencies import Ctx
+from .schemas import Parameters, Reply
+
+router = APIRouter(prefix="/api")
+
+
+class NameParameters(Parameters):
+    containing: Verbatim = ""
+    project: Text = ""
+    limit: int = Field(20, ge=1, le=1000, description="For each kind of name.")
+
+
+class Names(Reply):
+    """Each as it is written in a filter, the most widely used first."""
+
+    metrics: list[str]
+    settings: list[str]
+    labels: list[str] = Field(description="Such as `tag:ocr` and `status:finished`.")
+
+
+@router.get("/names")
+def list_names(ctx: Ctx, query: Annotated[NameParameters, Query()]) -> Names:
+    selection = Selection(project=query.project)
+    with ctx.reading() as session:
+
+        def in_use(table: names.Named, prefix: str) -> list[str]:
+            text = query.containing.removeprefix(prefix).lstrip('`"')
+            return names.in_use(session, table, selection, "" if prefix.startswith(text) else text, query.limit)
+
+        fixed = (f"{kind}:{choice}" for kind, choices in LABELS.items() for choice in choices or ())
+        return Names(
+            metrics=[str(tree.Field("metric", name)) for name in in_use(Metric, "")],
+            settings=[str(tree.Field("setting", name)) for name in in_use(Setting, tree.CONFIG_PREFIX)],
+            labels=[f"tag:{tree.quoted(name)}" for name in in_use(Tag, "tag:")]
+            + [label for label in fixed if query.containing.lower() in label],
+        )

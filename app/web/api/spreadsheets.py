@@ -1,0 +1,27 @@
+"""CSV that a spreadsheet reads as data, and never runs."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from fastapi.responses import StreamingResponse
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+class Csv(StreamingResponse):
+    media_type = "text/csv"
+
+
+def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return "" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""Loads the curves that the charts of a run or a comparison draw."""

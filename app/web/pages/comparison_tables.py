@@ -1,0 +1,104 @@
+"""The tables of a comparison: one row per run."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from ...charts.numbers import format_number
+from ...domain.metrics import AXES, LEARNING_RATES, Direction, is_evaluation, is_timing
+from ...store.curves import values_at
+from ..drawing.of_comparison import Compared
+
+_MAX_CELLS = 4000
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: float
+    # From the baseline's value.
+    difference: str = ""
+    verdict: str = ""
+    is_best: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    metric: str
+    statistic: str
+    cells: Mapping[Compared, Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column]
+    metrics_left_out: int
+
+
+def commonest(names: Sequence[str | None]) -> str | None:
+    return next((name for name, _ in Counter(names).most_common() if name is not None), None)
+
+
+def ranked_metrics(compared: Sequence[Compared], main_evaluation: str | None, main_curve: str | None) -> list[str]:
+    """The ones that decide between runs first."""
+
+    def rank(name: str) -> tuple[object, ...]:
+        is_aside = is_timing(name) or name in AXES or name == "total_flos"
+        return name != main_evaluation, name != main_curve, is_aside, not is_evaluation(name), name
+
+    return sorted({name for one in compared for name in one.metrics}, key=rank)
+
+
+def results_table(compared: Sequence[Compared], baseline: Compared, metrics: Sequence[str]) -> Table:
+    metrics = [name for name in metrics if not (is_timing(name) or name in AXES or name in LEARNING_RATES)]
+    shown = metrics[: _MAX_CELLS // 2 // len(compared)]
+    columns = []
+    for name in shown:
+        found = {one: one.metrics[name] for one in compared if name in one.metrics}
+        direction = _direction(compared, name)
+        bests = {one: statistics.best for one, statistics in found.items() if statistics.best is not None}
+        if bests and any(statistics.count for statistics in found.values()):
+            columns.append(_column(name, "best", bests, baseline, direction))
+        lasts = {one: statistics.last for one, statistics in found.items()}
+        masked = [one for one, statistics in found.items() if statistics.last_masks_nan]
+        columns.append(_column(name, "last", lasts | dict.fromkeys(masked, math.nan), baseline, direction))
+    return Table(columns, len(metrics) - len(shown))
+
+
+def best_steps(compared: Sequence[Compared], by: str | None) -> dict[Compared, int]:
+    found = ((one, one.metrics[by]) for one in compared if by is not None and by in one.metrics)
+    return {one: best.best_step for one, best in found if best.count and best.best_step is not None}
+
+
+def at_best_table(session: Session, steps: Mapping[Compared, int], baseline: Compared, metrics: Sequence[str]) -> Table:
+    metrics = [name for name in metrics if any(name in one.metrics and one.metrics[name].count for one in steps)]
+    shown = metrics[: _MAX_CELLS // max(len(steps), 1)]
+    found = values_at(session, {one.branch_id: step for one, step in steps.items()}, shown)
+    columns = []
+    for name in shown:
+        if values := {one: found[one.branch_id][name] for one in steps if name in found[one.branch_id]}:
+            columns.append(_column(name, "", values, baseline, _direction(list(values), name)))
+    return Table(columns, len(metrics) - len(shown))
+
+
+def _direction(compared: Sequence[Compared], metric: str) -> Direction | None:
+    return next((one.metrics[metric].direction for one in compared if metric in one.metrics), None)
+
+
+def _column(
+    metric: str, statistic: str, values: Mapping[Compared, float], baseline: Compared, direction: Direction | None
+) -> Column:
+    finite = [value for value in values.values() if math.isfinite(value)]
+    best = (min if direction is Direction.MIN else max)(finite) if direction and len(set(finite)) > 1 else None
+    cells = {}
+    for one, value in values.items():
+        difference = value - values.get(baseline, math.nan)
+        if one is baseline or not math.isfinite(difference) or not difference:
+            cells[one] = Cell(value, is_best=value == best)
+            continue
+        verdict = "" if direction is None else "better" if (difference < 0) == (direction is Direction.MIN) else "worse"
+        sign = "+" if difference > 0 else "\N{MINUS SIGN}"
+        cells[one] = Cell(value, sign + format_number(abs(difference), 3), verdict, value == best)
+    return Column(metric, statistic, cells)

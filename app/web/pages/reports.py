@@ -1,0 +1,29 @@
+"""A run or a comparison as one file that needs no server and no network."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse
+
+from ..dependencies import Ctx
+from ..drawing.of_run import RunView
+from ..errors import NOT_FOUND
+from ..rendering import render_report
+from .comparison import ComparisonParameters, comparison_page
+from .run import run_page
+
+router = APIRouter(prefix="/api", responses=NOT_FOUND, default_response_class=HTMLResponse)
+
+
+@router.get("/runs/{run_id}/report.html")
+def report_run(ctx: Ctx, run_id: str, view: Annotated[RunView, Query()]) -> Response:
+    """The run's page as one interactive file, without comments."""
+    page = run_page(ctx, run_id, view, as_report=True)
+    return render_report(page, page.labels.run.name)
+
+
+@router.get("/compare/report.html")
+def report_comparison(ctx: Ctx, query: Annotated[ComparisonParameters, Query()]) -> Response:
+    """A comparison as one interactive file."""
+    page = comparison_page(ctx, query, as_report=True)
+    return render_report(page, f"comparison of {len(page.runs)} runs")

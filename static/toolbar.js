@@ -1,0 +1,36 @@
+// Binds each control with `data-view` to the name in the address that it stands for.
+
+import { addressOf, changeView, onView, viewWith } from "./view.js";
+
+const controls = [...document.querySelectorAll("[data-view]")];
+// One drag of a slider, or one typed word, is one step for the Back button.
+let continuing = null;
+
+for (const control of controls) {
+  const name = control.dataset.view;
+  const isGradual = ["range", "search"].includes(control.type);
+  control.addEventListener(isGradual ? "input" : "change", () => {
+    const value = control.type === "checkbox" ? control.checked && 1 : control.value;
+    const changes = { [name]: value === control.dataset.default ? null : value };
+    if (name === "x") Object.assign(changes, { start: null, end: null });
+    if ("reloads" in control.dataset) location.assign(`${addressOf(viewWith(changes))}#${control.closest("[id]").id}`);
+    else changeView(changes, { replace: continuing === control });
+    continuing = isGradual ? control : null;
+  });
+  control.addEventListener("change", () => (continuing = null));
+}
+
+const reset = document.querySelector("#reset-zoom");
+reset?.addEventListener("click", () => changeView({ start: null, end: null }));
+
+onView((view) => {
+  for (const control of controls.filter((one) => !("reloads" in one.dataset))) {
+    const value = view.get(control.dataset.view) ?? control.dataset.default ?? "";
+    if (control.type === "checkbox") control.checked = /^(1|true|on|yes)$/i.test(value);
+    else if (control.value !== value) control.value = value;
+    if (control.selectedIndex < 0) control.selectedIndex = 0;
+    if (control.type === "range") control.nextElementSibling.textContent = Number(value).toFixed(2);
+  }
+  if (reset) reset.disabled = !view.has("start") && !view.has("end");
+  for (const link of document.querySelectorAll("[data-keeps-view]")) link.search = view;
+});

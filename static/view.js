@@ -1,0 +1,45 @@
+// The reader's view lives in the page's address, so that reload, Back and a pasted link all restore it.
+
+/** A report has no server, and its address is a file's. */
+export const isOffline = "offline" in document.documentElement.dataset;
+
+let current = new URLSearchParams(isOffline ? "" : location.search);
+const listeners = [];
+
+export const view = () => new URLSearchParams(current);
+
+/** Calls the listener now, and after every change. */
+export function onView(listener) {
+  listeners.push(listener);
+  listener(view());
+}
+
+/** A value can be a list; an empty one removes the name. With `replace`, Back skips the state that is left. */
+export function changeView(changes, { replace = false } = {}) {
+  const next = viewWith(changes);
+  if (String(next) === String(current)) return;
+  current = next;
+  if (!isOffline) history[replace ? "replaceState" : "pushState"](null, "", addressOf(next));
+  announce();
+}
+
+export function viewWith(changes) {
+  const next = view();
+  for (const [name, value] of Object.entries(changes)) {
+    next.delete(name);
+    for (const one of [value].flat()) if (one || one === 0) next.append(name, one);
+  }
+  return next;
+}
+
+export const addressOf = (params) => location.pathname + (params.size ? `?${params}` : "");
+
+function announce() {
+  for (const listener of listeners) listener(view());
+}
+
+addEventListener("popstate", () => {
+  if (isOffline) return;
+  current = new URLSearchParams(location.search);
+  announce();
+});
