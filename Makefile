@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint benchmark screenshots
+.PHONY: run demo test lint benchmark screenshots
 
 run: .venv/installed
 	$(BIN)/trainboard serve $(ARGS)
+
+demo: .venv/installed
+	$(BIN)/trainboard demo $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/python -m tests.support.chromium
@@ -19,7 +22,8 @@ lint: .venv/installed-dev
 	$(BIN)/python scripts/migrations.py check
 
 benchmark: .venv/installed
-	$(BIN)/python -m benchmarks.upload_and_chart $(ARGS)
+	$(BIN)/python -m benchmarks.upload_and_chart
+	$(BIN)/python -m benchmarks.large_history
 
 screenshots: .venv/installed-dev
 	$(BIN)/python -m scripts.screenshots

@@ -4,11 +4,9 @@ import json
 import math
 import random
 
-EVALUATE_EVERY = 1000
 
-
-def trainer_state(steps: int, seed: int) -> bytes:
-    """Four values per step, and an evaluation at every thousandth."""
+def trainer_state(steps: int, seed: int, evaluate_every: int = 1000) -> bytes:
+    """Four values per step, and three more per evaluation."""
     rng = random.Random(seed)
     history: list[dict[str, float]] = []
     for step in range(1, steps + 1):
@@ -22,7 +20,7 @@ def trainer_state(steps: int, seed: int) -> bytes:
                 "step": step,
             }
         )
-        if step % EVALUATE_EVERY == 0:
+        if step % evaluate_every == 0:
             cer = 0.03 + 0.4 * decay + 0.01 * rng.random()
             history.append({"epoch": epoch, "eval_cer": cer, "eval_loss": 10 * cer, "step": step})
     state = {"epoch": 3.0, "global_step": steps, "log_history": history, "max_steps": steps, "num_train_epochs": 3}

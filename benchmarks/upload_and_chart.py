@@ -3,10 +3,6 @@
 import argparse
 import json
 import sys
-import time
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -15,6 +11,7 @@ import httpx
 
 from .server import running_server
 from .states import trainer_state
+from .timing import Timings
 
 BASELINE = "json.loads"
 UPLOAD = "upload until queryable"
@@ -22,14 +19,6 @@ CHART = "loss chart, 2,000 points"
 PAGE = "run page"
 TARGETS = {UPLOAD: 3.0, CHART: 0.05}
 READS = 9
-
-
-class Timings(defaultdict[str, list[float]]):
-    @contextmanager
-    def of(self, work: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self[work].append(time.perf_counter() - start)
 
 
 def measure(client: httpx.Client, steps: int, seed: int, timings: Timings) -> int:
@@ -58,7 +47,7 @@ def main() -> None:
     parser.add_argument("--uploads", type=int, default=7)
     options = parser.parse_args()
 
-    timings = Timings(list)
+    timings = Timings()
     with TemporaryDirectory() as folder:
         with running_server(Path(folder)) as client:
             points = sum(measure(client, options.steps, seed, timings) for seed in range(options.uploads))

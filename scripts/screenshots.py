@@ -1,24 +1,40 @@
-"""Retakes the screenshots in `docs/` from a real server."""
+"""Retakes the screenshots in `docs/` from a real server: the example file, then the demo's generated sweep."""
 
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Browser, expect, sync_playwright
 
 from benchmarks.server import running_server
 from tests.support import chromium
+from trainboard.demo import sweep
+from trainboard.settings import Settings
+from trainboard.store.database import Database
 
 ROOT = Path(__file__).parents[1]
 
 
+def take(browser: Browser, url: str, name: str, height: int, charts: int) -> None:
+    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    page.goto(url)
+    if charts:
+        expect(page.locator(".top .js-plotly-plot:has(.js-line)")).to_have_count(charts, timeout=20_000)
+    page.screenshot(path=ROOT / "docs" / name, clip={"x": 0, "y": 0, "width": 1440, "height": height})
+
+
 def main() -> None:
     with TemporaryDirectory() as folder, running_server(Path(folder)) as client, sync_playwright() as playwright:
+        browser = chromium.launch(playwright)
         example = {"file": ("trainer_state.json", (ROOT / "examples/trainer_state.json").read_bytes())}
-        url = client.post("/runs", files=example).raise_for_status().json()["runs"][0]["url"]
-        page = chromium.launch(playwright).new_page(viewport={"width": 1440, "height": 900})
-        page.goto(url)
-        expect(page.locator(".js-plotly-plot:has(.js-line)")).to_have_count(4, timeout=20_000)
-        page.screenshot(path=ROOT / "docs/run.png", clip={"x": 0, "y": 0, "width": 1440, "height": 646})
+        take(browser, client.post("/runs", files=example).json()["runs"][0]["url"], "run.png", 700, charts=3)
+
+        with closing(Database(Settings(data_dir=Path(folder), database_url=None))) as database:
+            sweep.fill(database)
+        selection = {"project": sweep.SWEEP, "q": "eval_cer < 0.1 and not is:forked", "sort": "eval_cer"}
+        take(browser, str(client.get("/", params=selection).url), "history.png", 520, charts=0)
+        comparison = client.get("/compare/matching", params=selection, follow_redirects=True).url
+        take(browser, f"{comparison}&group=config.learning_rate&smooth=0.6", "comparison.png", 900, charts=3)
 
 
 if __name__ == "__main__":

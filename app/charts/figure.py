@@ -74,7 +74,9 @@ def _traces(chart: Chart, line: Line) -> list[Json]:
         if (found := test(line.values)).any():
             edge = {"symbol": symbol, "size": 7, "color": colour, "line": {"color": colour, "width": 1.5}}
             marks = _markers(line.xs[found], np.full(found.sum(), height), edge)
-            traces.append(_common(line) | marks | _places(chart, line, found) | {"yaxis": "y2", "text": name})
+            traces.append(
+                _common(line) | marks | _places(chart, line, found) | {"yaxis": "y2", "text": [name] * len(marks["x"])}
+            )
     return traces
 
 

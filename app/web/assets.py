@@ -32,7 +32,7 @@ class Bundle:
         data = _file(name).read_bytes()
         if name != PLOTLY:
             # A data address has no folder for `./` to start from, so the modules find each other in the import map.
-            data = data.replace(b'from "./', b'from "')
+            data = data.replace(b' "./', b' "')
         return f"data:{_MEDIA_TYPES[name.rpartition('.')[2]]};charset=utf-8;base64,{b64encode(data).decode()}"
 
     def import_map(self) -> dict[str, dict[str, str]]:

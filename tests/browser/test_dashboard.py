@@ -126,6 +126,7 @@ def test_the_whole_view_is_in_the_address(demo, open_page):
     drawn(page, "eval_wer").hover()
     page.locator("#chart-eval_wer").get_by_role("button", name="Pin").click()
     page.get_by_label("Find a metric").fill("LOSS")
+    expect(page).to_have_url(re.compile("find=LOSS"))
 
     is_restored = "plot.layout.yaxis.type === 'log' && Math.abs(plot.layout.xaxis.range[0] - 1) < 0.02"
     for restored in (page, open_page(page.url)):
@@ -191,11 +192,11 @@ def test_a_grouped_comparison_is_shared_with_its_view(demo, server, team, open_p
     page = open_page(f"{server.url}/?project={sweep.SWEEP}&q=not is:forked")
     log_in(page, "editor")
     page.get_by_role("link", name="Compare all").click()
-    page.get_by_label("Group by").select_option("weight_decay")
+    for control, option in (("Group by", "weight_decay"), ("Baseline", "lr1e-04-wd0-s1"), ("Setting", "seed")):
+        page.wait_for_load_state()
+        with page.expect_navigation():
+            page.get_by_role("combobox", name=control).select_option(option)
     expect(page.locator(".legend [data-keys]")).to_have_count(2)
-    page.get_by_role("combobox", name="Baseline").select_option("lr1e-04-wd0-s1")
-    expect(page).to_have_url(re.compile("baseline="))
-    page.get_by_role("combobox", name="Setting").select_option("seed")
     expect(page.locator("#scatter .point")).to_have_count(18)
     expect(page.locator("#scatter figcaption")).to_have_text("eval_cer by seed")
     page.get_by_role("button", name="Share").click()

@@ -58,9 +58,10 @@ def test_a_refusal_is_shown_beside_the_form(board, server, open_page):
 
 @pytest.mark.parametrize("zone", ["Asia/Kathmandu", "America/Los_Angeles"])
 def test_times_are_shown_in_the_readers_zone(board, server, open_page, zone):
-    created = datetime.fromisoformat(board.stored(curve([1]))["created_at"]).astimezone(ZoneInfo(zone))
-    page = open_page(server.url, timezone_id=zone, locale="de-DE")
-    expect(page.locator("time")).to_have_text(f"{created:%d.%m.%Y, %H:%M}")
+    run = board.stored(curve([1]))
+    created = datetime.fromisoformat(run["created_at"]).astimezone(ZoneInfo(zone))
+    page = open_page(run["url"], timezone_id=zone, locale="de-DE")
+    expect(page.locator(".run-facts time")).to_have_text(f"{created:%d.%m.%Y, %H:%M}")
 
 
 def test_several_files_each_get_their_outcome(board, server, open_page):
