@@ -51,6 +51,9 @@ def related_to(
 
     A sweep with one seed has hundreds of runs with one first entry, so single fingerprints are compared in SQL.
     """
+    opens_alike = col(Run.first_fingerprint) == int(fingerprints[0])
+    if session.exec(select(Run.id).where(opens_alike).limit(1)).first() is None:
+        return []
     start, stored = col(FingerprintChunk.start), col(FingerprintChunk.fingerprints)
     end = start + func.length(stored) // _SIZE
 
@@ -66,7 +69,7 @@ def related_to(
         .select_from(Run)
         .join(Branch)
         .join(FingerprintChunk)
-        .where(in_project(project_id), Run.first_fingerprint == int(fingerprints[0]))
+        .where(in_project(project_id), opens_alike)
     )
     found = {
         branch_id

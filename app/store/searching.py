@@ -156,5 +156,6 @@ def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
             "step": Run.step,
             "added": Run.id,
         }
-        keys = [own[field.name]]
+        # These are never NULL, and without saying so an index can give the order.
+        return [col(own[field.name]).desc() if order.descending else col(own[field.name]).asc(), col(Run.id).desc()]
     return [*((key.desc() if order.descending else key.asc()).nulls_last() for key in keys), col(Run.id).desc()]

@@ -4,10 +4,11 @@ Every session is opened for a caller, and the rule is added to each of its ORM q
 in joins and subqueries too. A query across runs of any other table must therefore join `Run`.
 """
 
+from functools import lru_cache
 from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Executable, event, false, or_, select, true
-from sqlalchemy.orm import ORMExecuteState, with_loader_criteria
+from sqlalchemy.orm import LoaderCriteriaOption, ORMExecuteState, with_loader_criteria
 from sqlmodel import Session, col
 
 from ..domain.access import Caller, Credential, Role
@@ -35,12 +36,18 @@ def _restrict(state: ORMExecuteState) -> None:
     caller: Caller = state.session.info["caller"]
     if caller.is_admin or state.is_insert or state.is_column_load or state.execution_options.get("unrestricted"):
         return
+    state.statement = state.statement.options(*_criteria_for(caller))
+
+
+@lru_cache(maxsize=256)
+def _criteria_for(caller: Caller) -> tuple[LoaderCriteriaOption, ...]:
+    """These are SQL and no answers, so they never go stale. Building them costs more than most queries."""
     runs = among_visible_projects(Run.project_id, caller)
     if caller.credential is Credential.SHARE_LINK:
         shared = metadata.tables["shared_run"].alias().c
         runs &= col(Run.id).in_(select(shared.run_id).where(shared.share_id == caller.share_id))
         runs &= col(Run.trashed_at).is_(None)
-    state.statement = state.statement.options(
+    return (
         with_loader_criteria(Run, runs, include_aliases=True),
         with_loader_criteria(Project, among_visible_projects(Project.id, caller), include_aliases=True),
     )

@@ -25,4 +25,8 @@ def upgrade() -> None:
     with op.batch_alter_table("run", schema=None) as batch_op:
         batch_op.add_column(sa.Column("is_starred", sa.Boolean(), server_default=sa.false(), nullable=False))
         batch_op.add_column(sa.Column("trashed_at", sa.DateTime(timezone=True), nullable=True))
-        batch_op.create_index("ix_run_trashed_at", ["trashed_at"], unique=False)
+        batch_op.drop_index("ix_run_project_id_first_fingerprint")
+        batch_op.create_index("ix_run_first_fingerprint", ["first_fingerprint"])
+        batch_op.create_index("ix_run_listing", ["trashed_at", "id", "project_id", "status"])
+    op.drop_index("ix_metric_name", "metric")
+    op.create_index("ix_metric_values", "metric", ["name", "run_id", "direction", "best", "last"])

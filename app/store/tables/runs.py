@@ -26,7 +26,8 @@ class Project(SQLModel, table=True):
 
 
 class Run(SQLModel, table=True):
-    __table_args__ = (Index(None, "project_id", "first_fingerprint"),)
+    # Enough to count and filter runs without reading their wide rows.
+    __table_args__ = (Index("ix_run_listing", "trashed_at", "id", "project_id", "status"),)
 
     id: int = row_id()
     public_id: str = Field(unique=True)
@@ -37,7 +38,7 @@ class Run(SQLModel, table=True):
     source_url: str | None = None
     # The output folder as the upload named it. It only breaks ties between matching runs.
     folder: str | None = None
-    first_fingerprint: int | None = Field(default=None, sa_type=BigInteger)
+    first_fingerprint: int | None = Field(default=None, sa_type=BigInteger, index=True)
     uploaded_by_id: int | None = reference("account.id")
     forked_from_id: int | None = reference("run.id", index=True)
     forked_at_step: int | None = Field(default=None, sa_type=BigInteger)
@@ -53,7 +54,7 @@ class Run(SQLModel, table=True):
     # The main curve, reduced for the history page.
     sparkline: bytes | None = None
     is_starred: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
-    trashed_at: datetime | None = Field(default=None, index=True)
+    trashed_at: datetime | None = None
     # Rises with every change, for caches and live pages.
     revision: int = 0
     created_at: datetime = Field(default_factory=now)
@@ -91,8 +92,11 @@ class Setting(SQLModel, table=True):
 class Metric(SQLModel, table=True):
     """The statistics of one metric on a run's current branch."""
 
+    # Enough to filter and sort by one metric without reading the table.
+    __table_args__ = (Index("ix_metric_values", "name", "run_id", "direction", "best", "last"),)
+
     run_id: int = owner("run.id", primary_key=True)
-    name: str = Field(primary_key=True, index=True)
+    name: str = Field(primary_key=True)
     count: int = Field(sa_type=BigInteger)
     last: float = Field(sa_type=NanAsNull, nullable=True)
     min: float | None = Field(sa_type=Double)
