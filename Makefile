@@ -24,6 +24,7 @@ lint: .venv/installed-dev
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.upload_and_chart
 	$(BIN)/python -m benchmarks.large_history
+	$(BIN)/python -m benchmarks.formats_and_limits
 
 screenshots: .venv/installed-dev
 	$(BIN)/python -m scripts.screenshots

@@ -17,7 +17,8 @@ class Settings(BaseSettings):
     public_url: HttpUrl | None = None
     trusted_proxies: str = "127.0.0.1,::1"
     max_request_mb: PositiveInt = 256
-    max_files: PositiveInt = 10_000
+    max_unpacked_mb: PositiveInt = Limits.unpacked_mb
+    max_files: PositiveInt = Limits.files
     max_metrics: PositiveInt = Limits.metrics
     max_checkpoints: PositiveInt = Limits.checkpoints
     # The JSON parser itself stops at 200 levels.
@@ -25,7 +26,13 @@ class Settings(BaseSettings):
 
     @property
     def limits(self) -> Limits:
-        return Limits(metrics=self.max_metrics, checkpoints=self.max_checkpoints, nesting=self.max_nesting)
+        return Limits(
+            files=self.max_files,
+            unpacked_mb=self.max_unpacked_mb,
+            metrics=self.max_metrics,
+            checkpoints=self.max_checkpoints,
+            nesting=self.max_nesting,
+        )
 
     @property
     def public_base(self) -> str | None:

@@ -12,6 +12,12 @@ import httpx
 
 @contextmanager
 def running_server(data_dir: Path) -> Iterator[httpx.Client]:
+    with running_process(data_dir) as (client, _):
+        yield client
+
+
+@contextmanager
+def running_process(data_dir: Path) -> Iterator[tuple[httpx.Client, int]]:
     executable = Path(sysconfig.get_path("scripts"), "trainboard")
     command = [str(executable), "serve", "--host", "127.0.0.1", "--port", "0", "--data-dir", str(data_dir)]
     # An empty environment, so that no setting can point it at a real history.
@@ -22,6 +28,6 @@ def running_server(data_dir: Path) -> Iterator[httpx.Client]:
                 raise SystemExit("The server did not start.")
             with httpx.Client(base_url=address[0], timeout=300, trust_env=False) as client:
                 client.get("/healthz").raise_for_status()
-                yield client
+                yield client, process.pid
         finally:
             process.terminate()

@@ -60,6 +60,7 @@ function search(text) {
     const about = `${card.dataset.metrics} ${card.querySelector("figcaption").textContent}`.toLowerCase();
     card.hidden = !homes.has(card) && !words.every((word) => about.includes(word));
   }
+  document.body.classList.toggle("finding", words.length > 0);
   for (const group of document.querySelectorAll(".group")) group.open ||= words.length > 0;
   document.querySelector("#no-charts").hidden = [...cards.values()].some((card) => !card.hidden) || !cards.size;
 }

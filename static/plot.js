@@ -121,13 +121,15 @@ export function roundedZoom(start, end) {
 
 /** What the server does for a zoom, with the points at hand. */
 function zoomWithin(traces, layout) {
-  if (!view().has("start")) return;
+  if (!view().has("start") || !view().has("end")) return;
   const [start, end] = (layout.xaxis.range = ["start", "end"].map((name) => Number(view().get(name))));
   const scale = layout.yaxis.type === "log" ? Math.log10 : Number;
   let [low, high] = [Infinity, -Infinity];
   for (const { x, y } of traces.filter((trace) => !trace.yaxis)) {
     y.forEach((value, index) => {
       if (value === null || x[index] < start || x[index] > end) return;
+      // What the whole chart clips stays clipped.
+      if (scale(value) < layout.yaxis.range[0] || scale(value) > layout.yaxis.range[1]) return;
       [low, high] = [Math.min(low, scale(value)), Math.max(high, scale(value))];
     });
   }

@@ -2,7 +2,7 @@
 
 const bar = document.querySelector("#selection");
 const allMatching = bar.querySelector("#all-matching");
-const boxes = () => [...document.querySelectorAll("[name=run]")];
+const boxes = () => [...document.querySelectorAll(".history [name=run]")];
 let previous = null;
 
 function showSelection() {
@@ -15,7 +15,7 @@ function showSelection() {
   }
   bar.hidden = !ticked;
   bar.querySelector("output").textContent = `${allMatching?.checked ? allMatching.value : ticked} selected`;
-  bar.querySelector("[form=compare]").disabled = ticked < 2 || Boolean(allMatching?.checked);
+  bar.querySelector("[form=compare]").disabled = ticked + document.querySelectorAll("#compare input").length < 2 || Boolean(allMatching?.checked);
 }
 
 document.addEventListener("click", ({ target, shiftKey }) => {

@@ -1,6 +1,6 @@
 // Binds each control with `data-view` to the name in the address that it stands for.
 
-import { addressOf, changeView, onView, viewWith } from "./view.js";
+import { addressOf, changeView, onView, view, viewWith } from "./view.js";
 
 const controls = [...document.querySelectorAll("[data-view]")];
 // One drag of a slider, or one typed word, is one step for the Back button.
@@ -23,14 +23,18 @@ for (const control of controls) {
 const reset = document.querySelector("#reset-zoom");
 reset?.addEventListener("click", () => changeView({ start: null, end: null }));
 
-onView((view) => {
+onView((shown) => {
   for (const control of controls.filter((one) => !("reloads" in one.dataset))) {
-    const value = view.get(control.dataset.view) ?? control.dataset.default ?? "";
+    const value = shown.get(control.dataset.view) ?? control.dataset.default ?? "";
     if (control.type === "checkbox") control.checked = /^(1|true|on|yes)$/i.test(value);
     else if (control.value !== value) control.value = value;
     if (control.selectedIndex < 0) control.selectedIndex = 0;
     if (control.type === "range") control.nextElementSibling.textContent = Number(value).toFixed(2);
   }
-  if (reset) reset.disabled = !view.has("start") && !view.has("end");
-  for (const link of document.querySelectorAll("[data-keeps-view]")) link.search = view;
+  if (reset) reset.disabled = !shown.has("start") && !shown.has("end");
+  for (const link of document.querySelectorAll("[data-keeps-view]")) link.search = shown;
+});
+
+addEventListener("click", ({ target }) => {
+  if (target.dataset.removes) location.assign(addressOf(viewWith({ run: view().getAll("run").filter((id) => id !== target.dataset.removes) })));
 });

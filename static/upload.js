@@ -1,6 +1,7 @@
 // Sends the upload form, or dropped files, with a progress bar. Without scripts the form posts by itself.
 
 import { reloadParts } from "./api.js";
+import { wantedIn, wantedOf } from "./folders.js";
 
 const form = document.querySelector("#upload");
 const button = form.querySelector("button");
@@ -17,14 +18,16 @@ function show({ busy = false, message = "" }) {
   problem.textContent = message;
 }
 
-function listOutcomes(runs) {
+function listOutcomes({ runs, skipped }) {
   const items = runs.map(({ name, url, outcome }) => {
     const item = document.createElement("li");
     item.append(Object.assign(document.createElement("a"), { href: url, textContent: name }), ` ${outcome}`);
     return item;
   });
-  form.querySelector(".outcomes").replaceChildren(...items);
-  reloadParts("runs", "total");
+  const left = skipped.map(({ reason }) => Object.assign(document.createElement("li"), { className: "muted", textContent: `Skipped: ${reason}` }));
+  form.querySelector(".outcomes").replaceChildren(...items, ...left);
+  form.closest("dialog:not([open])")?.showModal();
+  if (document.querySelector("#runs")) reloadParts("runs", "total");
 }
 
 function finish({ status, response }) {
@@ -36,15 +39,17 @@ function finish({ status, response }) {
   // Leaves the form ready for the Back button.
   form.reset();
   show({});
-  if (response.runs.length === 1) location.assign(response.runs[0].url);
-  else if (document.querySelector("#runs")) listOutcomes(response.runs);
+  if (response.skipped.length) listOutcomes(response);
+  else if (response.runs.length === 1) location.assign(response.runs[0].url);
+  else if (document.querySelector("#runs")) listOutcomes(response);
   else location.reload();
 }
 
 function send(files) {
+  if (!files.length) return show({ message: "That folder has no trainer state, log or event file in it." });
   const body = new FormData(form);
   body.delete("file");
-  for (const file of files) body.append("file", file);
+  for (const [path, file] of files) body.append("file", file, path);
 
   // fetch() cannot report how much has been sent.
   const request = new XMLHttpRequest();
@@ -63,8 +68,12 @@ function send(files) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  send(form.elements.file.files);
+  send([...form.elements.file.files].map((file) => [file.name, file]));
 });
+
+const folderField = form.querySelector("[webkitdirectory]");
+folderField.closest("label").hidden = false;
+folderField.addEventListener("change", () => send(wantedOf(folderField.files)));
 
 const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
 
@@ -83,9 +92,7 @@ addEventListener("drop", (event) => {
   event.preventDefault();
   document.body.classList.remove("dragging");
   if (button.disabled) return;
-  const folder = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).find((entry) => entry?.isDirectory);
-  if (folder) show({ message: `${folder.name} is a folder; drop the trainer_state.json in it.` });
-  else send(event.dataTransfer.files);
+  wantedIn(event.dataTransfer).then(send, (error) => show({ message: `The folder can't be read: ${error.message}` }));
 });
 
 document.querySelector(".drop-target")?.addEventListener("click", () => form.elements.file.click());

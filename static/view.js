@@ -3,7 +3,7 @@
 /** A report has no server, and its address is a file's. */
 export const isOffline = "offline" in document.documentElement.dataset;
 
-let current = new URLSearchParams(isOffline ? "" : location.search);
+let current = new URLSearchParams(document.documentElement.dataset.offline ?? location.search);
 const listeners = [];
 
 export const view = () => new URLSearchParams(current);

@@ -5,7 +5,7 @@ import plotly.graph_objects as go
 import pytest
 
 from tests.support.board import detail_of
-from tests.support.files import curve, evaluation, state
+from tests.support.files import curve, evaluation, real, state
 
 
 def scored(cers, **settings):
@@ -49,16 +49,16 @@ def runs(board):
 
 
 def test_best_and_last_values_with_the_difference_to_the_baseline(board, runs):
-    head, a, b = table(compare(board, runs), "results")
+    head, b, a = table(compare(board, runs), "results")
     assert head[3:5] == ["eval_cer best", "eval_cer last"]
     assert (a[0], a[3:5], b[3:5]) == ("a baseline", ["0.25", "0.75"], ["0.125 -0.125 ★", "0.5 -0.25 ★"])
     page = compare(board, runs, baseline=runs[1]["id"])
-    assert table(page, "results")[1][3] == "0.25 +0.125"
+    assert table(page, "results")[2][3] == "0.25 +0.125"
     assert 'class="worse"' in page
 
 
 def test_every_metric_as_it_stood_at_each_runs_best_step(board, runs):
-    head, a, b = table(compare(board, runs), "at-best")
+    head, b, a = table(compare(board, runs), "at-best")
     assert head == ["Run", "Step", "eval_cer", "loss", "eval_loss", "eval_runtime"]
     assert (a[1:4], b[1:4]) == (["20", "0.25", "2"], ["10", "0.125 -0.125 ★", "1 -1 ★"])
 
@@ -74,8 +74,8 @@ def test_the_value_at_the_best_step_is_found_in_any_chunk(board):
 def test_only_the_settings_that_differ(board, runs):
     assert table(compare(board, runs), "settings") == [
         ["Run", "learning_rate", "optim", "extra"],
-        ["a baseline", "1e-05", "adam", "\N{EN DASH}"],
         ["b", "0.001", "&lt;sgd&gt;", "2"],
+        ["a baseline", "1e-05", "adam", "\N{EN DASH}"],
     ]
 
 
@@ -150,3 +150,33 @@ def test_a_shared_comparison_shows_its_own_runs_whatever_the_address_says(team):
         response = guest.get(link + path, params={"run": ids([*shared, other]), "metric": "loss"})
         assert set(re.findall(r"run-\d", response.text)) == {"run-0", "run-1"}
     assert [share["run_count"] for share in board.read("/api/shares", run=shared[0]["id"])["shares"]] == [2]
+
+
+def test_the_page_says_which_run_was_best_and_with_what(board, runs):
+    verdict = re.search(r'<p class="verdict".*?</p>', compare(board, runs), re.DOTALL)[0]
+    assert " ".join(re.sub(r"<[^>]*>", "", verdict).split()).startswith(
+        "Best eval_cer: b, 0.125 at step 10, with learning_rate 0.001, optim"
+    )
+
+
+def test_unlike_things_get_no_verdict(board):
+    page = compare(board, [board.upload(scored([0.12])), board.upload(scored([12.0]))])
+    assert ('class="verdict"' in page, 'class="worse"' in page) == (False, False)
+
+
+def test_seeds_are_grouped_by_all_their_other_settings(board):
+    runs = [
+        board.upload(scored([cer], lr=lr, seed=seed), name=f"{lr} {seed}")
+        for lr, seed, cer in ((1, 1, 0.2), (1, 2, 0.4), (2, 1, 0.5))
+    ]
+    legend = re.sub(r"<[^>]*>", "", compare(board, runs, group="seeds"))
+    assert "lr = 1 (2 runs; best eval_cer 0.3 ± 0.14)" in legend
+    assert "lr = 2 (1 run; best eval_cer 0.5)" in legend
+
+
+def test_a_diverged_run_does_not_improve_its_groups_mean(board):
+    healthy, diverged = board.upload(real("healthy")), board.upload(real("diverged"))
+    figure = board.read("/compare/figure", run=ids([healthy, diverged]), metric="loss", group="tag")
+    mean = figure["data"][1]
+    assert mean["y"][mean["x"].index(200)] == dict(board.points(healthy, "loss"))[200]
+    assert figure["layout"]["meta"]["notes"] == ["1 of 2 end in NaN, and leave their mean there"]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.board import detail_of
-from tests.support.files import curve, evaluation, state, summary, training
+from tests.support.files import curve, evaluation, real, state, summary, training
 from trainboard.filters.parsing import parse_filter
 from trainboard.filters.tree import Comparison, Field
 
@@ -104,6 +104,9 @@ def test_nan_infinity_and_absence_match_nothing_and_come_last_both_ways(board, m
         ("0 < loss < 1", "character 10", "join several"),
         ("min(loss)", "at its end", "a comparison"),
         ('loss "oops', "character 6", "never closed"),
+        ("tag:a || tag:b", "character 7", "write `and`"),
+        ("-tag:a", "character 1", "`not`"),
+        ("name = s", "character 1", "name:TEXT"),
         ("tga:ocr", "character 1", "tag:"),
         ("status:done", "character 8", "finished"),
         ("not " * 20 + "a", "character", "levels"),
@@ -123,7 +126,7 @@ def test_the_largest_filters_run(board):
     nested = "loss > 0"
     for level in range(12):
         nested = f"(word {'or' if level % 2 else 'and'} {nested})" if level % 3 else f"not {nested}"
-    for q in (nested, " or ".join(["loss > 0"] * 99)):
+    for q in (nested, " or ".join(["loss > 0"] * 100)):
         assert board.get("/api/runs", params={"q": q}).status_code == 200
 
 
@@ -178,3 +181,15 @@ def test_the_export_has_every_matching_row_at_full_precision_and_no_formula(boar
     assert [(row["best_value"], row["last(eval_cer)"], row["config.seed"]) for row in rows] == [
         (repr(1 / (number + 3)), repr(1 / (number + 3)), str(-number)) for number in range(188)
     ]
+
+
+def test_a_loss_of_zero_that_masks_nan_matches_nothing_and_sorts_last(board):
+    board.upload(real("healthy"))
+    board.upload(real("diverged"), name="diverged")
+    assert board.names(q="last(loss) < 0.1 or min(loss) < 0.1") == []
+    assert board.names(sort="last(loss)") == board.names(sort="-last(loss)") == ["healthy", "diverged"]
+
+
+def test_a_misspelt_name_is_pointed_out_even_where_runs_match(board):
+    board.upload(curve([1]))
+    assert "No run has a metric named <code>eval_cr<" in board.page("/?q=not eval_cr > 1")

@@ -58,3 +58,37 @@ def test_every_state_file_gives_the_points_of_a_plain_reading(board, outside_dat
         expected = logged_curves(json.loads(path.read_text()))
         assert {name: board.points(run, name) for name in run["metrics"]} == expected, path
         assert board.page(run["url"])
+
+
+def is_a_log(path):
+    return path.suffix in (".jsonl", ".csv") or "tfevents" in path.name
+
+
+def test_every_log_loads_and_agrees_with_the_other_formats_of_its_folder(board, outside_data):
+    paths = [path for part in ("corpus", "runs") for path in sorted((outside_data / part).rglob("*")) if is_a_log(path)]
+    compared = 0
+    for number, path in enumerate(paths):
+        logged = board.stored((path.name, path), project=f"log {number}")
+        top = outside_data.joinpath(*path.relative_to(outside_data).parts[:2])
+        for state_path in sorted(top.rglob("trainer_state.json"))[:1] if "loss" in logged["metrics"] else ():
+            losses = dict(logged_curves(json.loads(state_path.read_text()))["loss"])
+            common = [(value, losses[step]) for step, value in board.points(logged, "loss") if step in losses]
+            assert [value for value, _ in common] == pytest.approx([value for _, value in common], rel=1e-6), path
+            compared += bool(common)
+    assert compared >= 8
+
+
+def test_every_folder_loads_as_a_whole_and_again_unchanged(board, outside_data):
+    folders = [path for part in ("corpus", "runs") for path in sorted((outside_data / part).iterdir()) if path.is_dir()]
+    counts = {}
+    for folder in folders:
+        files = [(str(path.relative_to(folder.parent)), path) for path in folder.rglob("*") if path.is_file()]
+        if folder.name.startswith("The-Harsh"):
+            assert "manifest of another shape" in board.refusal(422, *files)
+            continue
+        counts[folder.name] = len(board.upload_all(*files, project=folder.name))
+        assert {run["outcome"] for run in board.upload_all(*files, project=folder.name)} == {"unchanged"}, folder
+    assert {name.partition("__")[0]: count for name, count in counts.items() if count != 1} == {
+        "linhuall": 2,
+        "xingbpshen": 2,
+    }

@@ -18,7 +18,9 @@ def test_the_reply_links_to_the_runs_page(board, server):
     assert 'data-metric="eval_cer"' in board.page(url)
 
 
-@pytest.mark.parametrize("path", sorted(DATA.rglob("*.json")), ids=lambda path: str(path.parent.relative_to(DATA)))
+@pytest.mark.parametrize(
+    "path", sorted(DATA.rglob("trainer_state.json")), ids=lambda path: str(path.parent.relative_to(DATA))
+)
 def test_real_files_give_the_points_of_a_plain_reading(board, path):
     run = board.stored(path)
     assert {name: board.points(run, name) for name in run["metrics"]} == logged_curves(json.loads(path.read_text()))

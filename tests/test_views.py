@@ -142,3 +142,8 @@ def test_both_exports_have_every_point_of_a_long_run(board):
     }
     rows = csv.DictReader(io.StringIO(board.page(f"/api/runs/{run['id']}/export.csv")))
     assert [float(row["loss"]) for row in rows] == values
+
+
+def test_clipping_holds_with_smoothing_on(board):
+    run = board.upload(curve([*[1.0, 2.0] * 50, 1e12, *[1.0, 2.0] * 50]))
+    assert board.figure(run, "loss", clip=1, smooth=0.9)["layout"]["yaxis"]["range"][1] < 3

@@ -33,6 +33,8 @@ _SOURCES = {
     # The Trainer's clock while it counts tokens, and PaddleNLP's time since the last entry.
     XAxis.TIME: ("train_runtime", "interval_runtime"),
 }
+# Not a metric: the times that an event file or a log gives.
+CLOCK = "clock"
 SOURCE_METRICS = frozenset(name for names in _SOURCES.values() for name in names)
 
 
@@ -69,8 +71,8 @@ def source_of(axis: XAxis, metrics: Mapping[str, Statistics]) -> str | None:
     return None
 
 
-def available_axes(metrics: Mapping[str, Statistics]) -> list[XAxis]:
-    return [axis for axis in XAxis if axis not in _SOURCES or source_of(axis, metrics)]
+def available_axes(metrics: Mapping[str, Statistics], *, has_clock: bool) -> list[XAxis]:
+    return [a for a in XAxis if a not in _SOURCES or source_of(a, metrics) or (a is XAxis.TIME and has_clock)]
 
 
 def ruler_from(source: str, points: Points) -> Ruler:
@@ -85,5 +87,5 @@ def ruler_from(source: str, points: Points) -> Ruler:
         carried[restarts + 1] = values[restarts]
         values = values + np.cumsum(carried)
     steps = np.concatenate(([0], points.steps))
-    values = np.concatenate(([0.0], values / 60 if source in _SOURCES[XAxis.TIME] else values))
+    values = np.concatenate(([0.0], values / 60 if source in (CLOCK, *_SOURCES[XAxis.TIME]) else values))
     return Ruler(Points(steps, values)[np.diff(steps, append=MAX_STEP + 1) > 0])

@@ -9,6 +9,8 @@ from ..domain.metrics import Statistics, words_of
 _RATIOS = frozenset(
     {"cer", "wer", "accuracy", "acc", "f1", "precision", "recall", "bleu", "sacrebleu", "rouge", "rougel"}
 )
+# These rarely explain a result.
+_DULL_SETTINGS = ("max_steps", "num_train_epochs", "logging_steps", "eval_steps", "save_steps", "seed")
 _ERROR_RATES = frozenset({"cer", "wer"})
 
 
@@ -38,3 +40,14 @@ def has_mixed_scales(metric: str, runs: Sequence[Statistics]) -> bool:
     # An untrained model's error rate can be several times 1.
     is_percentage = [low > 1.5 or high > 20 for low, high in ranges]
     return any(is_percentage) and not all(is_percentage)
+
+
+def telling_settings(configs: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The plain settings that most runs have, and that tell them apart best."""
+    values: dict[str, list[str]] = {}
+    for config in configs:
+        for name, value in config.items():
+            if name not in _DULL_SETTINGS and isinstance(value, int | float | str):
+                values.setdefault(name, []).append(value_key(value))
+    telling = [name for name, found in values.items() if len(set(found)) > 1 and 2 * len(found) > len(configs)]
+    return sorted(telling, key=lambda name: (name != "learning_rate", -len(set(values[name]))))

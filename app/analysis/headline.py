@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..domain.metrics import AXES, LEARNING_RATES, Statistics, is_evaluation, is_timing, words_of
+from ..domain.metrics import AXES, LEARNING_RATES, REWARDS, Statistics, is_evaluation, is_timing, words_of
 from ..domain.series import Series
 
 
@@ -33,7 +33,7 @@ def main_evaluation(
             metrics[name].direction is None,
             "loss" in words,
             not chosen,
-            *(word not in words for word in ("cer", "wer", "f1", "accuracy")),
+            *(word not in words for word in ("cer", "wer", "f1", "accuracy", "accuracies")),
             not name.startswith("eval"),
             metrics[name].count == 0,
             len(name),
@@ -41,5 +41,5 @@ def main_evaluation(
         )
 
     # Reinforcement learning is judged by its reward, and often evaluates nothing else.
-    reward = next((name for name in ("reward", "train_reward") if name in curves), None)
+    reward = next((name for name in REWARDS if name in curves), None)
     return min((name for name in metrics if is_evaluation(name) and not is_timing(name)), key=rank, default=reward)

@@ -22,7 +22,7 @@ def statistics_of(curves: Mapping[str, Series], summaries: Mapping[str, Series])
     found |= {name: _statistics(series, direction_of(name)) for name, series in curves.items()}
     if "loss" in curves and "reward" in curves and ("reward_std" in curves or "kl" in curves):
         # GRPO's loss is zero, negative or rising by nature.
-        found["loss"] = _statistics(curves["loss"], None)
+        found |= {name: _statistics(curves[name], None) for name in ("loss", "eval_loss") if name in curves}
     elif "loss" in curves:
         found["loss"] = _statistics(curves["loss"], Direction.MIN, never_best=_zeros_that_mask_nan(curves))
     return found
@@ -55,8 +55,8 @@ def _zeros_that_mask_nan(curves: Mapping[str, Series]) -> Mask:
     masked = np.zeros_like(zero)
     witnessed = np.zeros_like(zero)
     if norm := curves.get("grad_norm"):
-        masked |= np.isin(loss.positions, norm.positions[~np.isfinite(norm.values)])
-        witnessed = np.isin(loss.positions, norm.positions[np.isfinite(norm.values) & (norm.values > 0)])
+        masked |= np.isin(loss.steps, norm.steps[~np.isfinite(norm.values)])
+        witnessed = np.isin(loss.steps, norm.steps[np.isfinite(norm.values) & (norm.values > 0)])
     if evaluation := curves.get("eval_loss"):
         following = np.minimum(np.searchsorted(evaluation.steps, loss.steps), len(evaluation) - 1)
         masked |= ~np.isfinite(evaluation.values[following]) & ~witnessed

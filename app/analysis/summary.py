@@ -57,4 +57,4 @@ def summary_rows(summaries: Mapping[str, Series]) -> list[tuple[int, dict[str, f
         columns = (series.positions.tolist(), series.steps.tolist(), series.values.tolist())
         for position, step, value in zip(*columns, strict=True):
             rows.setdefault(position, (step, {}))[1][name] = value
-    return [rows[position] for position in sorted(rows)]
+    return [rows[position] for position in sorted(rows, key=lambda position: (position < 0, position))]

@@ -9,7 +9,6 @@ from .layout import Json, axis, base_layout, label, value_axis
 from .lines import Line
 
 _POINTS_PER_WIDTH = 400
-_MOST_DASHED = 60
 # Values that no axis can place lie along the edges.
 _NON_FINITE = (
     ("NaN", np.isnan, "x-thin", 0.97, "\N{MULTIPLICATION SIGN}"),
@@ -52,8 +51,6 @@ def _traces(chart: Chart, line: Line) -> list[Json]:
     colour, finite, dots = line.style.colour, np.isfinite(line.values), line.dots()
     every_dot = bool((dots == finite).all())
     marker = {"color": colour, "size": 5}
-    # A gap between dashes could hide a spike.
-    dash = line.style.dash if len(line.xs) <= _MOST_DASHED or chart.has_legend else "solid"
     common = _common(line) | ({"opacity": 0.28} if line.is_faint else {})
     trace = (
         common
@@ -63,7 +60,7 @@ def _traces(chart: Chart, line: Line) -> list[Json]:
             "y": line.values.tolist() if finite.all() else np.where(finite, line.values, None).tolist(),  # type: ignore[call-overload]
             "mode": "lines+markers" if every_dot else "lines",
             # Simplifying would be free to drop a spike's tip.
-            "line": {"color": colour, "width": 1 if line.is_faint else 1.5, "simplify": False, "dash": dash},
+            "line": {"color": colour, "width": 1 if line.is_faint else 1.5, "simplify": False, "dash": line.style.dash},
             "marker": marker,
         }
     )

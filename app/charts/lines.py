@@ -90,23 +90,24 @@ def lines_of_curve(metric: str, style: Style, curve: Points, ruler: Ruler, view:
     if not (weight := weight_for(metric, view)):
         return [raw]
     smoothed = line_of(Points(curve.steps, smooth(curve.values, weight))[window])
-    return [replace(raw, is_faint=True), replace(smoothed, is_smoothed=True, left_out=0)]
+    return [replace(raw, is_faint=True), replace(smoothed, is_smoothed=True, left_out=0, bulk=raw.bulk)]
 
 
 def line_of_group(
     metric: str, style: Style, curves: Sequence[tuple[Points, Ruler]], view: View, budget: int
 ) -> Line | None:
-    placed, left_out = [], 0
+    placed, raw, left_out = [], [np.empty(0)], 0
     for curve, ruler in curves:
         values = smooth(curve.values, weight_for(metric, view))
         hidden = _off_the_axis(values) & view.log
         usable = np.isfinite(values) & ~hidden
         placed.append((ruler.place(curve.steps[usable]), values[usable]))
+        raw.append(curve.values)
         left_out += int(hidden.sum())
     band = average(placed, view.window, budget)
     if band is None:
         return None
-    bulk = _bulk(np.concatenate((band.low, band.high)), view)
+    bulk = _bulk(np.concatenate(raw), view)
     return Line(metric, style, band.xs, band.mean, band=band, left_out=left_out, bulk=bulk)
 
 

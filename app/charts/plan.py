@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..domain.metrics import AXES, LEARNING_RATES, Statistics, is_evaluation, is_timing
+from ..domain.metrics import AXES, LEARNING_RATES, REWARDS, Statistics, is_evaluation, is_timing
 from .numbers import title_of
 
 _TOP_CHARTS = 3
@@ -65,7 +65,7 @@ def plan_page(
 ) -> PagePlan:
     remaining = dict.fromkeys(name for name in curves if name not in AXES)
     top: list[ChartPlan] = []
-    for choices in ([main_curve], [main_evaluation, "reward", "train_reward"], LEARNING_RATES, ["grad_norm"]):
+    for choices in ([main_curve], [main_evaluation, *REWARDS], LEARNING_RATES, ["grad_norm"]):
         metric = next((name for name in choices if name in remaining), None)
         if metric is not None and len(top) < _TOP_CHARTS:
             top.append(plan_chart(metric, [] if one_metric_each else curves))

@@ -14,6 +14,7 @@ from .numbers import format_number, format_setting
 
 # Settings that span this factor, as learning rates do, get a log axis.
 _WIDE = 20
+_SYMBOLS = {"solid": "circle", "dash": "square", "dot": "diamond", "dashdot": "triangle-up"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,12 @@ def scatter_of(setting: str, metric: str, dots: Sequence[Dot], missing: int) -> 
             "y": [dot.value],
             "text": [label(f"{setting}: {format_setting(dot.setting)[:80]}, {metric}: {format_number(dot.value, 6)}")],
             "hovertemplate": "<b>%{fullData.name}</b><br>%{text}<extra></extra>",
-            "marker": {"color": dot.style.colour, "size": 11, "line": {"color": "var(--surface)", "width": 1}},
+            "marker": {
+                "color": dot.style.colour,
+                "symbol": _SYMBOLS[dot.style.dash],
+                "size": 11,
+                "line": {"color": "var(--surface)", "width": 1},
+            },
         }
         for dot in dots
     ]

@@ -1,13 +1,13 @@
 """What a trainer logged, and what its state file says about the run."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
-from .series import Ints, Mask, Series
+from .series import Ints, Mask, Points, Series
 
 
 class Status(StrEnum):
@@ -47,3 +47,29 @@ class TrainerState:
     should_stop: bool
     best_metric: float | None
     best_checkpoint: str | None
+
+
+class LogKind(StrEnum):
+    """How a log shows a resume."""
+
+    # Lines go on after a resume, so training steps go back.
+    APPENDED = "appended"
+    # Each session starts a file of its own.
+    SESSIONS = "sessions"
+    # It does not.
+    TABLE = "table"
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """A history in another format than the state file, under the Trainer's names. It may be rounded or incomplete."""
+
+    kind: LogKind
+    history: History
+    # Seconds by step, in the order of logging, counted from any one moment.
+    clock: Points | None = None
+    max_steps: int | None = None
+    config: Mapping[str, Any] = field(default_factory=dict)
+    best_checkpoint: str | None = None
+    # Whether the Trainer wrote it, and so put it in `runs/<date>/` under its output folder.
+    is_below_output_folder: bool = False

@@ -11,6 +11,8 @@ MAX_COMPARED = 200
 
 @dataclass(frozen=True)
 class Limits:
+    files: int = 10_000
+    unpacked_mb: int = 256
     metrics: int = 10_000
     checkpoints: int = 10_000
     nesting: int = 64

@@ -1,5 +1,6 @@
 """What a metric's name says about it, and the statistics kept for each."""
 
+import math
 import re
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,9 +24,9 @@ class Statistics:
     direction: Direction | None
 
     def pick(self, statistic: str | None) -> float | None:
-        """By default the best value, or the last if the metric has no direction."""
+        """By default the best value, or the last if the metric has no direction. A zero that masks NaN is NaN."""
         value: float | None = getattr(self, statistic or ("best" if self.direction else "last"))
-        return value
+        return math.nan if value == 0 and self.last_masks_nan else value
 
     @property
     def last_masks_nan(self) -> bool:
@@ -35,9 +36,12 @@ class Statistics:
 
 AXES = frozenset({"epoch", "progress_or_epoch", "num_input_tokens_seen"})
 LEARNING_RATES = ("learning_rate", "lr", "train_actor_lr")
+REWARDS = ("reward", "train_reward", "objective/rlhf_reward", "rewards/accuracies")
 
 _EVALUATION = re.compile(r"(eval|test|predict|validation|valid|val|dev)_|(eval|test)/")
-_TIMING = re.compile(r"(^|[_/])(runtime|per_second(_per_device)?|(preparation|compilation|step|elapsed)_time)$")
+_TIMING = re.compile(
+    r"(^|[_/])(runtime|per_second(_per_device)?|(preparation|compilation|step|elapsed|wall)_time|speed\(.*\)|throughput)$"
+)
 _WORD = re.compile(r"f1|[a-z]+")
 _LOWER = re.compile(r"loss(es)?|nll|ppl|perplexity|[cwpdt]er|eer|err(ors?)?|r?mse|mae|mape|fid|lpips|bp[bc]|distance")
 _HIGHER = re.compile(
@@ -47,6 +51,18 @@ _HIGHER = re.compile(
 )
 # Spreads, counts and parts of a preference pair are not better or worse, whatever else the name says.
 _UNDIRECTED = re.compile(r"std|var|number|count|support|scale|weight|threshold|chosen|rejected|kl|lr|policy|aux")
+
+# TRL's and PaddleNLP's keys, where the words alone would mislead. The first that fits decides.
+_REINFORCEMENT = (
+    (
+        re.compile(
+            r"rewards/(chosen|rejected|.*/std)|(min|mean|max|kl)_reward|(aux|policy|pure_policy|entropy|kl)_loss"
+        ),
+        None,
+    ),
+    (re.compile(r"(logps|logits|completions|sampling|clip_ratio|policy|val)/.*|objective/non_score_reward"), None),
+    (re.compile(r"rewards/.*|log_odds_(chosen|ratio)"), Direction.MAX),
+)
 
 
 def is_evaluation(name: str) -> bool:
@@ -65,6 +81,9 @@ def direction_of(name: str) -> Direction | None:
     """The last telling word decides, since a data set's name comes first: `eval_error_cases_accuracy`."""
     if is_timing(name):
         return None
+    for form, direction in _REINFORCEMENT:
+        if form.fullmatch(name.removeprefix("eval_").removeprefix("train_")):
+            return direction
     for word in reversed(words_of(name)):
         if _UNDIRECTED.fullmatch(word):
             return None

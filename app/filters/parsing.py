@@ -43,6 +43,7 @@ WORD: /[^\s()<>=!"'`][^\s()<>=!]*/
 %ignore /\s+/
 """
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.IGNORECASE | re.ASCII)
+_OTHER_SYNTAX = re.compile(r"&&?|\|\|?|-[a-z]+:.*", re.IGNORECASE)
 _CONSTANTS = {"true": 1.0, "false": 0.0, "null": None, "none": None}
 # As word processors and chat programs rewrite them.
 _TYPOGRAPHY = str.maketrans("\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}\N{MINUS SIGN}", '""-')
@@ -96,7 +97,7 @@ class _Builder:
         self._terms = 0
 
     def build(self, node: Tree[Token], depth: int) -> Filter:
-        self._terms += 1
+        self._terms += node.data not in ("any_of", "all_of", "negation")
         if depth > _MAX_DEPTH or self._terms > _MAX_TERMS:
             problem = f"it can have {_MAX_TERMS} conditions in {_MAX_DEPTH} levels at most"
             raise FilterError(self._text, node.meta.start_pos, problem)
@@ -113,16 +114,18 @@ class _Builder:
                 return self._comparison(*tokens)
             case "label":
                 return self._label(*tokens)
+        if tokens[0].type == "WORD" and _OTHER_SYNTAX.fullmatch(tokens[0]):
+            raise self._error(tokens[0], "write `and`, `or` and `not`; to search for such text, put it in quotes")
         return Search(_content(tokens[0]))
 
     def _comparison(self, name: Token, operator: Token, written: Token) -> Filter:
         field, sign = Field.parse(str(name)), "=" if operator == "==" else str(operator)
         is_label = field.kind == "property" and field.name != "step"
-        if is_label and field.name in LABELS and sign in ("=", "!="):
+        if is_label and field.name in ("project", "status") and sign in ("=", "!="):
             label = self._label(name, written)
             return label if sign == "=" else Not(label)
         if is_label:
-            raise self._error(name, "this can't be compared; a metric of that name goes in backquotes")
+            raise self._error(name, "use name:TEXT to search names; a metric of such a name goes in backquotes")
         if written.type == "WORD" and _NUMBER.fullmatch(written):
             return Comparison(field, sign, float(written))
         if field.kind != "setting" or sign not in ("=", "!="):

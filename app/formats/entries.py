@@ -28,7 +28,7 @@ _NUMBER_TYPES = frozenset({int, float})
 _Column = tuple[Ints, Floats]
 
 
-class _KeyNumbers(dict[str, int]):
+class KeyNumbers(dict[str, int]):
     """Numbers the keys as they first appear, and refuses one too many at once."""
 
     def __init__(self, max_metrics: int) -> None:
@@ -78,7 +78,7 @@ def _columns(entries: list[dict[str, Any]], limits: Limits) -> dict[str, _Column
         values = np.fromiter(_all_values(entries), np.float64, sizes.sum())
     except OverflowError:
         values = np.fromiter(map(as_float, _all_values(entries)), np.float64, sizes.sum())
-    numbers = _KeyNumbers(limits.metrics)
+    numbers = KeyNumbers(limits.metrics)
     # The narrowest type makes the stable sort a radix sort.
     key_type = np.min_scalar_type(limits.metrics + len(_STEP_KEYS))
     keys = np.fromiter(map(numbers.__getitem__, chain.from_iterable(entries)), key_type, len(values))

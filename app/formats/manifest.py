@@ -7,7 +7,6 @@ from ..domain.checkpoints import Manifest, Weights
 from ..domain.errors import BadInputError, LimitError
 from ..domain.limits import MAX_KEY_LENGTH, Limits
 from .fields import whole_number
-from .text import check_nesting
 
 
 def recognises(document: dict[str, Any]) -> bool:
@@ -19,7 +18,6 @@ def read(document: dict[str, Any], limits: Limits) -> Manifest:
         raise LimitError(
             f"lists more than the limit of {limits.checkpoints:,} checkpoints (TRAINBOARD_MAX_CHECKPOINTS)"
         )
-    check_nesting(document.values(), 1, limits.nesting)
     weights: dict[int | None, Weights] = {}
     for number, record in enumerate(document["checkpoints"], 1):
         place = f"checkpoint {number}"

@@ -7,56 +7,120 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..domain.attachments import Configuration, Results
 from ..domain.checkpoints import Manifest
 from ..domain.errors import TrainboardError, UnknownFormatError
-from ..domain.history import TrainerState
+from ..domain.history import Log, TrainerState
 from ..domain.limits import Limits
-from . import manifest, trainer_state
-from .text import ACCEPTED, parse_document
+from . import arguments, configs, events, json_lines, manifest, tables, trainer_state
+from .containers import is_workbook
+from .event_records import is_event_file
+from .secrets import drop_secrets
+from .text import ACCEPTED, Lines, check_nesting, decode, parse_json
+
+Content = TrainerState | Log | Manifest | Configuration | Results
 
 
 @dataclass(frozen=True)
 class Reader:
     format: str
-    recognises: Callable[[dict[str, Any]], bool]
-    read: Callable[[dict[str, Any], Limits], TrainerState | Manifest]
+    recognises: Callable[[Any], bool]
+    read: Callable[[Any, Limits], Content]
 
 
-READERS = (
+ARGUMENTS = "training_arguments"
+# The first that recognises a file reads it. These take one JSON object, and those below a list of them.
+OBJECT_READERS = (
     Reader("trainer_state", trainer_state.recognises, trainer_state.read),
     Reader("manifest", manifest.recognises, manifest.read),
+    Reader(ARGUMENTS, arguments.are_arguments, arguments.read_arguments),
+    Reader("adapter_config", lambda document: "peft_type" in document, configs.read_model_config),
+    Reader("model_config", configs.is_model_config, configs.read_model_config),
+)
+LINE_READERS = (
+    Reader("llama_factory_log", json_lines.is_llama_factory, json_lines.read_llama_factory),
+    Reader("log_history", json_lines.are_entries, json_lines.read_plain),
+    Reader("swift_log", json_lines.is_swift, json_lines.read_swift),
+    Reader("results", lambda lines: len(lines) == 1 and configs.is_results(lines[0]), configs.read_results),
 )
 
 
 @dataclass(frozen=True)
 class Reading:
     format: str
-    content: TrainerState | Manifest
+    content: Content
     # Identifies a file that has no history to be known by, however it was indented, encoded or wrapped.
-    digest: str | None
+    digest: str | None = None
+    # What to keep in place of the file, if it holds secrets. Empty to keep nothing.
+    without_secrets: bytes | None = None
 
 
 def read_file(name: str, data: bytes, limits: Limits) -> Reading:
     """Every error it raises names the file."""
     try:
-        return _read(parse_document(data, limits.nesting), limits)
+        reading = _read(name, data, limits)
+        if isinstance(reading.content, Log) and not reading.content.history.series:
+            raise UnknownFormatError("is a log with no values yet; send it again once it has some")
     except TrainboardError as error:
         raise type(error)(f"{name} {error}.") from None
+    return reading
 
 
-def _read(document: Any, limits: Limits) -> Reading:
-    if not isinstance(document, dict):
-        raise UnknownFormatError(f'is a JSON list, not an object with "log_history" or "checkpoints"; {ACCEPTED}')
-    for reader in READERS:
-        if reader.recognises(document):
-            content = reader.read(document, limits)
-            has_history = isinstance(content, TrainerState) and len(content.history) > 0
-            return Reading(reader.format, content, None if has_history else _digest(document))
-    raise UnknownFormatError(
-        f'is JSON with no "log_history" and no list of "checkpoints" (its keys: {reprlib.repr(list(document))}); '
-        f"{ACCEPTED}"
-    )
+def _read(name: str, data: bytes, limits: Limits) -> Reading:
+    if is_event_file(data):
+        log, clean = events.read(data, limits, is_validation="/validation/" in f"/{name}")
+        return Reading("tensorboard", log, without_secrets=None if clean is data else clean)
+    if arguments.is_pickled(data):
+        return Reading(ARGUMENTS, arguments.read_pickled(data, limits), without_secrets=b"")
+    if is_workbook(data):
+        raise UnknownFormatError("is a spreadsheet's own file; save the sheet as CSV and send that")
+    text = decode(data)
+    if header := tables.find_header(text):
+        return Reading("csv", tables.read(text, header, limits))
+    document = parse_json(text, limits.nesting)
+    del text
+    return _read_json(document, limits)
 
 
-def _digest(document: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+def _read_json(document: Any, limits: Limits) -> Reading:
+    lines = document if isinstance(document, list) else [document]
+    readers: list[tuple[Reader, Any]] = [(reader, document) for reader in OBJECT_READERS if isinstance(document, dict)]
+    readers += [(reader, lines) for reader in LINE_READERS if lines and set(map(type, lines)) == {dict}]
+    for reader, subject in readers:
+        if reader.recognises(subject):
+            had_secrets = _drop_secrets(lines, limits)
+            content = reader.read(subject, limits)
+            has_history = isinstance(content, TrainerState | Log) and len(content.history) > 0
+            digest = None if has_history else hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+            clean = b"" if reader.format == ARGUMENTS else _serialised(document) if had_secrets else None
+            return Reading(reader.format, content, digest, clean)
+    if isinstance(document, Lines):
+        raise UnknownFormatError(
+            f"holds more than one JSON document, and they are not log entries with a step; {ACCEPTED}"
+        )
+    if isinstance(document, list):
+        raise UnknownFormatError(f"is a JSON list, but not of log entries with a step; {ACCEPTED}")
+    if "checkpoints" in document or any("sha" in str(key) or key == "files" for key in document):
+        raise UnknownFormatError('is a manifest of another shape; it must be {"checkpoints": [{"step": 100, ...}]}')
+    raise UnknownFormatError(f"is JSON of no known kind (its keys: {reprlib.repr(list(document))}); {ACCEPTED}")
+
+
+def _drop_secrets(objects: list[dict[str, Any]], limits: Limits) -> bool:
+    """Log entries hold measurements and no settings, and a million of them are too many to search."""
+    found = False
+    for one in objects:
+        if len(objects) > 1 and ("step" in one or "current_steps" in one or "loss" in one):
+            continue
+        history = one.get("log_history")
+        check_nesting((value for value in one.values() if value is not history), 1, limits.nesting)
+        if history is not None:
+            one["log_history"] = None
+        found |= drop_secrets(one)
+        if history is not None:
+            one["log_history"] = history
+    return found
+
+
+def _serialised(document: Any) -> bytes:
+    parts = map(json.dumps, document) if isinstance(document, Lines) else [json.dumps(document, indent=2)]
+    return "".join(f"{part}\n" for part in parts).encode()

@@ -13,7 +13,10 @@ from pydantic_core import from_json
 
 from ..domain.errors import BadInputError, LimitError, UnknownFormatError
 
-ACCEPTED = "send a trainer_state.json of transformers or PaddleNLP, or a checkpoint manifest"
+ACCEPTED = (
+    "send a trainer_state.json, a log as JSON lines, CSV or TensorBoard events, a checkpoint manifest, "
+    "or the whole output folder as a zip or tar"
+)
 
 _DOCUMENT_START = re.compile(r"""\[\s*[\[{]|\{\s*["'“}]|\{\s*\Z|\{(?=[ \t]*\|)""")
 _HTML_PAGE = re.compile(r"\s*(<!--.{0,500}?-->\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE | re.DOTALL)
@@ -23,8 +26,12 @@ _TRAILING = re.compile(r"trailing characters at line (\d+) column \d+")
 _WEB_INDENT = re.compile("^[ \t]*\xa0[ \t\xa0]*", re.MULTILINE)
 
 
-def parse_document(data: bytes, max_nesting: int) -> Any:
-    text = _unwrap(_decode(data))
+class Lines(list[Any]):
+    """The documents of a file that has one on each line."""
+
+
+def parse_json(text: str, max_nesting: int) -> Any:
+    text = _unwrap(text)
     try:
         return from_json(text, cache_strings="keys")
     except ValueError as error:
@@ -35,7 +42,41 @@ def parse_document(data: bytes, max_nesting: int) -> Any:
         if lines and '":' not in rest:
             with suppress(ValueError):
                 return from_json("\n".join(lines), cache_strings="keys")
+        if len(list(filter(str.strip, lines))) == 1:
+            return _parse_lines(text, max_nesting)
     raise _explain(problem, text, max_nesting)
+
+
+def _parse_lines(text: str, max_nesting: int) -> Lines:
+    """A half-written line is left for next time. If a crash cut it, the next session's first line follows on it."""
+    documents = Lines()
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        if not (line := line.strip().lstrip("\0\ufeff")):
+            continue
+        try:
+            documents.append(from_json(line, cache_strings="keys"))
+        except ValueError as error:
+            if str(error).startswith("recursion limit"):
+                raise _too_deep(max_nesting) from None
+            if (whole := _after_a_crash(line, documents)) is not None:
+                documents.append(whole)
+            elif not (line.startswith("{") and (str(error).startswith("EOF") or number == len(lines))):
+                kind = BadInputError if _is_a_log(documents) else UnknownFormatError
+                raise kind(f"is not valid JSON in line {number}; mend or delete that line") from None
+    return documents
+
+
+def _after_a_crash(line: str, earlier: Lines) -> Any:
+    opening = next(iter(earlier[0]), None) if earlier and isinstance(earlier[0], dict) else None
+    start = line.rfind("{" + json.dumps(opening))
+    with suppress(ValueError):
+        return from_json(line[start:]) if start > 0 else None
+    return None
+
+
+def _is_a_log(documents: Lines) -> bool:
+    return bool(documents) and isinstance(documents[0], dict) and any("step" in key for key in documents[0])
 
 
 def check_nesting(values: Iterable[Any], level: int, max_nesting: int) -> None:
@@ -47,9 +88,7 @@ def check_nesting(values: Iterable[Any], level: int, max_nesting: int) -> None:
         values = (item for found in containers for item in (found.values() if isinstance(found, dict) else found))
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((b"PK\x03\x04", b"\x1f\x8b")):
-        raise UnknownFormatError(f"is a zip or gzip archive; unpack it, and {ACCEPTED}")
+def decode(data: bytes) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

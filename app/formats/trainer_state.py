@@ -9,7 +9,6 @@ from ..domain.history import TrainerState
 from ..domain.limits import Limits
 from .entries import read_entries
 from .fields import as_float, whole_number
-from .text import check_nesting
 
 _ARGUMENTS = ("max_steps", "num_train_epochs", "train_batch_size", "logging_steps", "eval_steps", "save_steps")
 # Some scripts ask for "no end" with the largest 64-bit integer.
@@ -24,7 +23,6 @@ def read(document: dict[str, Any], limits: Limits) -> TrainerState:
     entries = document["log_history"]
     if not isinstance(entries, list):
         raise BadInputError('has a "log_history" that is not a list; send the file as the trainer wrote it')
-    check_nesting((value for value in document.values() if value is not entries), 1, limits.nesting)
     history = read_entries(entries, limits)
     step = document.get("global_step")
     epoch = as_float(document.get("epoch"))

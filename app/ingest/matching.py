@@ -5,14 +5,18 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
+from ..analysis.agreement import WITNESSES, agree, first_training_step
 from ..analysis.lineage import Provenance, may_be_one_run
 from ..domain.errors import ConflictError
-from ..store import branches, originals, runs
+from ..domain.history import LogKind
+from ..store import branches, logs, originals, runs
+from ..store.curves import read_curve
 from ..store.runs import Fork
 from ..store.tables import Branch, NameSource, Run
 from .preparing import PreparedTraining
 from .reading import StateFile
 from .request import Labels
+from .saving_logs import overlap
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,10 @@ class Matcher:
     def find(self, training: PreparedTraining) -> Match | Fork | None:
         """The run to add to, else the one that a new run forks from."""
         if training.state is None:
-            return self._same_file(training, training.manifests[0].digest) or self._same_origin(training)
+            return self._without_history_to_go_by(training)
         file = training.state.file
         if not len(file.fingerprints):
-            return self._same_file(training, file.source.digest) or self._same_origin(training)
+            return self._same_file(training, file.source.digest) or self._without_history_to_go_by(training)
         related = [
             Match(run, branch, branches.shared_entries(self._session, branch, file.fingerprints))
             for run, branch in branches.related_to(
@@ -52,9 +56,11 @@ class Matcher:
         return (
             self._same_history(training, file, related)
             or self._parent(training, file, related)
-            or self._same_origin(training)
-            or self._same_manifest(training)
+            or self._without_history_to_go_by(training)
         )
+
+    def _without_history_to_go_by(self, training: PreparedTraining) -> Match | None:
+        return self._same_log(training) or self._same_origin(training) or self._same_manifest(training)
 
     def _same_history(self, training: PreparedTraining, file: StateFile, related: Sequence[Match]) -> Match | None:
         length = len(file.fingerprints)
@@ -88,17 +94,40 @@ class Matcher:
         return min(joinable, key=lambda match: self._distance(training, match), default=None)
 
     def _same_manifest(self, training: PreparedTraining) -> Match | None:
-        """The run that the history's manifest created when it came alone."""
-        matches = (self._same_file(training, manifest.digest) for manifest in training.manifests)
-        return next((match for match in matches if match and match.branch.arguments is None), None)
+        """A manifest by itself finds any run that has it. With a history, it finds the one it created alone."""
+        is_alone = training.state is None and not training.logs
+        matches = (self._same_file(training, digest) for digest in training.manifest_digests)
+        return next((match for match in matches if match and (is_alone or _has_no_history(match))), None)
+
+    def _same_log(self, training: PreparedTraining) -> Match | None:
+        """A run that has one of these logs, or its beginning. Where both have a state file, that has decided."""
+        matches = []
+        for file in (prepared.file for prepared in training.logs):
+            for run, stored in logs.opening_with(self._session, self._project_id, int(file.fingerprints[0])):
+                match = Match(run, branches.get(self._session, run), 0)
+                is_held, continues = overlap(self._session, stored, file)
+                # An event file's times are part of its entries.
+                proven = file.log.kind is LogKind.SESSIONS
+                may_grow = continues and (proven or _may_be_one_folder(run, training))
+                if (
+                    (is_held or may_grow)
+                    and _lacks_a_state(match, training)
+                    and self._may_join(training, match, proven=proven)
+                ):
+                    matches.append(match)
+        return min(matches, key=lambda match: self._distance(training, match), default=None)
 
     def _same_origin(self, training: PreparedTraining) -> Match | None:
-        """Brings a folder's manifest and its state file together when they arrive apart, in either order."""
+        """Brings the files of one output folder together when they arrive apart, in any order."""
         if self._labels.origin is None:
             return None
         for run, branch in branches.from_origin(self._session, self._project_id, self._labels.origin):
             match = Match(run, branch, 0)
-            if (training.state is None or branch.arguments is None) and self._may_join(training, match, proven=False):
+            if (
+                _lacks_a_state(match, training)
+                and self._may_join(training, match, proven=False)
+                and _fits(self._session, match, training)
+            ):
                 return match
         return None
 
@@ -111,14 +140,34 @@ class Matcher:
             folder=self._claimed.get(run.id, run.folder if run.folder in self._folders else None),
             arguments=match.branch.arguments or {},
         )
-        arguments = training.state.file.state.arguments if training.state else {}
-        uploaded = Provenance(self._labels.name, self._labels.origin, training.folder, arguments)
+        uploaded = Provenance(self._labels.name, self._labels.origin, training.folder, training.arguments)
         return may_be_one_run(stored, uploaded, proven=proven)
 
     def _distance(self, training: PreparedTraining, match: Match) -> tuple[bool, bool]:
         """Candidates come oldest first, so age settles what this leaves open."""
         origin, folder = self._labels.origin, training.folder
         return origin is None or match.branch.origin != origin, folder is None or match.run.folder != folder
+
+
+def _has_no_history(match: Match) -> bool:
+    return match.branch.arguments is None and match.run.main_curve is None
+
+
+def _lacks_a_state(match: Match, training: PreparedTraining) -> bool:
+    """Whether one of the two has no state file with a history, so that fingerprints could not compare them."""
+    has_history = training.state is not None and len(training.state.file.fingerprints) > 0
+    return match.branch.arguments is None or training.state is None or not (has_history or match.branch.end)
+
+
+def _fits(session: Session, match: Match, training: PreparedTraining) -> bool:
+    """Whether the upload's values could be the run's, as far as both have any."""
+    found = ((name, read_curve(session, match.branch.id, name)) for name in WITNESSES if name in training.curves)
+    stored = {name: excerpt.points for name, excerpt in found if excerpt is not None}
+    if agree(stored, training.curves) is not False:
+        return True
+    # The event file of a resumed session starts in the middle, and may differ from what it replaces.
+    is_session = training.state is None and all(log.file.log.kind is LogKind.SESSIONS for log in training.logs)
+    return is_session and first_training_step(stored) != first_training_step(training.curves)
 
 
 def _may_be_one_folder(run: Run, training: PreparedTraining) -> bool:
@@ -134,15 +183,23 @@ def match_within(session: Session, run: Run, training: PreparedTraining, *, may_
     """
     current, *tails = branches.of_run(session, run)
     if training.state is None or not current.end:
-        return Match(run, current, 0)
+        match = Match(run, current, 0)
+        known = (overlap(session, stored, log.file) for stored in logs.of_run(session, run) for log in training.logs)
+        if not (any(map(any, known)) or _fits(session, match, training)):
+            raise _unrelated(training, run)
+        return match
     file = training.state.file
     shared = branches.shared_entries(session, current, file.fingerprints)
     if not shared:
-        raise ConflictError(
-            f"{file.source.path} has no entry in common with run {run.public_id}; "
-            "leave out `run` to store it as a new run."
-        )
+        raise _unrelated(training, run)
     for tail in tails if shared < len(file.fingerprints) and not may_return else ():
         if branches.shared_entries(session, tail, file.fingerprints) == len(file.fingerprints):
             return Match(run, tail, len(file.fingerprints))
     return Match(run, current, shared)
+
+
+def _unrelated(training: PreparedTraining, run: Run) -> ConflictError:
+    path = (training.state or training.logs[0]).file.source.path
+    return ConflictError(
+        f"{path} has no entry in common with run {run.public_id}; leave out `run` to store it as a new run."
+    )

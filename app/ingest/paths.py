@@ -8,16 +8,23 @@ from ..domain.text import MAX_NAME_LENGTH
 
 _MAX_PATH_LENGTH = 1000
 _CHECKPOINT_FOLDER = re.compile(r"(tmp-)?checkpoint-\d+|last-checkpoint|model_best")
-_COMMON_FOLDER = re.compile(r"out|outputs?(_dir)?|results?|checkpoints?|ckpts?|models?|logs?|saves?", re.I)
+_COMMON_FOLDER = re.compile(
+    r"out|outputs?(_dir)?|results?|checkpoints?|ckpts?|models?|logs?|saves?|version_\d+|v\d+-[\d-]+", re.I
+)
 # The names that every run's files have, also as numbered by a browser or a file manager.
 _COMMON_STEM = re.compile(
-    r"(trainer[ _-]?state|state|manifest|blob|upload|file|stdin|-|\d*)( ?\(\d+\)|( -)? copy( \d+)?|\.json)*", re.I
+    r"(trainer[ _-]?state|state|trainer_log|logging|log_history|metrics|events\.out\.tfevents.*"
+    r"|manifest|blob|upload|file|stdin|-|\d*)"
+    r"( ?\(\d+\)|( -)? copy( \d+)?|\.json)*",
+    re.I,
 )
 
 
 @dataclass(frozen=True)
 class UploadedPath:
     parts: tuple[str, ...]
+    # How many folders lie between the output folder and a log.
+    depth: int = 0
 
     @classmethod
     def parse(cls, name: str) -> "UploadedPath":
@@ -39,7 +46,21 @@ class UploadedPath:
     @property
     def folder(self) -> tuple[str, ...]:
         """The output folder; empty if the name does not tell."""
-        return self.parts[: -2 if self.in_checkpoint else -1]
+        return self.parts[: -2 if self.in_checkpoint else -1 - self.depth]
+
+    @property
+    def age(self) -> tuple[bool, int, tuple[str, ...]]:
+        """Sorts checkpoints by step, and the output folder's own files after them."""
+        return not self.in_checkpoint, len(self.parts[-2]) if self.in_checkpoint else 0, self.parts
+
+    def of_log(self, *, is_below_output_folder: bool) -> "UploadedPath":
+        """The Trainer writes its events to `runs/<date>/`, and Keras to `train/` and `validation/`."""
+        folders = self.parts[:-1]
+        if is_below_output_folder and "runs" in folders[-2:]:
+            return UploadedPath(self.parts, 2 if folders[-2:-1] == ("runs",) else 1)
+        return UploadedPath(
+            self.parts, int("tfevents" in self.parts[-1] and folders[-1:] in (("train",), ("validation",)))
+        )
 
 
 def derive_name(path: UploadedPath, best_checkpoint: str | None = None) -> str | None:
@@ -59,4 +80,5 @@ def derive_name(path: UploadedPath, best_checkpoint: str | None = None) -> str |
 
 def _folder_name(folder: tuple[str, ...]) -> str:
     """A folder that any training might use says little without its parent."""
+    folder = tuple(part for part in folder if part != "lightning_logs")
     return "/".join(folder[-2:] if folder and _COMMON_FOLDER.fullmatch(folder[-1]) else folder[-1:])

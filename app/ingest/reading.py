@@ -1,15 +1,17 @@
-"""Reads every file of an upload, before anything is stored."""
+"""Unpacks and reads every file of an upload, before anything is stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..analysis.fingerprints import fingerprints_of
 from ..analysis.lineage import proof_length
+from ..domain.attachments import Configuration, Results
 from ..domain.checkpoints import Manifest
 from ..domain.errors import BadInputError, UnknownFormatError
-from ..domain.history import TrainerState
+from ..domain.history import Log, TrainerState
 from ..domain.limits import Limits
 from ..domain.series import Ints
+from ..formats.containers import Unpacker, is_container
 from ..formats.readers import read_file
 from ..store import originals
 from .paths import UploadedPath
@@ -21,6 +23,7 @@ class Source:
     path: UploadedPath
     format: str
     digest: str | None
+    # What is kept of the file. Empty for one that may not be kept.
     read: Callable[[], bytes]
 
     def pack(self) -> originals.PackedFile:
@@ -40,36 +43,71 @@ class StateFile:
 
 
 @dataclass(frozen=True, eq=False)
-class ManifestFile:
+class LogFile:
     source: Source
-    manifest: Manifest
+    log: Log
+    fingerprints: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Attachment:
+    """A file with no history of its own."""
+
+    source: Source
+    content: Manifest | Configuration | Results
 
 
 @dataclass
 class Contents:
     states: list[StateFile] = field(default_factory=list)
-    manifests: list[ManifestFile] = field(default_factory=list)
+    logs: list[LogFile] = field(default_factory=list)
+    attachments: list[Attachment] = field(default_factory=list)
     skipped: list[SkippedFile] = field(default_factory=list)
 
 
 def read_files(files: Sequence[IncomingFile], limits: Limits) -> Contents:
     contents = Contents()
-    for file in files:
+    for file, data in _unpacked(files, limits):
         path = UploadedPath.parse(file.name)
         try:
-            reading = read_file(str(path), file.read(), limits)
+            reading = read_file(str(path), data, limits)
         except UnknownFormatError as error:
             if path.is_loose:
                 raise
             contents.skipped.append(SkippedFile(str(path), str(error)))
             continue
-        source = Source(path, reading.format, reading.digest, file.read)
-        if isinstance(reading.content, Manifest):
-            contents.manifests.append(ManifestFile(source, reading.content))
-        else:
-            history = reading.content.history
-            contents.states.append(StateFile(source, reading.content, fingerprints_of(history), proof_length(history)))
-    if not contents.states and not contents.manifests:
-        first, *others = contents.skipped
-        raise BadInputError(f"No file of this upload can be read: {first.reason}" if others else first.reason)
+        read = file.read if reading.without_secrets is None else _giving(reading.without_secrets)
+        match content := reading.content:
+            case TrainerState():
+                source = Source(path, reading.format, reading.digest, read)
+                history = content.history
+                contents.states.append(StateFile(source, content, fingerprints_of(history), proof_length(history)))
+            case Log():
+                placed = path.of_log(is_below_output_folder=content.is_below_output_folder)
+                source = Source(placed, reading.format, None, read)
+                contents.logs.append(LogFile(source, content, fingerprints_of(content.history)))
+            case _:
+                contents.attachments.append(Attachment(Source(path, reading.format, reading.digest, read), content))
     return contents
+
+
+def nothing_to_store(skipped: Sequence[SkippedFile]) -> BadInputError:
+    """Names the file that was most likely meant to be the history."""
+    likeliest = min(skipped, key=lambda one: not any(word in one.file for word in ("trainer_", "tfevents", "logging")))
+    return BadInputError(f"No file of this upload gives a run: {likeliest.reason}" if skipped[1:] else likeliest.reason)
+
+
+def _unpacked(files: Sequence[IncomingFile], limits: Limits) -> Iterator[tuple[IncomingFile, bytes]]:
+    unpacker = Unpacker(limits, len(files))
+    for file in files:
+        data = file.read()
+        if not is_container(data):
+            # It is read again if it is kept, so that not all files are in memory at once.
+            yield file, data
+            continue
+        for name, member in unpacker.unpack(str(UploadedPath.parse(file.name)), data):
+            yield IncomingFile(name, _giving(member)), member
+
+
+def _giving(data: bytes) -> Callable[[], bytes]:
+    return lambda: data

@@ -1,18 +1,21 @@
 """Writes an uploaded training into the run that it was matched to."""
 
 import math
+from typing import Any
 
 from sqlmodel import Session
 
+from ..analysis.report import status_of
 from ..domain.config import MODEL_PREFIX, flatten_config
 from ..domain.history import Status
-from ..domain.limits import MAX_STEP
-from ..store import branches, checkpoints, config, metrics, originals, runs
+from ..domain.limits import MAX_STEP, Limits
+from ..store import branches, checkpoints, config, originals, runs
 from ..store.tables import Branch, NameSource, Run
 from .matching import Match
 from .preparing import PreparedState, PreparedTraining
 from .reading import StateFile
 from .request import Labels, Outcome
+from .saving_logs import merge, save_log, save_report
 
 
 def start_run(session: Session, project_id: int, training: PreparedTraining, fork: runs.Fork | None) -> Match:
@@ -22,16 +25,18 @@ def start_run(session: Session, project_id: int, training: PreparedTraining, for
     return Match(run, branches.create(session, run, origin=None), 0)
 
 
-def save(session: Session, match: Match, training: PreparedTraining, labels: Labels) -> Outcome:
+def save(session: Session, match: Match, training: PreparedTraining, labels: Labels, limits: Limits) -> Outcome:
     run = match.run
     before = run.model_dump_json(exclude={"sparkline"})
     outcome = Outcome.UNCHANGED
     if training.state is not None:
-        outcome = _save_state(session, match, training.state, labels.origin)
+        outcome = _save_state(session, match, training.state, training.arguments, labels.origin)
     branch = branches.get(session, run) if outcome is Outcome.RESUMED else match.branch
     branch.origin = branch.origin or labels.origin
-    if training.weights and _save_weights(session, run, branch, training) and outcome is Outcome.UNCHANGED:
+    if _save_the_rest(session, run, branch, training) and outcome is Outcome.UNCHANGED:
         outcome = Outcome.EXTENDED
+    if outcome is not Outcome.UNCHANGED and merge(session, run, limits):
+        outcome = Outcome.RESUMED
     _label(run, training, labels)
     tagged = runs.add_tags(session, run, labels.tags)
     if tagged or outcome is not Outcome.UNCHANGED or run.model_dump_json(exclude={"sparkline"}) != before:
@@ -41,18 +46,22 @@ def save(session: Session, match: Match, training: PreparedTraining, labels: Lab
 
 def _placeholder(training: PreparedTraining) -> str:
     if training.state is None:
-        return "checkpoints"
+        return "checkpoints" if training.weights and not training.logs else "run"
     planned = training.state.file.state.max_steps
     return f"{planned:,}-step run" if planned and planned <= MAX_STEP else "run"
 
 
-def _save_state(session: Session, match: Match, prepared: PreparedState, origin: str | None) -> Outcome:
+def _save_state(
+    session: Session, match: Match, prepared: PreparedState, arguments: dict[str, Any], origin: str | None
+) -> Outcome:
     run, branch = match.run, match.branch
     state = prepared.file.state
     if branch.arguments is not None and match.shared == len(state.history):
         ended_since = state.step == run.step and run.status == Status.PARTIAL != prepared.report.status
-        if branch.number == branches.CURRENT and (state.step > run.step or ended_since):
-            _save_progress(session, run, branch, prepared)
+        # A bare list of entries came first, and this is its state file.
+        tells_more = len(state.history) == branch.end and bool(state.arguments) and not branch.arguments
+        if branch.number == branches.CURRENT and (state.step > run.step or ended_since or tells_more):
+            _save_progress(session, run, branch, prepared, arguments)
         return Outcome.UNCHANGED
 
     outcome = Outcome.EXTENDED
@@ -61,7 +70,7 @@ def _save_state(session: Session, match: Match, prepared: PreparedState, origin:
         outcome = Outcome.RESUMED
     branch.origin = origin or branch.origin
     _save_points(session, run, branch, prepared)
-    _save_progress(session, run, branch, prepared)
+    _save_progress(session, run, branch, prepared, arguments)
     return outcome
 
 
@@ -71,6 +80,7 @@ def _resume(session: Session, match: Match, file: StateFile) -> Branch:
     step = int(file.state.history.steps[match.shared - 1])
     _, *tails = branches.of_run(session, run)
     branches.abandon(session, run, old, match.shared, step)
+    run.results = {}
     checkpoints.abandon_after(session, run, step, old.number)
     for tail in tails:
         if branches.shared_entries(session, tail, file.fingerprints) == tail.end:
@@ -80,39 +90,55 @@ def _resume(session: Session, match: Match, file: StateFile) -> Branch:
 
 
 def _save_points(session: Session, run: Run, branch: Branch, prepared: PreparedState) -> None:
-    report, fingerprints = prepared.report, prepared.file.fingerprints
+    fingerprints = prepared.file.fingerprints
     branches.write(session, branch, fingerprints, prepared.chunks)
-    metrics.replace(session, run, report.metrics)
     run.first_fingerprint = int(fingerprints[0]) if len(fingerprints) else None
-    run.summary = {name: float(report.summaries[name].values[-1]) for name in sorted(report.summaries)}
-    run.main_curve, run.main_evaluation = report.main_curve, report.main_evaluation
-    run.sparkline = prepared.sparkline
+    save_report(session, run, prepared)
 
 
-def _save_progress(session: Session, run: Run, branch: Branch, prepared: PreparedState) -> None:
+def _save_progress(
+    session: Session, run: Run, branch: Branch, prepared: PreparedState, arguments: dict[str, Any]
+) -> None:
+    """What the file does not tell, as a bare list of entries does not, stays as it was."""
     state = prepared.file.state
-    run.step, run.max_steps, run.epoch = state.step, state.max_steps, state.epoch
-    run.status = prepared.report.status
-    run.best_metric = state.best_metric if math.isfinite(state.best_metric or 0) else None
-    run.best_checkpoint = state.best_checkpoint
-    branch.arguments = dict(state.arguments)
-    config.replace_arguments(session, run, state.arguments)
+    run.step, run.epoch = state.step, state.epoch
+    run.max_steps = run.max_steps if state.max_steps is None else state.max_steps
+    run.status = status_of(run.step, run.max_steps, has_ended=prepared.report.status is not Status.PARTIAL)
+    branch.arguments = (branch.arguments or {}) | arguments
+    if state.arguments:
+        config.replace(session, run, "trainer_state", state.arguments)
+    if state.arguments or state.best_metric is not None:
+        run.best_metric = state.best_metric if math.isfinite(state.best_metric or 0) else None
+        run.best_checkpoint = state.best_checkpoint
     if len(state.history):
         originals.keep_history(session, run, prepared.original, prepared.file.fingerprints)
     else:
         originals.keep_once(session, run, prepared.original)
 
 
+def _save_the_rest(session: Session, run: Run, branch: Branch, training: PreparedTraining) -> bool:
+    """Whether it changed anything. The settings and results of an abandoned branch are not the run's."""
+    for original in training.attachments:
+        originals.keep_once(session, run, original)
+    changes = [save_log(session, run, log) for log in training.logs]
+    if training.weights:
+        changes.append(_save_weights(session, run, branch, training))
+    if branch.number == branches.CURRENT:
+        changes += [config.replace(session, run, source, values) for source, values in training.configs.items()]
+        results = run.results | dict(training.results)
+        changes.append(repr(results) != repr(run.results))
+        run.results = results
+    return any(changes)
+
+
 def _save_weights(session: Session, run: Run, branch: Branch, training: PreparedTraining) -> bool:
-    for manifest in training.manifests:
-        originals.keep_once(session, run, manifest)
     if not checkpoints.add(session, run, training.weights, branch):
         return False
     ledger = checkpoints.ledger_of(session, run)
     configs = [record["config"] for record in (*ledger.checkpoints, ledger.final) if record and record.get("config")]
     if configs:
-        config.replace_model_config(session, run, flatten_config(configs[-1], MODEL_PREFIX))
-    if branch.arguments is None and ledger.checkpoints:
+        config.replace(session, run, "manifest", flatten_config(configs[-1], MODEL_PREFIX))
+    if branch.arguments is None and run.main_curve is None and ledger.checkpoints:
         run.step = ledger.checkpoints[-1]["step"]
     return True
 

@@ -11,7 +11,7 @@ from ..store.tables import Run
 from .grouping import group
 from .matching import Match, Matcher, match_within
 from .preparing import prepare
-from .reading import read_files
+from .reading import nothing_to_store, read_files
 from .request import IncomingFile, Labels, Outcome, Receipt, StoredRun
 from .saving import save, start_run
 
@@ -21,7 +21,9 @@ def ingest(
 ) -> Receipt:
     """Returns only after the commit."""
     contents = read_files(files, limits)
-    trainings = [prepare(training) for training in group(contents, into_one_run=labels.run is not None)]
+    trainings = [prepare(training) for training in group(contents, labels)]
+    if not trainings:
+        raise nothing_to_store(contents.skipped)
 
     touched: dict[int, tuple[Run, set[Outcome]]] = {}
     with database.writing(caller) as session:
@@ -37,7 +39,7 @@ def ingest(
                 displaced = target.id in touched and Outcome.RESUMED in touched[target.id][1]
                 found = match_within(session, target, training, may_return=displaced)
             match = found if isinstance(found, Match) else start_run(session, project_id, training, fork=found)
-            outcome = save(session, match, training, labels)
+            outcome = save(session, match, training, labels, limits)
             matcher.claim(match.run, training)
             _, outcomes = touched.setdefault(match.run.id, (match.run, set()))
             outcomes.add(outcome if match is found else Outcome.CREATED)

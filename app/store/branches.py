@@ -15,11 +15,14 @@ from .tables import Branch, FingerprintChunk, Run
 
 CURRENT = 0
 _SIZE = 8
+_FROM_STATES = col(Branch.log_kind).is_(None)
 
 
 def of_run(session: Session, run: Run) -> Sequence[Branch]:
     """The current branch, then the tails."""
-    return session.exec(select(Branch).where(Branch.run_id == run.id).order_by(col(Branch.number))).all()
+    return session.exec(
+        select(Branch).where(Branch.run_id == run.id, Branch.number >= CURRENT).order_by(col(Branch.number))
+    ).all()
 
 
 def get(session: Session, run: Run, number: int = CURRENT) -> Branch:
@@ -31,10 +34,10 @@ def get(session: Session, run: Run, number: int = CURRENT) -> Branch:
     return branch
 
 
-def current_ids(session: Session, runs: Sequence[Run]) -> dict[int, int]:
+def current_of(session: Session, runs: Sequence[Run]) -> dict[int, Branch]:
     """By run."""
-    current = select(Branch.run_id, Branch.id).where(Branch.number == CURRENT)
-    return dict(session.exec(current.where(col(Branch.run_id).in_([run.id for run in runs]))).all())
+    found = select(Branch).where(Branch.number == CURRENT, col(Branch.run_id).in_([run.id for run in runs]))
+    return {branch.run_id: branch for branch in session.exec(found)}
 
 
 def create(session: Session, run: Run, origin: str | None) -> Branch:
@@ -69,7 +72,7 @@ def related_to(
         .select_from(Run)
         .join(Branch)
         .join(FingerprintChunk)
-        .where(in_project(project_id), opens_alike)
+        .where(in_project(project_id), opens_alike, _FROM_STATES)
     )
     found = {
         branch_id
@@ -79,7 +82,10 @@ def related_to(
     # A tail that starts after the proof can still be the nearest parent.
     runs = select(Branch.run_id).where(col(Branch.id).in_(found))
     return session.exec(
-        select(Run, Branch).join(Branch).where(col(Run.id).in_(runs)).order_by(col(Run.id), col(Branch.number))
+        select(Run, Branch)
+        .join(Branch)
+        .where(col(Run.id).in_(runs), _FROM_STATES)
+        .order_by(col(Run.id), col(Branch.number))
     ).all()
 
 
@@ -96,6 +102,8 @@ def from_origin(session: Session, project_id: int, origin: str) -> Sequence[tupl
 def shared_entries(session: Session, branch: Branch, fingerprints: Ints) -> int:
     """How far a history follows this branch, counted from the history's start; 0 if it never reaches the branch."""
     position = branch.start
+    if branch.number > CURRENT and branch.log_kind is not None:
+        return 0
     while position < min(branch.end, len(fingerprints)):
         stored = _fingerprints_at(session, branch, position)
         agreeing = shared_length(stored, fingerprints[position:])
@@ -114,6 +122,7 @@ def abandon(session: Session, run: Run, branch: Branch, shared: int, step: int) 
     """Turns the current branch into a tail that holds what came after its first `shared` entries."""
     starts = range(0, branch.end, chunks.CHUNK_SIZE)
     fingerprints = np.concatenate([_fingerprints_at(session, branch, start) for start in starts])
+    branch.clock = None
     branch.number = of_run(session, run)[-1].number + 1
     branch.start = shared
     branch.resumed_at_step = step

@@ -1,6 +1,6 @@
 """Writing series as chunks, and reading them back whole."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -17,10 +17,10 @@ CHUNK_SIZE = 64 * BLOCK
 ChunkRow = dict[str, Any]
 
 
-def encode(series: Mapping[str, Series], source_format: str, *, in_summary: bool) -> list[ChunkRow]:
+def encode(series: Mapping[str, Series], *, in_summary: bool) -> list[ChunkRow]:
     """Needs no session, so that compressing happens before the write lock is taken."""
     return [
-        {"metric": name, "in_summary": in_summary, "source_format": source_format} | _encode_chunk(points, rank)
+        {"metric": name, "in_summary": in_summary} | _encode_chunk(points, rank)
         for name, points in series.items()
         for rank in range(0, len(points), CHUNK_SIZE)
     ]
@@ -36,23 +36,21 @@ def drop_before(session: Session, branch_id: int, position: int) -> None:
     """Leaves only the points that were logged from `position` on."""
     rows = []
     for in_summary in (False, True):
-        for name, source_format, series in _read(session, branch_id, in_summary=in_summary):
-            rows += encode({name: series[series.positions >= position]}, source_format, in_summary=in_summary)
+        for name, series in read_all(session, branch_id, in_summary=in_summary).items():
+            rows += encode({name: series[series.positions >= position]}, in_summary=in_summary)
     replace(session, branch_id, rows)
 
 
 def read_all(session: Session, branch_id: int, *, in_summary: bool) -> dict[str, Series]:
-    return {name: series for name, _, series in _read(session, branch_id, in_summary=in_summary)}
-
-
-def _read(session: Session, branch_id: int, *, in_summary: bool) -> Iterator[tuple[str, str, Series]]:
     rows = session.exec(
-        select(Chunk.metric, Chunk.source_format, Chunk.points, Chunk.positions)
+        select(Chunk.metric, Chunk.points, Chunk.positions)
         .where(Chunk.branch_id == branch_id, Chunk.in_summary == in_summary)
         .order_by(col(Chunk.metric), col(Chunk.rank))
     ).all()
-    for (name, source_format), chunks in groupby(rows, key=lambda row: (row[0], row[1])):
-        yield name, source_format, Series.join([_decode(points, positions) for _, _, points, positions in chunks])
+    return {
+        name: Series.join([_decode(points, positions) for _, points, positions in chunks])
+        for name, chunks in groupby(rows, key=lambda row: row[0])
+    }
 
 
 def _decode(packed_points: bytes, packed_positions: bytes) -> Series:

@@ -1,23 +1,48 @@
 """A run's configuration, one typed row per key."""
 
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlmodel import Session, col, delete, func, insert, select
+from sqlmodel import Session, col, delete, insert, select
 
 from ..domain.config import MODEL_PREFIX
+from .batching import batches
 from .tables import Run, Setting
 
 INDEXED_TEXT_LENGTH = 150
 
 
-def replace_arguments(session: Session, run: Run, arguments: Mapping[str, Any]) -> None:
-    _replace(session, run, arguments, of_model=False)
+# Where two files give one setting, the later format here wins.
+_PRECEDENCE = ("trainer_state", "manifest", "tensorboard", "adapter_config", "model_config", "training_arguments")
 
 
-def replace_model_config(session: Session, run: Run, config: Mapping[str, Any]) -> None:
-    _replace(session, run, config, of_model=True)
+def replace(session: Session, run: Run, source: str, values: Mapping[str, Any]) -> bool:
+    """Replaces what files of this format gave before. Returns whether anything changed."""
+    stored = session.exec(select(Setting.name, Setting.source, Setting.value).where(Setting.run_id == run.id)).all()
+    rank = _PRECEDENCE.index(source)
+    outranked = {name for name, other, _ in stored if _PRECEDENCE.index(other) > rank}
+    values = {name: value for name, value in values.items() if name not in outranked}
+    before = {name: value for name, other, value in stored if other == source or name in values}
+    if json.dumps(before, sort_keys=True) == json.dumps(values, sort_keys=True):
+        return False
+    for batch in batches(list(before)):
+        session.exec(delete(Setting).where(col(Setting.run_id) == run.id, col(Setting.name).in_(batch)))
+    rows = [
+        {
+            "run_id": run.id,
+            "name": name,
+            "source": source,
+            "value": value,
+            "number": number_of(value),
+            "text": _text(value),
+        }
+        for name, value in values.items()
+    ]
+    if rows:
+        session.connection().execute(insert(Setting), rows)
+    return True
 
 
 def of_runs(session: Session, runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
@@ -26,19 +51,6 @@ def of_runs(session: Session, runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
     for run_id, name, value in sorted(rows, key=lambda row: (row[1].startswith(MODEL_PREFIX), row[1])):
         found[run_id][name] = value
     return found
-
-
-def _replace(session: Session, run: Run, values: Mapping[str, Any], *, of_model: bool) -> None:
-    # Not LIKE, which ignores case on SQLite.
-    is_model_key = func.substr(Setting.name, 1, len(MODEL_PREFIX)) == MODEL_PREFIX
-    session.exec(delete(Setting).where(col(Setting.run_id) == run.id, is_model_key if of_model else ~is_model_key))
-    rows = [
-        {"run_id": run.id, "name": name, "value": value, "number": number_of(value), "text": _text(value)}
-        for name, value in values.items()
-        if name.startswith(MODEL_PREFIX) == of_model
-    ]
-    if rows:
-        session.connection().execute(insert(Setting), rows)
 
 
 def number_of(value: Any) -> float | None:

@@ -1,16 +1,16 @@
 """The uploaded files themselves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import defer
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, delete, select
 
 from ..domain.errors import NotFoundError
 from ..domain.series import Ints
 from . import codec
 from .runs import in_project
-from .tables import Original, Run
+from .tables import Branch, Original, Run
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,13 @@ def keep_history(session: Session, run: Run, file: PackedFile, fingerprints: Int
     session.add(
         Original(run_id=run.id, entries=len(fingerprints), last_fingerprint=int(fingerprints[-1]), **vars(file))
     )
+
+
+def keep_log(session: Session, run: Run, file: PackedFile, log: Branch) -> None:
+    """Replaces the shorter copy of the same log."""
+    digest = f"log {log.number}"
+    session.exec(delete(Original).where(col(Original.run_id) == run.id, col(Original.digest) == digest))
+    keep_once(session, run, replace(file, digest=digest))
 
 
 def keep_once(session: Session, run: Run, file: PackedFile) -> None:

@@ -85,7 +85,7 @@ def _condition(term: tree.Filter) -> ColumnElement[bool]:
 def _label(label: tree.Label) -> ColumnElement[bool]:
     match label.kind, label.value:
         case "tag", name:
-            return col(Run.id).in_(select(Tag.run_id).where(Tag.name == name))
+            return col(Run.id).in_(select(Tag.run_id).where(func.lower(Tag.name) == func.lower(name)))
         case "project", name:
             return col(Run.project_id).in_(select(Project.id).where(func.lower(Project.name) == func.lower(name)))
         case "name", text:
@@ -96,7 +96,9 @@ def _label(label: tree.Label) -> ColumnElement[bool]:
             return col(Run.status) == status
         case "is", "starred":
             return col(Run.is_starred) == true()
-    return col(Run.forked_at_step).is_not(None)
+        case "is", "forked":
+            return col(Run.forked_at_step).is_not(None)
+    raise NotImplementedError(label)
 
 
 def _comparison(term: tree.Comparison) -> ColumnElement[bool]:
@@ -120,9 +122,12 @@ def _comparison(term: tree.Comparison) -> ColumnElement[bool]:
 
 
 def _metric_value(field: tree.Field) -> ColumnElement[Any]:
+    """As `Statistics.pick`."""
     columns = metadata.tables["metric"].c
     if field.statistic is not None:
-        return columns[field.statistic]
+        value = columns[field.statistic]
+        masks_nan = (columns.last == 0) & (columns.direction == "min") & (func.coalesce(columns.best, 1) > 0)
+        return case((masks_nan & (value == 0), None), else_=value)
     return case((columns.direction.is_(None), columns.last), else_=columns.best)
 
 
@@ -149,7 +154,7 @@ def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
         ]
     else:
         project = select(func.lower(Project.name)).where(Project.id == Run.project_id).scalar_subquery()
-        own = {
+        own: dict[str, Any] = {
             "name": func.lower(Run.name),
             "project": project,
             "status": Run.status,
@@ -157,5 +162,5 @@ def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
             "added": Run.id,
         }
         # These are never NULL, and without saying so an index can give the order.
-        return [col(own[field.name]).desc() if order.descending else col(own[field.name]).asc(), col(Run.id).desc()]
+        return [own[field.name].desc() if order.descending else own[field.name].asc(), col(Run.id).desc()]
     return [*((key.desc() if order.descending else key.asc()).nulls_last() for key in keys), col(Run.id).desc()]

@@ -40,9 +40,9 @@ def render(request: Request, page: Page, status: int = 200) -> Response:
     return HTMLResponse(_environment().get_template(page.template).render(context), status)
 
 
-def render_report(page: Page, name: str) -> Response:
+def render_report(request: Request, page: Page, name: str) -> Response:
     """The page as a stranger would see it, with its styles and scripts inside."""
-    context = vars(page) | {"me": STRANGER, "base": "", "bundle": Bundle()}
+    context = vars(page) | {"me": STRANGER, "base": "", "bundle": Bundle(), "opening_view": request.url.query}
     html = _environment().get_template(page.template).render(context)
     return HTMLResponse(html, headers=attachment(f"{name}.html"))
 

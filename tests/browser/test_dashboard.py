@@ -36,12 +36,12 @@ def test_filter_sort_and_compare_by_keyboard(demo, server, board, open_page):
         page.keyboard.press(key)
     page.keyboard.type(" = 3e-4 and tag:decay\n")
     expect(run_names(page)).to_have_count(3)
-    page.get_by_role("link", name="Best evaluation").press("Enter")
+    page.get_by_role("link", name="Best eval_cer").press("Enter")
     best_first = board.names(q="config.learning_rate = 3e-4 and tag:decay", sort="eval_cer")
     expect(run_names(page)).to_have_text(best_first)
     page.get_by_label("Select the whole page").press("Space")
     page.get_by_role("button", name="Compare").press("Enter")
-    expect(page.locator(".legend li")).to_have_text(best_first)
+    expect(page.locator(".legend a")).to_have_text(best_first)
     expect(page.locator("#settings thead th")).to_have_text(["Run", "seed"])
     page.go_back()
     expect(page.get_by_role("combobox", name="Filter")).to_have_value("config.learning_rate = 3e-4 and tag:decay")
@@ -73,7 +73,7 @@ def test_projects_columns_and_the_export(demo, server, open_page):
 def test_many_runs_are_tagged_trashed_restored_and_deleted(board, server, open_page):
     board.upload_all(*((f"r{number:02}.json", curve([number])) for number in range(52)))
     page = open_page(server.url)
-    boxes = page.locator("[name=run]")
+    boxes = page.locator(".history [name=run]")
     boxes.nth(0).check()
     boxes.nth(2).click(modifiers=["Shift"])
     page.get_by_role("button", name="Edit").click()
@@ -179,10 +179,10 @@ def test_hovering_a_run_lights_it_up_everywhere(demo, server, open_page):
     page = open_page(comparison_url(server, runs))
     cer, rate = drawn(page, "eval_cer"), drawn(page, "learning_rate")
     hover(rate, 500, 2.9e-4)
-    expect(page.locator(".lit a")).to_have_text([runs[1]["name"]] * 4)
+    expect(page.locator(".lit:not(.verdict) a")).to_have_text([runs[1]["name"]] * 4)
     expect(cer.locator(".hovertext")).to_contain_text(runs[1]["name"])
     page.locator("#results").get_by_role("link", name=runs[0]["name"]).hover()
-    expect(page.locator(".legend .lit")).to_have_text(runs[0]["name"])
+    expect(page.locator(".legend .lit a")).to_have_text(runs[0]["name"])
     expect(rate.locator(".trace.dimmed")).to_have_count(2)
     expect(rate.locator(".scatterlayer .trace").nth(1)).to_have_css("opacity", "0.1")
 
@@ -213,6 +213,8 @@ def test_a_report_is_interactive_with_no_network(demo, server, open_page, tmp_pa
     runs = [demo["preempted"], demo["diverged"]]
     page = open_page(runs[0]["url"] if kind == "run" else comparison_url(server, runs))
     page.get_by_label("Log y").check()
+    page.evaluate("history.replaceState(null, '', location.href + '&start=400&end=1500&pin=grad_norm')")
+    page.reload()
     with page.expect_download() as download:
         if kind == "run":
             page.get_by_text("Export", exact=True).click()
@@ -221,6 +223,8 @@ def test_a_report_is_interactive_with_no_network(demo, server, open_page, tmp_pa
 
     report = open_page((tmp_path / "report.html").as_uri(), offline=True)
     norm, loss = drawn(report, "grad_norm"), drawn(report, "loss")
+    expect(report.locator("#pinned figcaption")).to_have_text("Gradient norm")
+    assert loss.evaluate("plot => plot.layout.xaxis.range") == [400, 1500]
     assert loss.evaluate("plot => [plot.layout.yaxis.type, plot.data[0].x.length]") == ["log", 480]
     expect(hover(loss, 1000, 0.5).first).to_contain_text("step")
     drag_zoom(loss, 500, 1000, at_value=1)
@@ -260,3 +264,19 @@ def test_every_page_passes_axe_and_fits_its_window(demo, server, team, open_page
         page.goto(server.url + path)
         check(path)
     assert {name: found for name, found in problems.items() if found} == {}
+
+
+def test_a_comparison_starts_from_a_run_and_loses_one_again(demo, open_page):
+    page = open_page(demo["lr3e-05-wd0-s1"]["url"])
+    page.get_by_role("link", name="Compare", exact=True).click()
+    for seed in (2, 3):
+        page.get_by_label(f"Select lr3e-05-wd0-s{seed}").check()
+    page.get_by_role("button", name="Compare").click()
+    drawn(page, "loss")
+    page.get_by_role("button", name="Remove lr3e-05-wd0-s3").click()
+    expect(page.locator(".legend a")).to_have_text(["lr3e-05-wd0-s1", "lr3e-05-wd0-s2"])
+    drawn(page, "loss")
+    with page.expect_navigation():
+        page.get_by_role("combobox", name="Group by").select_option("seeds")
+    page.go_back()
+    expect(page.get_by_role("combobox", name="Group by")).to_have_value("")

@@ -24,7 +24,7 @@ def drop(page, files):
 @pytest.mark.parametrize("scripts", [True, False])
 def test_the_form_uploads_and_leads_to_the_run(board, server, open_page, scripts):
     page = open_page(server.url, java_script_enabled=scripts)
-    page.get_by_label("Trainer states or manifests").set_input_files(real("healthy"))
+    page.get_by_label("Files or archives").set_input_files(real("healthy"))
     page.get_by_label("Name").fill("my first")
     page.get_by_role("button", name="Upload").click()
     expect(page.locator("h1")).to_have_text("default / my first")

@@ -62,7 +62,7 @@ def test_from_first_admin_to_invitation_to_upload_to_comment_to_share(site, open
 
     editor = open_page(admin.get_by_label("Invitation for one editor").input_value(), expected_status=401)
     create_account(editor, "editor")
-    editor.get_by_label("Trainer states or manifests").set_input_files(real("healthy"))
+    editor.get_by_label("Files or archives").set_input_files(real("healthy"))
     editor.get_by_role("button", name="Upload").click()
     expect(editor.locator(".run-facts")).to_contain_text("by editor")
     run_url = editor.url

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.support.files import ROOT, in_folder, logged_curves, manifest, real
+from tests.support.producers import lines, llama_factory
 from tests.support.servers import serving
 from tests.support.team import Team
 from trainboard.backup.archive import write_backup
@@ -32,6 +33,7 @@ def fill(server):
         board.upload(in_folder("diverged_nofilter"), project="other")
         board.post(f"/api/runs/{run['id']}/comments", json={"text": "Resumed here.", "step": 250})
         board.change(board.upload(in_folder("multi_eval")), name="renamed", project="old", starred=True, trashed=True)
+        board.change(board.upload(lines(*llama_factory(1, 8), *llama_factory(6, 7, shift=1)), name="log"), trashed=True)
         return board.share(run)["url"].removeprefix(server.url)
 
 
@@ -67,6 +69,9 @@ def assert_whole(server, version):
         if version >= "0003":
             assert board.names(trash=True, q="is:starred") == ["renamed"]
             assert board.upload(real("multi_eval"), name="multi_eval")["name"] == "renamed"
+        if version >= "0004":
+            log = board.stored(lines(*llama_factory(1, 8), *llama_factory(6, 9, shift=1)))
+            assert (log["name"], log["step"], len(log["tails"])) == ("log", 9, 1)
         assert board.upload(real("iterable"), project="new")["outcome"] == "created"
 
 

@@ -49,6 +49,8 @@ class Run(SQLModel, table=True):
     best_metric: float | None = Field(default=None, sa_type=Double)
     best_checkpoint: str | None = Field(default=None, sa_type=JsonText)
     summary: dict[str, float] = Field(default_factory=dict, sa_type=JsonText)
+    # From `*_results.json`. The summary has those that the history lacks.
+    results: dict[str, float] = Field(default_factory=dict, sa_type=JsonText, sa_column_kwargs={"server_default": "{}"})
     main_curve: str | None = None
     main_evaluation: str | None = None
     # The main curve, reduced for the history page.
@@ -87,6 +89,8 @@ class Setting(SQLModel, table=True):
     value: Any = Field(sa_type=JsonText, nullable=True)
     number: float | None = Field(sa_type=Double)
     text: str | None
+    # The format of the file that gave it.
+    source: str = Field(sa_column_kwargs={"server_default": "trainer_state"})
 
 
 class Metric(SQLModel, table=True):
@@ -114,14 +118,20 @@ class Branch(SQLModel, table=True):
 
     id: int = row_id()
     run_id: int = owner("run.id", index=True)
-    # 0 for the current branch; tails count from 1 in the order they were abandoned.
+    # 0 for the current branch; tails count from 1 in the order they were abandoned, and logs from -1 down.
     number: int = 0
     start: int = Field(default=0, sa_type=BigInteger)
     end: int = Field(default=0, sa_type=BigInteger)
     resumed_at_step: int | None = Field(default=None, sa_type=BigInteger)
     origin: str | None = Field(default=None, index=True)
-    # None until a trainer state arrives: the run has checkpoints only.
+    # On the current branch, None until a trainer state arrives. On a log, its planned steps and number of points.
     arguments: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    # Set for a log, and for a tail that was worked out from logs.
+    log_kind: str | None = None
+    # Set for a log, which is found by it.
+    first_fingerprint: int | None = Field(default=None, sa_type=BigInteger, index=True)
+    # Seconds by step, where a log tells them.
+    clock: bytes | None = None
 
 
 class FingerprintChunk(SQLModel, table=True):
@@ -144,12 +154,9 @@ class Chunk(SQLModel, table=True):
     first_step: int = Field(sa_type=BigInteger)
     last_step: int = Field(sa_type=BigInteger)
     all_finite: bool
-    source_format: str
     outline: bytes
     points: bytes
     positions: bytes
-    # For formats that say when each point was logged. A trainer state does not.
-    wall_times: bytes | None = None
 
 
 class Checkpoint(SQLModel, table=True):

@@ -87,7 +87,7 @@ def _table_row(row: Row, columns: Sequence[tree.Field]) -> list[Any]:
     labels, run, evaluation = row.labels, row.labels.run, row.evaluation
     return [
         *(run.public_id, run.name, labels.project, ", ".join(labels.tags), run.status, run.step, run.max_steps),
-        *(run.created_at.isoformat(), labels.uploaded_by, run.main_curve, row.curve and row.curve.last),
+        *(run.created_at.isoformat(), labels.uploaded_by, run.main_curve, row.curve and row.curve.pick("last")),
         *(run.main_evaluation, evaluation and evaluation.pick(None), evaluation and evaluation.best_step),
         *map(row.value, columns),
     ]

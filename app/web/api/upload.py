@@ -46,7 +46,7 @@ def _request_body() -> dict[str, Any]:
     openapi_extra=_request_body(),
 )
 async def upload(ctx: Ctx) -> Response:
-    """Stores trainer states and checkpoint manifests, whole or not at all. A browser's form is sent on to the run."""
+    """Stores files, output folders and archives, whole or not at all. A browser's form is sent on to the run."""
     form = await _parse_form(ctx)
     try:
         work = partial(ingest, ctx.database, ctx.caller, _files(ctx, form), _labels(form), ctx.settings.limits)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from sqlmodel import Session
 
-from ...analysis.axes import Ruler, XAxis, ruler_from, source_of
+from ...analysis.axes import CLOCK, Ruler, XAxis, ruler_from, source_of
 from ...charts.lines import Line, Style, line_of_excerpt, lines_of_curve, needs_every_point
 from ...charts.view import View
 from ...domain.metrics import Statistics
+from ...store import codec
 from ...store.curves import WHOLE, read_curve, read_curves
-from ...store.tables import Run
+from ...store.tables import Branch, Run
 
 # Two extremes for each pixel of a wide chart.
 POINTS_PER_LINE = 1500
@@ -25,15 +26,17 @@ class Source:
 
 
 def ruler_of(
-    session: Session, run: Run, branch_id: int, metrics: Mapping[str, Statistics], axis: XAxis
+    session: Session, run: Run, branch: Branch, metrics: Mapping[str, Statistics], axis: XAxis
 ) -> Ruler | None:
     """None if the branch has nothing to measure that axis by."""
     if axis is XAxis.STEP:
         return Ruler()
     if axis is XAxis.SHARE:
         return Ruler(per_step=100 / max(run.max_steps or 0, run.step, 1))
+    if axis is XAxis.TIME and branch.clock is not None:
+        return ruler_from(CLOCK, codec.unpack_points(branch.clock))
     source = source_of(axis, metrics)
-    curve = None if source is None else read_curve(session, branch_id, source)
+    curve = None if source is None else read_curve(session, branch.id, source)
     return None if source is None or curve is None else ruler_from(source, curve.points)
 
 

@@ -28,9 +28,9 @@ class RunCharts:
         self, session: Session, run: Run, metrics: Mapping[str, Statistics], view: RunView, comments: Iterable[Remark]
     ) -> None:
         self._session, self._run, self._metrics = session, run, metrics
-        self.axes = available_axes(metrics)
-        self.view = view if view.x in self.axes else view.model_copy(update={"x": XAxis.STEP})
         self.current, *self.tails = branches.of_run(session, run)
+        self.axes = available_axes(metrics, has_clock=self.current.clock is not None)
+        self.view = view if view.x in self.axes else view.model_copy(update={"x": XAxis.STEP})
         self._ruler = self._ruler_of(self.current) or Ruler()
         # A tail's clock has lost its beginning.
         shown = self.tails if view.tails and self.view.x is not XAxis.TIME else []
@@ -57,7 +57,9 @@ class RunCharts:
         if is_evaluation(metric) and best is not None and best_step is not None:
             stars.append(Star(place(self._ruler, best_step), best, lines[0]))
             notes.append(f"\N{BLACK STAR} best {format_number(best)} at step {best_step:,}")
+        if self._metrics[metric].last_masks_nan:
+            notes.append("the final zeros stand for NaN")
         return Chart(metric, self.view, lines, extent_of(self._ruler, self._run), self._marks, stars, notes)
 
     def _ruler_of(self, branch: Branch) -> Ruler | None:
-        return ruler_of(self._session, self._run, branch.id, self._metrics, self.view.x)
+        return ruler_of(self._session, self._run, branch, self._metrics, self.view.x)

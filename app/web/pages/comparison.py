@@ -11,8 +11,9 @@ from pydantic import Field
 from sqlmodel import Session
 
 from ...analysis.axes import XAxis
-from ...analysis.comparing import differing_settings, has_mixed_scales, value_key
+from ...analysis.comparing import differing_settings, has_mixed_scales, telling_settings, value_key
 from ...charts.figure import figure_of
+from ...charts.lines import Style
 from ...charts.plan import PagePlan, curves_of, plan_page
 from ...charts.scatter import Dot, scatter_of
 from ...domain.errors import BadInputError
@@ -24,10 +25,10 @@ from ...store.shares import Share
 from ...store.tables import Run
 from ..dependencies import Context, Ctx
 from ..drawing.drawn import Drawn, report_budget
-from ..drawing.of_comparison import BY_TAG, Compared, Comparison, ComparisonView, Group
+from ..drawing.of_comparison import BY_SEEDS, BY_TAG, Compared, Comparison, ComparisonView, Group
 from ..rendering import Page, render
 from ..replies import StrictJson
-from .comparison_tables import Table, at_best_table, best_steps, commonest, ranked_metrics, results_table
+from .comparison_tables import Table, at_best_table, best_first, best_steps, commonest, ranked_metrics, results_table
 
 router = APIRouter(prefix="/compare", include_in_schema=False)
 
@@ -58,6 +59,9 @@ class Scatter:
 class ComparisonPage(Page):
     template = "comparison.html"
     runs: Sequence[Compared]
+    ranked: Sequence[Compared]
+    winner: Compared | None
+    looks: Mapping[Compared, Style]
     groups: Sequence[Group]
     baseline: Compared
     view: ComparisonView
@@ -114,11 +118,15 @@ def comparison_page(
         else:
             loaded = [comparison.load(chart.metrics[0]) for chart in plan.top]
         judged_by = next((name for name in (main_evaluation, main_curve) if best_steps(compared, name)), None)
-        steps = best_steps(compared, judged_by)
+        ranked, winner = best_first(compared, judged_by)
+        steps = best_steps(ranked, judged_by)
         differing = differing_settings([one.config for one in compared])
         settings = list(dict.fromkeys([*differing, *(name for one in compared for name in one.config)]))
         return ComparisonPage(
             runs=compared,
+            ranked=ranked,
+            winner=winner,
+            looks={one: comparison.look_of(one) for one in compared},
             groups=comparison.groups,
             baseline=baseline,
             view=comparison.view,
@@ -136,6 +144,7 @@ def comparison_page(
             at_best=at_best_table(session, steps, baseline, names),
             group_choices=[
                 ("", "nothing"),
+                (BY_SEEDS, "all but the seed"),
                 (BY_TAG, "tag"),
                 *((str(tree.Field("setting", one)), one) for one in differing),
             ],
@@ -145,7 +154,7 @@ def comparison_page(
             is_private=any(one.is_private for one in compared),
             run_query=urlencode({"run": [] if shared_at else [run.public_id for run in found]}, doseq=True),
             differences={name: _unlike(baseline, compared, name) for name in differing},
-            scatter=_scatter(compared, query, settings, names) if settings and names else None,
+            scatter=_scatter(comparison, query, settings, names) if settings and names else None,
             shares=[] if shared_at or as_report else shares.of_runs(session, found),
             path=shared_at or "/compare",
             data_path=shared_at or "/api/compare",
@@ -174,17 +183,14 @@ def _metric_fields(compared: Sequence[Compared], names: Sequence[str]) -> list[t
 
 
 def _scatter(
-    compared: Sequence[Compared], query: ComparisonParameters, settings: Sequence[str], names: Sequence[str]
+    comparison: Comparison, query: ComparisonParameters, settings: Sequence[str], names: Sequence[str]
 ) -> Scatter:
-    # Of the settings that differ, which come first, a sweep's learning rate is the likeliest to matter.
-    usual = (
-        "learning_rate" if len({value_key(one.config.get("learning_rate")) for one in compared}) > 1 else settings[0]
-    )
-    setting = query.setting or usual
+    compared = comparison.runs
+    setting = query.setting or next(iter(telling_settings([one.config for one in compared])), settings[0])
     against = tree.Field.parse(query.against) if query.against else tree.Field("metric", names[0])
     dots = []
     for one in compared:
         value = one.metrics[against.name].pick(against.statistic) if against.name in one.metrics else None
         if setting in one.config and value is not None and math.isfinite(value):
-            dots.append(Dot(one.style, one.config[setting], value))
+            dots.append(Dot(comparison.look_of(one), one.config[setting], value))
     return Scatter(setting, against, Drawn(scatter_of(setting, str(against), dots, len(compared) - len(dots))))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
+from ...analysis.comparing import has_mixed_scales
 from ...charts.numbers import format_number
 from ...domain.metrics import AXES, LEARNING_RATES, Direction, is_evaluation, is_timing
 from ...store.curves import values_at
@@ -61,9 +62,8 @@ def results_table(compared: Sequence[Compared], baseline: Compared, metrics: Seq
         bests = {one: statistics.best for one, statistics in found.items() if statistics.best is not None}
         if bests and any(statistics.count for statistics in found.values()):
             columns.append(_column(name, "best", bests, baseline, direction))
-        lasts = {one: statistics.last for one, statistics in found.items()}
-        masked = [one for one, statistics in found.items() if statistics.last_masks_nan]
-        columns.append(_column(name, "last", lasts | dict.fromkeys(masked, math.nan), baseline, direction))
+        lasts = {one: last for one, statistics in found.items() if (last := statistics.pick("last")) is not None}
+        columns.append(_column(name, "last", lasts, baseline, direction))
     return Table(columns, len(metrics) - len(shown))
 
 
@@ -75,16 +75,32 @@ def best_steps(compared: Sequence[Compared], by: str | None) -> dict[Compared, i
 def at_best_table(session: Session, steps: Mapping[Compared, int], baseline: Compared, metrics: Sequence[str]) -> Table:
     metrics = [name for name in metrics if any(name in one.metrics and one.metrics[name].count for one in steps)]
     shown = metrics[: _MAX_CELLS // max(len(steps), 1)]
-    found = values_at(session, {one.branch_id: step for one, step in steps.items()}, shown)
+    found = values_at(session, {one.branch.id: step for one, step in steps.items()}, shown)
     columns = []
     for name in shown:
-        if values := {one: found[one.branch_id][name] for one in steps if name in found[one.branch_id]}:
+        if values := {one: found[one.branch.id][name] for one in steps if name in found[one.branch.id]}:
             columns.append(_column(name, "", values, baseline, _direction(list(values), name)))
     return Table(columns, len(metrics) - len(shown))
 
 
 def _direction(compared: Sequence[Compared], metric: str) -> Direction | None:
-    return next((one.metrics[metric].direction for one in compared if metric in one.metrics), None)
+    """None unless the runs mean the same by the metric, so that no verdict compares unlike things."""
+    found = [one.metrics[metric] for one in compared if metric in one.metrics]
+    directions = {statistics.direction for statistics in found}
+    return directions.pop() if len(directions) == 1 and not has_mixed_scales(metric, found) else None
+
+
+def best_first(compared: Sequence[Compared], metric: str | None) -> tuple[list[Compared], Compared | None]:
+    """The runs in that order, and the winner if there is one."""
+    direction = None if metric is None else _direction(compared, metric)
+    if metric is None or direction is None:
+        return list(compared), None
+    sign = 1 if direction is Direction.MIN else -1
+    bests = {
+        one: best * sign for one in compared if metric in one.metrics and (best := one.metrics[metric].best) is not None
+    }
+    ranked = sorted(compared, key=lambda one: bests.get(one, math.inf))
+    return ranked, ranked[0] if len(set(bests.values())) > 1 else None
 
 
 def _column(

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.comparing import value_key
+from ...analysis.comparing import telling_settings
 from ...charts.preview import Stroke, sparkline_of
 from ...domain.limits import MAX_COMPARED
 from ...domain.metrics import Direction
@@ -29,12 +29,12 @@ router = APIRouter(include_in_schema=False)
 
 PAGE_SIZE = 50
 _SUGGESTED_SETTINGS = 2
-# The progress column shows the first, and the others rarely explain a result.
-_DULL_SETTINGS = ("max_steps", "num_train_epochs", "logging_steps", "eval_steps", "save_steps", "seed")
 
 
 class HistoryParameters(TableParameters):
     page: int = Field(1, ge=1, le=10**9)
+    # A run to compare the ticked ones with.
+    compare: str = ""
 
     def address(self, **changes: Any) -> str:
         """The query string of this view with some changes. Most changes lead back to the first page."""
@@ -108,7 +108,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             projects=projects.names(session),
             trash_count=searching.count(session, Selection(project=query.project, in_trash=True)),
             filter_error=error,
-            unknown_fields=[] if rows else [field for field in asked if not _is_in_use(session, field)],
+            unknown_fields=[field for field in asked if not _is_in_use(session, field)],
             upload_command=ctx.upload_command(project_option),
         )
     return render(ctx.request, page, 422 if error else 200)
@@ -146,15 +146,9 @@ def _heading(field: tree.Field, rows: Sequence[Row]) -> Heading:
 
 
 def _suggested(rows: Sequence[Row]) -> list[tree.Field]:
-    """The settings that most of these runs have, and that tell them apart best."""
-    values: dict[str, list[str]] = {}
-    for row in rows:
-        for name, value in row.config.items():
-            if name not in _DULL_SETTINGS and isinstance(value, int | float | str):
-                values.setdefault(name, []).append(value_key(value))
-    telling = [name for name, found in values.items() if len(set(found)) > 1 and 2 * len(found) > len(rows)]
-    telling.sort(key=lambda name: (name != "learning_rate", -len(set(values[name]))))
-    return [tree.Field("setting", name) for name in telling[:_SUGGESTED_SETTINGS]]
+    return [
+        tree.Field("setting", name) for name in telling_settings([row.config for row in rows])[:_SUGGESTED_SETTINGS]
+    ]
 
 
 def _sparkline(row: Row) -> Stroke | None:

@@ -14,16 +14,19 @@ from .run import run_page
 
 router = APIRouter(prefix="/api", responses=NOT_FOUND, default_response_class=HTMLResponse)
 
+# A report opens on the zoom of its address, but holds the whole curves.
+_WHOLE = {"start": None, "end": None}
+
 
 @router.get("/runs/{run_id}/report.html")
 def report_run(ctx: Ctx, run_id: str, view: Annotated[RunView, Query()]) -> Response:
     """The run's page as one interactive file, without comments."""
-    page = run_page(ctx, run_id, view, as_report=True)
-    return render_report(page, page.labels.run.name)
+    page = run_page(ctx, run_id, view.model_copy(update=_WHOLE), as_report=True)
+    return render_report(ctx.request, page, page.labels.run.name)
 
 
 @router.get("/compare/report.html")
 def report_comparison(ctx: Ctx, query: Annotated[ComparisonParameters, Query()]) -> Response:
     """A comparison as one interactive file."""
-    page = comparison_page(ctx, query, as_report=True)
-    return render_report(page, f"comparison of {len(page.runs)} runs")
+    page = comparison_page(ctx, query.model_copy(update=_WHOLE), as_report=True)
+    return render_report(ctx.request, page, f"comparison of {len(page.runs)} runs")

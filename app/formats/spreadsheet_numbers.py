@@ -1,0 +1,60 @@
+"""Numbers as spreadsheets write them. One file has one decimal mark, which its unambiguous numbers give away."""
+
+import re
+from collections.abc import Iterable
+
+from ..domain.errors import BadInputError
+
+MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "null", "none", "-", "--", "no log", "<na>", "\N{EN DASH}", "\N{EM DASH}"}
+)
+_TIDY = str.maketrans("\N{MINUS SIGN}", "-", " \xa0\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}")
+_NUMERIC = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?%?|[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+# `1,234` is a thousand and more in one country, and one and a bit in another.
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?", re.ASCII)
+_WRITTEN_WITH = {
+    mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?([eE][+-]?\d+)?%?", re.ASCII)
+    for mark, group in (".,", ",.")
+}
+
+Cell = tuple[int, str]
+
+
+def tidy(cell: str) -> str | None:
+    """None if it is no number."""
+    text = cell.translate(_TIDY)
+    return text if _NUMERIC.fullmatch(text) else None
+
+
+def decimal_mark(numbers: Iterable[Cell], delimiter: str) -> str:
+    """`numbers` are tidy, each with its line."""
+    proofs: dict[str, Cell] = {}
+    doubtful = None
+    for line, text in numbers:
+        if _EITHER.fullmatch(text):
+            doubtful = doubtful if doubtful or "." in text else (line, text)
+        elif "." in text or "," in text:
+            marks = [mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(text)]
+            if not marks:
+                raise BadInputError(f"has {text!r} in line {line}, which is no number; mend that cell")
+            proofs.setdefault(marks[0], (line, text))
+    if len(proofs) > 1:
+        (line, text), (other_line, other) = proofs.values()
+        raise BadInputError(
+            f"mixes decimal marks: {text!r} in line {line}, and {other!r} in line {other_line}; use one of the two"
+        )
+    if not proofs and doubtful and delimiter != ";":
+        raise BadInputError(
+            f"has {doubtful[1]!r} in line {doubtful[0]}, where the comma could mark decimals or thousands; "
+            "save it with decimal points and no grouping"
+        )
+    return next(iter(proofs), "," if doubtful else ".")
+
+
+def to_float(text: str, mark: str) -> float:
+    plain = text.replace("," if mark == "." else ".", "").replace(mark, ".")
+    if not plain.endswith("%"):
+        return float(plain)
+    # Moving the exponent is exact, and dividing is not.
+    digits, _, exponent = plain[:-1].lower().partition("e")
+    return float(f"{digits}e{int(exponent[:9] or 0) - 2}")

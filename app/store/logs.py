@@ -1,0 +1,39 @@
+"""A run's logs in other formats. Each file is kept whole in a branch of its own, numbered below zero."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlmodel import Session, col, select
+
+from ..domain.history import History, Log, LogKind
+from . import chunks, codec
+from .runs import in_project
+from .tables import Branch, Run
+
+
+def of_run(session: Session, run: Run) -> Sequence[Branch]:
+    """Oldest first."""
+    found = select(Branch).where(Branch.run_id == run.id, Branch.number < 0)
+    return session.exec(found.order_by(col(Branch.number).desc())).all()
+
+
+def opening_with(session: Session, project_id: int, fingerprint: int) -> Sequence[tuple[Run, Branch]]:
+    found = select(Run, Branch).join(Branch).where(in_project(project_id), Branch.first_fingerprint == fingerprint)
+    return session.exec(found.order_by(col(Run.id))).all()
+
+
+def create(session: Session, run: Run, kind: LogKind, fingerprint: int) -> Branch:
+    branch = Branch(run_id=run.id, number=-1 - len(of_run(session, run)), log_kind=kind, first_fingerprint=fingerprint)
+    session.add(branch)
+    session.flush()
+    return branch
+
+
+def load(session: Session, branch: Branch) -> Log:
+    series = chunks.read_all(session, branch.id, in_summary=False)
+    steps = np.zeros(branch.end, np.int64)
+    for one in series.values():
+        steps[one.positions] = one.steps
+    clock = None if branch.clock is None else codec.unpack_points(branch.clock)
+    history = History(steps, series, np.zeros_like(steps))
+    return Log(LogKind(branch.log_kind or ""), history, clock, (branch.arguments or {}).get("max_steps"))

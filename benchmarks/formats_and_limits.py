@@ -1,0 +1,98 @@
+"""How each format's cost grows with its size, and how quickly each limit refuses. Needs Linux, for peak memory."""
+
+import gzip
+import io
+import json
+import re
+import time
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from trainboard.formats.event_records import event_class, framed
+
+from .server import running_process
+from .states import trainer_state
+
+SMALL, LARGE = 20_000, 200_000
+MB = 2**20
+
+
+def entries(steps: int) -> list[dict[str, float]]:
+    return [entry for entry in json.loads(trainer_state(steps, seed=0))["log_history"] if "loss" in entry]
+
+
+def llama_factory_log(steps: int) -> bytes:
+    lines = ({"current_steps": entry.pop("step")} | entry for entry in entries(steps))
+    return "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
+def table(steps: int) -> bytes:
+    rows = entries(steps)
+    return "\n".join([",".join(rows[0]), *(",".join(map(repr, row.values())) for row in rows)]).encode()
+
+
+def event_file(steps: int) -> bytes:
+    records = []
+    for entry in entries(steps):
+        step = entry.pop("step")
+        for name, value in entry.items():
+            event = event_class()(wall_time=1e9 + step, step=step)
+            event.summary.values.add(tag=f"train/{name}".encode(), simple_value=value)
+            records.append(framed(event.SerializeToString()))
+    return b"".join(records)
+
+
+def zipped(count: int, content: bytes) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for number in range(count):
+            archive.writestr(f"a/{number}", content)
+    return buffer.getvalue()
+
+
+FORMATS: dict[str, Callable[[int], bytes]] = {
+    "trainer state": lambda steps: trainer_state(steps, seed=0),
+    "JSON lines": llama_factory_log,
+    "CSV": table,
+    "event file": event_file,
+}
+OVER_A_LIMIT: dict[str, Callable[[], bytes]] = {
+    "request of 300 MB": lambda: b" " * 300 * MB,
+    "gzip of 4 GB": lambda: gzip.compress(b" " * 64 * MB, 9) * 64,
+    "zip of 512 MB": lambda: zipped(8, b" " * 64 * MB),
+    "zip of 200,000 files": lambda: zipped(200_000, b""),
+    "1,000,000 metrics": lambda: json.dumps(
+        {"log_history": [{"step": 1} | dict.fromkeys(map(str, range(10**6)), 1)]}
+    ).encode(),
+    "10,000,000 levels": lambda: b'{"log_history": ' + b"[" * 10**7 + b"]" * 10**7 + b"}",
+}
+
+
+def upload(data: bytes, expected_status: int) -> str:
+    """To a new server each time, so that its peak memory is this upload's."""
+    with TemporaryDirectory() as folder, running_process(Path(folder)) as (client, pid):
+
+        def peak() -> float:
+            return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+        client.post("/runs", files={"file": ("warm-up", trainer_state(10, seed=1))}).raise_for_status()
+        before, start = peak(), time.perf_counter()
+        response = client.post("/runs", files={"file": ("measured", data)})
+        seconds = time.perf_counter() - start
+        if response.status_code != expected_status:
+            raise SystemExit(f"Expected {expected_status}, but got {response.status_code}: {response.text}")
+        return f"{seconds:6.2f} s {peak() - before:5.0f} MB"
+
+
+def main() -> None:
+    print(f"{'time and added peak memory':26} {SMALL:11,} steps {LARGE:11,} steps")
+    for name, make in FORMATS.items():
+        print(f"{name:26} {upload(make(SMALL), 201)} {upload(make(LARGE), 201)}")
+    for name, build in OVER_A_LIMIT.items():
+        print(f"refusing {name:21} {upload(build(), 413)}")
+
+
+if __name__ == "__main__":
+    main()

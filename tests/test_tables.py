@@ -1,0 +1,114 @@
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.files import as_served, logged_curves, real
+
+DOCUMENT = json.loads(real("healthy").read_text())
+
+
+def saved(entries, delimiter=",", heading=str, cell=repr):
+    """As pandas does it: an index, and floats in a column with gaps."""
+    names = list(dict.fromkeys(name for entry in entries for name in entry))
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter)
+    writer.writerow(["", *map(heading, names)])
+    writer.writerows(
+        [index, *(cell(float(one[name])) if name in one else "" for name in names)] for index, one in enumerate(entries)
+    )
+    return text.getvalue()
+
+
+def with_commas(value):
+    return repr(value).replace(".", ",")
+
+
+HISTORY = DOCUMENT["log_history"]
+SAVED = {
+    "pandas": saved(HISTORY),
+    "tabs": saved(HISTORY, "\t").encode("utf-16"),
+    "decimal commas": saved(HISTORY, ";", cell=with_commas),
+    "quoted decimal commas": saved(HISTORY, cell=with_commas),
+    "capitals": saved(HISTORY, heading=lambda name: name.replace("_", " ").title()),
+    "title and empty rows": "sep=;\nMy run;;\n;;\n"
+    + saved(HISTORY, ";").replace("\n", "\n;;\n\n")
+    + "Exported today\n",
+}
+
+
+@pytest.mark.parametrize("variant", SAVED)
+def test_a_saved_log_history_gives_the_state_files_points(board, variant):
+    run = board.stored(SAVED[variant])
+    assert {name: board.points(run, name) for name in run["metrics"]} == logged_curves(DOCUMENT)
+    assert run["summary"]["eval_cer"] == 0.0361328125
+
+
+def curves(board, text):
+    run = board.stored(text)
+    return {name: board.points(run, name) for name in run["metrics"]}
+
+
+def test_lightning(board):
+    text = "epoch,lr-AdamW,step,train_loss_epoch,train_loss_step,val_cer\n"
+    text += ",0.1,49,,,\n0,,49,,2.5,\n0,,49,,,0.5\n0,,49,3,,\n1,,9"
+    assert curves(board, text) == {
+        "epoch": [(49, 0)] * 3,
+        "learning_rate": [(49, 0.1)],
+        "loss": [(49, 2.5)],
+        "loss_epoch": [(49, 3)],
+        "eval_cer": [(49, 0.5)],
+    }
+
+
+def test_keras(board):
+    assert curves(board, 'epoch,loss,lr,per_class,val_loss\n0,1.5,0.1,"[1, 2]",NA\n1,nan,0.1,"[1, 2]",0.5\n') == {
+        "epoch": [(0, 0), (1, 1)],
+        "loss": [(0, 1.5), (1, "NaN")],
+        "learning_rate": [(0, 0.1), (1, 0.1)],
+        "eval_loss": [(1, 0.5)],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "point"),
+    [
+        ("step;loss\n1.000;0,5\n", (1000, 0.5)),
+        ('step,loss\n"1,000",0.5\n', (1000, 0.5)),
+        ("step;loss\n1 000;1,234\n", (1000, 1.234)),
+        ("step,loss\n1,1.234\n", (1, 1.234)),
+        ("step;loss\n1;\N{MINUS SIGN}5,00E-05\n", (1, -5e-05)),
+        ("step,loss\n1,5.7%\n", (1, 0.057)),
+        ("Step,Training Loss\n1,No log\n2,0.5", (2, 0.5)),
+    ],
+)
+def test_numbers_as_spreadsheets_write_them(board, text, point):
+    assert curves(board, text) == {"loss": [point]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('step,loss\n1,"1,234"\n', "'1,234' in line 2, where the comma could"),
+        ("step;loss\n1;0,5\n2;0.5\n", "mixes decimal marks"),
+        ("step,loss\n1,0,5\n", "more cells in line 2"),
+        ("step,loss\n1,0.5\n2,#DIV/0!\n", "'#DIV/0!' under 'loss' in line 3"),
+        ("step,loss\n1,0.5\n,0.4\n", "no step in line 3"),
+        ("epoch,loss\n0.5,1\n", "whole number"),
+        ("step,loss,Loss\n1,1,2\n", "two columns named 'loss'"),
+        ("step,loss\n", "no logged values"),
+        ("name,age\na,1\n", "holds no training data"),
+    ],
+)
+def test_what_is_ambiguous_or_broken_is_named(board, text, cause):
+    assert cause in board.refusal(422, text)
+
+
+@given(st.lists(st.floats(), min_size=1, max_size=8), st.sampled_from([(",", repr), (";", with_commas), ("\t", repr)]))
+def test_any_values_come_back_exactly(board, server, values, style):
+    server.wipe()
+    text = saved([{"step": step, "x": value} for step, value in enumerate(values)], style[0], cell=style[1])
+    assert curves(board, text) == {"x": list(enumerate(map(as_served, values)))}
