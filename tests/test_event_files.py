@@ -91,3 +91,22 @@ def test_an_older_trainers_events_lie_beside_the_output_folder(board):
         ("output/checkpoint-5/trainer_state.json", state(training(1, 5))),
     ]
     assert board.stored(*files)["step"] == 9
+
+
+def test_an_evaluation_of_the_best_checkpoint_that_arrives_early_splits_no_run(board):
+    for file in (real("healthy/checkpoint-100"), *REAL[::-1]):
+        run = board.stored(file, origin="here")
+    assert (board.total(), run["metrics"]["eval_cer"]["last"], run["summary"]["eval_cer"]) == (
+        1,
+        0.037109375,
+        0.0361328125,
+    )
+
+
+def test_trainings_with_a_loss_of_another_name_are_told_apart_too(board):
+    def training_from(start):
+        return f"out/events.out.tfevents.{start}", events(
+            [("embedding_loss", step, start) for step in (1, 2)], start * 1e9
+        )
+
+    assert len(board.upload_all(training_from(1), training_from(2))) == 2

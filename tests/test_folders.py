@@ -199,3 +199,23 @@ def test_each_trainer_has_its_main_curve_and_directions(board, trainer):
     run = board.stored(state([{"step": 1} | dict.fromkeys(TRAINERS[trainer][2], 0.5)]))
     directions = {name: found["direction"] for name, found in run["metrics"].items()}
     assert (run["main_curve"], run["main_evaluation"], directions) == TRAINERS[trainer]
+
+
+def test_the_other_files_of_a_folder_neither_fail_it_nor_become_runs(board):
+    others = {
+        "completions.jsonl": lines({"step": ["1", "1"]}, {"step": ["2", "2"]}),
+        "samples.jsonl": lines({"step": 1, "prompt": "a"}, {"step": 2, "prompt": "b"}),
+        "eval/results.csv": "epoch,steps,cosine\n0,-1,0.5\n",
+        "eval/scores.csv": "epoch,steps,cosine\n0,10,0.5\n",
+        "train.py": "def f(a, step, b):\n    return g(1, 2, 3, 4, 5)\n",
+        "README.md": "# Model\n\n## Results\n\n| Training Loss | Step |\n|:-:|:-:|\n| 9.9 | 10 |\n",
+        "model.safetensors": b"\x02\0\0\0\0\0\0\0{}\xff",
+    }
+    copies = dict.fromkeys(
+        (".ipynb_checkpoints/trainer_state-checkpoint.json", "best_model/trainer_state.json"), curve([1])
+    )
+    files = (others | copies | {"trainer_state.json": curve([1, 2])}).items()
+    reply = board.post_files(*((f"trocr/{name}", content) for name, content in files)).json()
+    assert [run["name"] for run in reply["runs"]] == ["trocr"]
+    assert [skipped["file"].removeprefix("trocr/") for skipped in reply["skipped"]] == list(others)
+    assert "holds weights" in reply["skipped"][-1]["reason"]

@@ -61,7 +61,7 @@ def test_a_late_evaluation_is_no_resume(board):
 
 
 @pytest.mark.parametrize(
-    "progress", [lambda step: {"global_step/max_steps": f"{step}/4"}, lambda step: {"global_step": step}]
+    "progress", [lambda step: {"global_step/max_steps": f"{step}/4"}, lambda step: {"global_step": float(step)}]
 )
 def test_swift_imports_nothing_twice(board, progress):
     steps = [
@@ -92,3 +92,23 @@ def test_the_curve_is_what_a_plain_replay_leaves(board, server, logged):
         expected.append((step, as_served(loss)))
     run = board.upload(lines(*({"current_steps": step, "loss": loss} for step, loss in logged)))
     assert board.points(run, "loss") == expected
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n", "\n\n"])
+def test_any_line_ends(board, end):
+    assert board.stored(lines(*llama_factory(1, 3)).replace("\n", end))["metrics"]["loss"]["count"] == 3
+
+
+def test_a_loops_own_lines_get_the_trainers_names_and_their_resume(board):
+    run = board.stored(
+        lines(*({"step": step, "train_loss": line, "val_loss": 1, "lr": 1} for line, step in enumerate([1, 2, 3, 2])))
+    )
+    assert (set(run["metrics"]), board.points(run, "loss")) == (
+        {"loss", "eval_loss", "learning_rate"},
+        [(1, 0), (2, 3)],
+    )
+
+
+def test_a_job_that_only_evaluates_does_not_move_the_progress(board):
+    run = board.stored(lines(*llama_factory(1, 10), {"current_steps": 100, "total_steps": 100, "eval_loss": 0.5}))
+    assert (run["step"], run["max_steps"]) == (10, 10)

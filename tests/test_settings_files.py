@@ -86,7 +86,14 @@ def test_settings_alone_are_refused_with_the_way_to_send_them(board):
 
 
 SECRETS = {"use_auth_token": TOKEN, "nested": [{"swanlab_api_key": TOKEN}], "db": f"postgres://me:{TOKEN}@host/db"}
-HARMLESS = {"model_type": "bert", "pad_token": "[PAD]", "eos_token_id": 2}
+SECRETS |= {"openai_key": TOKEN, "api_keys": [TOKEN], "command": f"run --hub_token {TOKEN}", "url": f"/a?token={TOKEN}"}
+HARMLESS = {
+    "think_token": "<think>",
+    "text_key": "sentence",
+    "model_type": "bert",
+    "pad_token": "[PAD]",
+    "eos_token_id": 2,
+}
 
 
 @pytest.mark.parametrize(
@@ -97,15 +104,17 @@ HARMLESS = {"model_type": "bert", "pad_token": "[PAD]", "eos_token_id": 2}
         state(training(1, 2), trial_params=HARMLESS | SECRETS),
         ARGUMENTS | SECRETS,
         lines({"loss": 1, "global_step": 1}, {"args": SECRETS}),
+        lines({"step": 0, "config": SECRETS}, {"step": 1, "loss": 1}),
         events([("model_config/text_summary", 0, json.dumps(HARMLESS | SECRETS)), *session(1, 2)]),
         events([("note", 0, f"hub_token={TOKEN}"), *session(1, 2)]),
     ],
-    ids=["config", "manifest", "state", "arguments", "log", "event settings", "event text"],
+    ids=["config", "manifest", "state", "arguments", "log", "entry", "event settings", "event text"],
 )
 def test_secrets_are_dropped_from_the_run_and_from_its_originals(board, file):
     run = board.stored(file, origin="here")
     originals = [board.get(kept["url"]).content for kept in run["files"]]
     assert TOKEN not in repr([run, board.ledger(run), originals])
-    assert any(name.endswith("pad_token") for name in run["config"]) == ("pad_token" in repr(file))
+    for harmless in ("pad_token", "think_token", "text_key"):
+        assert any(name.endswith(harmless) for name in run["config"]) == (harmless in repr(file))
     for original in originals:
         assert board.upload(original, origin="here")["outcome"] == "unchanged"

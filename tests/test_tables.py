@@ -34,6 +34,7 @@ SAVED = {
     "decimal commas": saved(HISTORY, ";", cell=with_commas),
     "quoted decimal commas": saved(HISTORY, cell=with_commas),
     "capitals": saved(HISTORY, heading=lambda name: name.replace("_", " ").title()),
+    "capitals in some": saved(HISTORY, heading=lambda name: name.replace("_", " ").title() if "_" in name else name),
     "title and empty rows": "sep=;\nMy run;;\n;;\n"
     + saved(HISTORY, ";").replace("\n", "\n;;\n\n")
     + "Exported today\n",
@@ -81,6 +82,9 @@ def test_keras(board):
         ("step;loss\n1 000;1,234\n", (1000, 1.234)),
         ("step,loss\n1,1.234\n", (1, 1.234)),
         ("step;loss\n1;\N{MINUS SIGN}5,00E-05\n", (1, -5e-05)),
+        ("step,loss\n1,(0.5)\n", (1, -0.5)),
+        ("step,loss\n1,0.5-\n", (1, -0.5)),
+        ("step,loss\n1,\N{FULLWIDTH DIGIT TWO}\n", (1, 2)),
         ("step,loss\n1,5.7%\n", (1, 0.057)),
         ("Step,Training Loss\n1,No log\n2,0.5", (2, 0.5)),
     ],
@@ -112,3 +116,22 @@ def test_any_values_come_back_exactly(board, server, values, style):
     server.wipe()
     text = saved([{"step": step, "x": value} for step, value in enumerate(values)], style[0], cell=style[1])
     assert curves(board, text) == {"x": list(enumerate(map(as_served, values)))}
+
+
+def test_a_table_that_was_cut_inside_a_number_grows(board):
+    run = board.upload("step,loss\n49,1.5\n99,0.2")
+    assert board.upload("step,loss\n49,1.5\n99,0.25\n149,tensor(0.1)\n") == run | {"outcome": "extended"}
+    assert board.series(run, "loss")["values"] == [1.5, 0.25, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"),
+    [
+        ("epoch,loss\n0,5\n1,4\n2,3\n0,2\n1,1\n", [0, 1, 2, 3, 4]),
+        ("epoch,step,loss\n0,10,5\n0,20,4\n1,10,3\n1,20,2\n2,10,1\n", [10, 20, 30, 40, 50]),
+        ("epoch,loss\n4,1\n3,2\n2,3\n1,4\n0,5\n", [0, 1, 2, 3, 4]),
+    ],
+    ids=["Keras appends", "steps within epochs", "sorted"],
+)
+def test_steps_that_count_from_the_start_again_are_numbered_on(board, text, steps):
+    assert curves(board, text)["loss"] == list(zip(steps, [5, 4, 3, 2, 1], strict=True))

@@ -202,6 +202,8 @@ def test_the_loss_of_grpo_has_no_best(board):
     ("direction", "metrics"),
     [
         ("min", "loss eval_cer eval_noisy_v2_wer eval_ppl eval/loss loss/value_avg eval_char_error_rate"),
+        ("min", "eval_rmsle eval_sparse_categorical_crossentropy"),
+        ("max", "eval_mean_io_u eval_r2_score eval_top1 eval_jaccard"),
         ("max", "eval_f1 eval_macro_f1 eval_rougeL eval_rouge1 AR@100 rewards/margins rewards/format/mean eval_bleu"),
         (None, "learning_rate grad_norm eval_runtime rewards/chosen rewards/format/std eval_gen_len loss_scale 损失"),
     ],

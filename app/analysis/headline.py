@@ -31,6 +31,8 @@ def main_evaluation(
         return (
             name != "eval_cer",
             metrics[name].direction is None,
+            # One point at the end, where Lightning tests the model, is not what the run was steered by.
+            name.startswith("test") and metrics[name].count == 1,
             "loss" in words,
             not chosen,
             *(word not in words for word in ("cer", "wer", "f1", "accuracy", "accuracies")),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..domain.history import History, Log, LogKind
+from ..domain.metrics import training_loss_among
 from ..domain.series import Ints, Mask, Points, Series
 from .report import split_off_summary
 
@@ -66,7 +67,7 @@ def _joined(histories: Sequence[History]) -> tuple[History, Ints]:
 
 def _resumes(history: History, starts: Ints, kind: LogKind) -> list[int]:
     """The positions of the training entries that go back. A late evaluation is no resume."""
-    training = history.series.get("loss")
+    training = history.series.get(training_loss_among(history.series) or "loss")
     if training is None or kind is LogKind.TABLE:
         return []
     if kind is LogKind.APPENDED:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -42,12 +43,15 @@ _EVALUATION = re.compile(r"(eval|test|predict|validation|valid|val|dev)_|(eval|t
 _TIMING = re.compile(
     r"(^|[_/])(runtime|per_second(_per_device)?|(preparation|compilation|step|elapsed|wall)_time|speed\(.*\)|throughput)$"
 )
-_WORD = re.compile(r"f1|[a-z]+")
-_LOWER = re.compile(r"loss(es)?|nll|ppl|perplexity|[cwpdt]er|eer|err(ors?)?|r?mse|mae|mape|fid|lpips|bp[bc]|distance")
+_WORD = re.compile(r"f1|r2|top[15]|[a-z]+")
+_LOWER = re.compile(
+    r"loss(es)?|nll|ppl|perplexity|[cwpdt]er|eer|err(ors?)?|r?mse|mae|mape|fid|lpips|bp[bc]|distance"
+    r"|rmsle|msle|crossentropy"
+)
 _HIGHER = re.compile(
     r"acc|accurac(y|ies)|f1|fscore|precision|recall|auc|auroc|auprc|ap|ar|map|mar|mrr|ndcg|m?iou|dice|(sacre)?bleu"
     r"|rouge(l|lsum)?|meteor|chrf|cider|bertscore|em|exact|matthews|mcc|pearsonr?|spearmanr?|kappa|psnr|ssim"
-    r"|rewards?|margins?|scores"
+    r"|rewards?|margins?|scores|jaccard|specificity|sensitivity|r2|top[15]"
 )
 # Spreads, counts and parts of a preference pair are not better or worse, whatever else the name says.
 _UNDIRECTED = re.compile(r"std|var|number|count|support|scale|weight|threshold|chosen|rejected|kl|lr|policy|aux")
@@ -73,8 +77,14 @@ def is_timing(name: str) -> bool:
     return _TIMING.search(name) is not None
 
 
+def training_loss_among(names: Iterable[str]) -> str | None:
+    """`loss`, else a trainer's own, such as `embedding_loss`."""
+    losses = (name for name in names if "loss" in words_of(name) and not is_evaluation(name) and name != "train_loss")
+    return min(losses, key=lambda name: (len(name), name), default=None)
+
+
 def words_of(name: str) -> list[str]:
-    return _WORD.findall(name.lower())
+    return _WORD.findall(name.lower().replace("io_u", "iou"))
 
 
 def direction_of(name: str) -> Direction | None:

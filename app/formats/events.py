@@ -57,11 +57,13 @@ def read(data: bytes, limits: Limits, *, is_validation: bool) -> tuple[Log, byte
         kept = (replacements.get(number, record) for number, record in enumerate(records_in(data)))
         data = b"".join(framed(record) for record in kept if record)
 
-    is_trainers = bool(config) or "train/epoch" in tags
+    sections = {scalar.tag.partition("/")[0] for scalar in scalars}
+    is_trainers = bool(config) or ("train/epoch" in tags and sections <= _TRAINERS_PREFIXES.keys())
     if is_trainers:
         names = {tag: _trainers_own_name(tag) for tag in tags}
     else:
-        names = trainer_names(tag for tag in tags if tag != "hp_metric")
+        # The first is a placeholder of Lightning, and the others are copies that Keras counts in another unit.
+        names = trainer_names(tag for tag in tags if tag != "hp_metric" and not tag.endswith("_vs_iterations"))
         names = {
             tag: f"eval_{name}" if is_validation and not is_evaluation(name) else name for tag, name in names.items()
         }

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..domain.errors import UnknownFormatError
 from ..domain.history import Log, LogKind, TrainerState
 from ..domain.limits import Limits
 from ..domain.metrics import is_timing
@@ -15,6 +16,8 @@ from ..domain.series import Points
 from . import trainer_state
 from .entries import read_entries
 from .fields import as_float, whole_number
+from .metric_names import trainer_names
+from .text import Lines
 
 Line = dict[str, Any]
 
@@ -25,6 +28,7 @@ _LLAMA_FACTORY_NAMES = {
 }
 _LLAMA_FACTORY_PROGRESS = ("current_steps", "total_steps", "percentage", "elapsed_time", "remaining_time")
 _SWIFT_PROGRESS = ("global_step/max_steps", "iteration", "global_step", "percentage", "elapsed_time", "remaining_time")
+_SWIFT_METRICS = ("loss", "eval_loss", "learning_rate")
 _FRACTION = re.compile(r"(\d{1,15})/(\d{1,15})", re.ASCII)
 # `2 days, 3:04:05`, and `2d 3h 4m 5s`.
 _DURATIONS = (
@@ -40,22 +44,36 @@ def is_llama_factory(lines: list[Line]) -> bool:
 
 def is_swift(lines: list[Line]) -> bool:
     opening = lines[:_LINES_TO_RECOGNISE]
-    return any("step" not in line and _swift_progress(line) and _has_metrics(line, _SWIFT_PROGRESS) for line in opening)
+    return any(
+        "step" not in line and line.keys() & _SWIFT_PROGRESS[:3] and line.keys() & _SWIFT_METRICS for line in opening
+    )
 
 
 def are_entries(lines: list[Line]) -> bool:
     return "step" in lines[0]
 
 
-def read_plain(lines: list[Any], limits: Limits) -> TrainerState:
-    """A bare `log_history`. It is the state file's own, so it matches that file entry by entry."""
+def read_plain(lines: list[Any], limits: Limits) -> TrainerState | Log:
+    """A bare `log_history` is the state file's own, and matches that entry by entry. A loop's own log is not."""
     state = trainer_state.read({"log_history": lines}, limits)
+    history = state.history
+    if not history.series:
+        raise UnknownFormatError("has steps but no logged numbers; send it again once it has some")
+    is_foreign = any(name.startswith(("val_", "val/", "valid")) for name in history.series) or "train_loss" in lines[0]
+    if "loss" not in history.series and "train_runtime" not in history.series and is_foreign:
+        names = trainer_names(history.series)
+        return Log(
+            LogKind.APPENDED, replace(history, series={names[name]: one for name, one in history.series.items()})
+        )
+    if isinstance(lines, Lines) and "loss" in history.series and (np.diff(history.series["loss"].steps) < 0).any():
+        return Log(LogKind.APPENDED, history)
     epochs = state.history.series.get("epoch")
     return replace(state, epoch=float(epochs.values[-1]) if epochs and np.isfinite(epochs.values[-1]) else None)
 
 
 def read_llama_factory(lines: list[Line], limits: Limits) -> Log:
-    timed, max_steps = [], None
+    timed: list[tuple[Line, float | None]] = []
+    max_steps = None
     for number, line in enumerate(lines, 1):
         step = whole_number(line.get("current_steps"), f"current_steps in line {number}")
         values = {
@@ -68,9 +86,12 @@ def read_llama_factory(lines: list[Line], limits: Limits) -> Log:
         seconds = _seconds(line.get("elapsed_time"))
         if "loss" in values and line.get("total_steps") is not None:
             max_steps = whole_number(line["total_steps"], f"total_steps in line {number}")
+        elif timed and line.get("total_steps") not in (None, max_steps) and max_steps:
+            # A job that only evaluates counts batches.
+            step = timed[-1][0]["step"]
         if _has_metrics(values, ("throughput", "num_input_tokens_seen", "vram_allocated", "vram_reserved")):
             timed.append((values | {"step": step}, seconds))
-        elif step == max_steps and seconds is not None:
+        elif step == max_steps == line.get("total_steps") and seconds is not None:
             # All that is left of the closing summary. It keeps a later evaluation off the curve.
             timed.append(({"step": step, "train_runtime": seconds}, seconds))
     return _log(timed, max_steps, limits)
@@ -94,7 +115,7 @@ def _swift_progress(line: Line) -> tuple[int, int | None] | None:
     written = line.get("global_step/max_steps", line.get("iteration", line.get("global_step")))
     if isinstance(written, str) and (fraction := _FRACTION.fullmatch(written)):
         return int(fraction[1]), int(fraction[2])
-    return (written, None) if type(written) is int else None
+    return None if written is None else (whole_number(written, "global_step"), None)
 
 
 def _has_metrics(values: Line, others: Iterable[str]) -> bool:

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import re
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from ..domain.attachments import Configuration, Results
 from ..domain.checkpoints import Manifest
-from ..domain.errors import TrainboardError, UnknownFormatError
+from ..domain.errors import BadInputError, TrainboardError, UnknownFormatError
 from ..domain.history import Log, TrainerState
 from ..domain.limits import Limits
 from . import arguments, configs, events, json_lines, manifest, tables, trainer_state
@@ -28,6 +30,8 @@ class Reader:
     read: Callable[[Any, Limits], Content]
 
 
+_IN_VALIDATION_FOLDER = re.compile(r"(^|/)(val|valid|validation|eval)/[^/]*$")
+_LINES_WITH_SETTINGS = 20
 ARGUMENTS = "training_arguments"
 # The first that recognises a file reads it. These take one JSON object, and those below a list of them.
 OBJECT_READERS = (
@@ -68,15 +72,18 @@ def read_file(name: str, data: bytes, limits: Limits) -> Reading:
 
 def _read(name: str, data: bytes, limits: Limits) -> Reading:
     if is_event_file(data):
-        log, clean = events.read(data, limits, is_validation="/validation/" in f"/{name}")
+        log, clean = events.read(data, limits, is_validation=bool(_IN_VALIDATION_FOLDER.search(name)))
         return Reading("tensorboard", log, without_secrets=None if clean is data else clean)
     if arguments.is_pickled(data):
         return Reading(ARGUMENTS, arguments.read_pickled(data, limits), without_secrets=b"")
     if is_workbook(data):
         raise UnknownFormatError("is a spreadsheet's own file; save the sheet as CSV and send that")
+    if data[5:9] == b"\0\0\0{":
+        raise UnknownFormatError("holds weights, which Trainboard does not need; leave it out")
     text = decode(data)
     if header := tables.find_header(text):
-        return Reading("csv", tables.read(text, header, limits))
+        with _perhaps_no_log():
+            return Reading("csv", tables.read(text, header, limits))
     document = parse_json(text, limits.nesting)
     del text
     return _read_json(document, limits)
@@ -89,7 +96,8 @@ def _read_json(document: Any, limits: Limits) -> Reading:
     for reader, subject in readers:
         if reader.recognises(subject):
             had_secrets = _drop_secrets(lines, limits)
-            content = reader.read(subject, limits)
+            with _perhaps_no_log() if reader.format == "log_history" else nullcontext():
+                content = reader.read(subject, limits)
             has_history = isinstance(content, TrainerState | Log) and len(content.history) > 0
             digest = None if has_history else hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
             clean = b"" if reader.format == ARGUMENTS else _serialised(document) if had_secrets else None
@@ -105,11 +113,21 @@ def _read_json(document: Any, limits: Limits) -> Reading:
     raise UnknownFormatError(f"is JSON of no known kind (its keys: {reprlib.repr(list(document))}); {ACCEPTED}")
 
 
+@contextmanager
+def _perhaps_no_log() -> Iterator[None]:
+    """Data sets and predictions have steps too, and a folder must not fail for them. A loose file still does."""
+    try:
+        yield
+    except BadInputError as error:
+        raise UnknownFormatError(str(error)) from None
+
+
 def _drop_secrets(objects: list[dict[str, Any]], limits: Limits) -> bool:
-    """Log entries hold measurements and no settings, and a million of them are too many to search."""
+    """A million log entries are too many to search, and only the first and the last would hold settings."""
     found = False
-    for one in objects:
-        if len(objects) > 1 and ("step" in one or "current_steps" in one or "loss" in one):
+    for number, one in enumerate(objects):
+        is_entry = "step" in one or "current_steps" in one or "loss" in one
+        if is_entry and _LINES_WITH_SETTINGS <= number < len(objects) - _LINES_WITH_SETTINGS:
             continue
         history = one.get("log_history")
         check_nesting((value for value in one.values() if value is not history), 1, limits.nesting)

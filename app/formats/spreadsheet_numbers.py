@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them. One file has one decimal mark, which its unambiguous numbers give away."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from ..domain.errors import BadInputError
@@ -10,6 +11,8 @@ MISSING = frozenset(
 )
 _TIDY = str.maketrans("\N{MINUS SIGN}", "-", " \xa0\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}")
 _NUMERIC = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?%?|[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+# What a loop writes that forgot `.item()`.
+_TENSOR = re.compile(r"tensor\(([^,()]+)(,.*)?\)")
 # `1,234` is a thousand and more in one country, and one and a bit in another.
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?", re.ASCII)
 _WRITTEN_WITH = {
@@ -22,7 +25,12 @@ Cell = tuple[int, str]
 
 def tidy(cell: str) -> str | None:
     """None if it is no number."""
-    text = cell.translate(_TIDY)
+    text = cell.translate(_TIDY) if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_TIDY)
+    if tensor := _TENSOR.fullmatch(text):
+        text = tensor[1]
+    # Accountants' negatives.
+    if text.endswith("-") or (text.startswith("(") and text.endswith(")")):
+        text = "-" + text[:-1].removeprefix("(")
     return text if _NUMERIC.fullmatch(text) else None
 
 

@@ -12,10 +12,12 @@ from .entries import read_entries
 from .metric_names import trainer_names
 from .spreadsheet_numbers import MISSING, decimal_mark, tidy, to_float
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t"
+_LINES_FOR_A_TITLE = 3
 # In falling priority. Keras has only epochs.
-_STEP_COLUMNS = ("step", "steps", "global_step", "iteration", "epoch")
-_INDEX_COLUMN = re.compile(r"(unnamed:_\d+|index|column\d+|#)?", re.IGNORECASE)
+_STEP_COLUMNS = ("step", "steps", "global_step", "train/global_step", "trainer/global_step", "iteration", "epoch")
+_INDEX_COLUMN = re.compile(r"(unnamed:_\d+|index|wall_time|column\d+|#)?", re.IGNORECASE)
+_RESTYLED = re.compile(r"(^|_)[A-Z]")
 _LINES_TO_SEARCH = 50
 _CHARACTERS_TO_SEARCH = 2**21
 
@@ -36,7 +38,8 @@ def find_header(text: str) -> Header | None:
     for line, content in enumerate(text[:_CHARACTERS_TO_SEARCH].splitlines(keepends=True)[:_LINES_TO_SEARCH]):
         if content.lstrip().startswith(("{", "[{")):
             break
-        for delimiter in _DELIMITERS:
+        # Further down, a table with bars is a model card's.
+        for delimiter in _DELIMITERS + "|" * (line < _LINES_FOR_A_TITLE):
             cells = [_tidy_name(cell.strip().strip('"')).lower() for cell in content.split(delimiter)]
             if sum(map(bool, cells)) > 1 and any(name in cells for name in _STEP_COLUMNS):
                 return Header(offset, line, delimiter)
@@ -62,8 +65,8 @@ def read(text: str, header: Header, limits: Limits) -> Log:
             )
         entries[line] = {"step": step}
     metrics = [index for index in columns if index != step_column or lowered[index] == "epoch"]
-    # Capitals in the step's heading mean that someone restyled them all.
-    spelling = names if names[step_column] == lowered[step_column] else lowered
+    # A word that starts with a capital was restyled by a person; `eval_rougeL` and `lr-Adam` were not.
+    spelling = [name.lower() if _RESTYLED.search(name) else name for name in names]
     renamed = _metric_names([spelling[index] for index in metrics])
     for index in metrics:
         name = renamed[spelling[index]]
@@ -73,9 +76,25 @@ def read(text: str, header: Header, limits: Limits) -> Log:
                     f"has values but no {lowered[step_column]} in line {line}; fill it in, or delete the line"
                 )
             entries[line].setdefault(name, to_float(written, mark))
+    _number_on(list(entries.values()))
     if not any(len(entry) > 1 for entry in entries.values()):
         raise UnknownFormatError("is a table with no logged values yet; send it again once it has some")
     return Log(LogKind.TABLE, read_entries([entry for entry in entries.values() if len(entry) > 1], limits))
+
+
+def _number_on(entries: list[dict[str, float]]) -> None:
+    """Keras counts from 0 again when it appends, and some loops do in each epoch. A sorted table repeats no step."""
+    seen: set[float] = set()
+    offset, previous = 0.0, None
+    for entry in entries:
+        step, epoch = entry["step"], entry.get("epoch")
+        if "loss" in entry:
+            counts_anew = previous is not None and epoch is not None and (epoch == step or epoch > previous[1])
+            if previous is not None and counts_anew and step < previous[0] and step in seen:
+                offset += previous[0] + (step == 0)
+            seen.add(step)
+            previous = step, epoch or 0.0
+        entry["step"] = step + offset
 
 
 def _rows(text: str, header: Header, limits: Limits) -> tuple[list[str], list[Row]]:

@@ -105,6 +105,8 @@ def _unwrap(text: str) -> str:
         raise UnknownFormatError("is a Git LFS pointer, not the file itself; run `git lfs pull` and send it again")
     if _HTML_PAGE.match(text):
         raise UnknownFormatError("is a saved HTML page; download the raw file instead and send that")
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
     if "\xa0" in text:
         text = _WEB_INDENT.sub("", text)
     opening = _DOCUMENT_START.search(text)

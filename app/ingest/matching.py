@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
-from ..analysis.agreement import WITNESSES, agree, first_training_step
+from ..analysis.agreement import agree, first_training_step, witnesses_among
 from ..analysis.lineage import Provenance, may_be_one_run
 from ..domain.errors import ConflictError
 from ..domain.history import LogKind
-from ..store import branches, logs, originals, runs
+from ..store import branches, logs, metrics, originals, runs
 from ..store.curves import read_curve
 from ..store.runs import Fork
 from ..store.tables import Branch, NameSource, Run
@@ -161,7 +161,8 @@ def _lacks_a_state(match: Match, training: PreparedTraining) -> bool:
 
 def _fits(session: Session, match: Match, training: PreparedTraining) -> bool:
     """Whether the upload's values could be the run's, as far as both have any."""
-    found = ((name, read_curve(session, match.branch.id, name)) for name in WITNESSES if name in training.curves)
+    names = metrics.of_runs(session, [match.run])[match.run.id]
+    found = ((name, read_curve(session, match.branch.id, name)) for name in witnesses_among(names))
     stored = {name: excerpt.points for name, excerpt in found if excerpt is not None}
     if agree(stored, training.curves) is not False:
         return True
@@ -184,7 +185,11 @@ def match_within(session: Session, run: Run, training: PreparedTraining, *, may_
     current, *tails = branches.of_run(session, run)
     if training.state is None or not current.end:
         match = Match(run, current, 0)
-        known = (overlap(session, stored, log.file) for stored in logs.of_run(session, run) for log in training.logs)
+        known = (
+            overlap(session, stored, log.file)
+            for log in training.logs
+            for stored in logs.alike(session, run, int(log.file.fingerprints[0]))
+        )
         if not (any(map(any, known)) or _fits(session, match, training)):
             raise _unrelated(training, run)
         return match

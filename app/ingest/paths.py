@@ -7,7 +7,10 @@ from pathlib import PurePosixPath
 from ..domain.text import MAX_NAME_LENGTH
 
 _MAX_PATH_LENGTH = 1000
-_CHECKPOINT_FOLDER = re.compile(r"(tmp-)?checkpoint-\d+|last-checkpoint|model_best")
+_SPLIT_FOLDERS = [(name,) for name in ("train", "val", "valid", "validation", "eval")]
+_CHECKPOINT_FOLDER = re.compile(
+    r"(tmp-)?checkpoint-\d+|(last|best|final)[_-](checkpoint|model)|(model|checkpoint)[_-](best|final)"
+)
 _COMMON_FOLDER = re.compile(
     r"out|outputs?(_dir)?|results?|checkpoints?|ckpts?|models?|logs?|saves?|version_\d+|v\d+-[\d-]+", re.I
 )
@@ -58,9 +61,7 @@ class UploadedPath:
         folders = self.parts[:-1]
         if is_below_output_folder and "runs" in folders[-2:]:
             return UploadedPath(self.parts, 2 if folders[-2:-1] == ("runs",) else 1)
-        return UploadedPath(
-            self.parts, int("tfevents" in self.parts[-1] and folders[-1:] in (("train",), ("validation",)))
-        )
+        return UploadedPath(self.parts, int("tfevents" in self.parts[-1] and folders[-1:] in _SPLIT_FOLDERS))
 
 
 def derive_name(path: UploadedPath, best_checkpoint: str | None = None) -> str | None:

@@ -10,9 +10,10 @@ from ..domain.checkpoints import Manifest
 from ..domain.errors import BadInputError, UnknownFormatError
 from ..domain.history import Log, TrainerState
 from ..domain.limits import Limits
+from ..domain.metrics import words_of
 from ..domain.series import Ints
 from ..formats.containers import Unpacker, is_container
-from ..formats.readers import read_file
+from ..formats.readers import Reading, read_file
 from ..store import originals
 from .paths import UploadedPath
 from .request import IncomingFile, SkippedFile
@@ -69,8 +70,14 @@ def read_files(files: Sequence[IncomingFile], limits: Limits) -> Contents:
     contents = Contents()
     for file, data in _unpacked(files, limits):
         path = UploadedPath.parse(file.name)
+        if ".ipynb_checkpoints" in path.parts:
+            continue
         try:
             reading = read_file(str(path), data, limits)
+            if not path.is_loose and _is_some_other_table(reading):
+                raise UnknownFormatError(
+                    f"{path} has steps but no loss or reward; if it is a training's log, send it by itself."
+                )
         except UnknownFormatError as error:
             if path.is_loose:
                 raise
@@ -93,8 +100,16 @@ def read_files(files: Sequence[IncomingFile], limits: Limits) -> Contents:
 
 def nothing_to_store(skipped: Sequence[SkippedFile]) -> BadInputError:
     """Names the file that was most likely meant to be the history."""
+    if not skipped:
+        return BadInputError("This upload holds only Jupyter's copies of files; send the files themselves.")
     likeliest = min(skipped, key=lambda one: not any(word in one.file for word in ("trainer_", "tfevents", "logging")))
     return BadInputError(f"No file of this upload gives a run: {likeliest.reason}" if skipped[1:] else likeliest.reason)
+
+
+def _is_some_other_table(reading: Reading) -> bool:
+    if reading.format not in ("csv", "log_history") or not isinstance(reading.content, TrainerState | Log):
+        return False
+    return not any({"loss", "reward"} & set(words_of(name)) for name in reading.content.history.series)
 
 
 def _unpacked(files: Sequence[IncomingFile], limits: Limits) -> Iterator[tuple[IncomingFile, bytes]]:

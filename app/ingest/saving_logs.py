@@ -23,8 +23,12 @@ def overlap(session: Session, stored: Branch, file: LogFile) -> tuple[bool, bool
     length = len(file.fingerprints)
     # An event file can end between two values of one entry, which then differs from the whole one.
     slack = shared > 0 and file.log.kind is LogKind.SESSIONS
+    # So can a table, in the middle of a number.
+    was_cut = shared > 0 and file.log.kind is LogKind.TABLE and length > stored.end
     is_shorter = _points_in(file) <= (stored.arguments or {})["points"]
-    return shared == length or (slack and shared == length - 1 and is_shorter), shared + slack >= stored.end
+    return shared == length or (slack and shared == length - 1 and is_shorter), shared + (
+        slack or was_cut
+    ) >= stored.end
 
 
 def _points_in(file: LogFile) -> int:
@@ -34,7 +38,7 @@ def _points_in(file: LogFile) -> int:
 def save_log(session: Session, run: Run, prepared: PreparedLog) -> bool:
     """Whether it brought anything new."""
     file, branch = prepared.file, None
-    for stored in logs.of_run(session, run):
+    for stored in logs.alike(session, run, int(file.fingerprints[0])):
         is_held, continues = overlap(session, stored, file)
         if is_held:
             return False

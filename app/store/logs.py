@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from ..domain.history import History, Log, LogKind
 from . import chunks, codec
@@ -17,13 +17,19 @@ def of_run(session: Session, run: Run) -> Sequence[Branch]:
     return session.exec(found.order_by(col(Branch.number).desc())).all()
 
 
+def alike(session: Session, run: Run, fingerprint: int) -> Sequence[Branch]:
+    """Those of the run that open with this entry."""
+    return session.exec(select(Branch).where(Branch.first_fingerprint == fingerprint, Branch.run_id == run.id)).all()
+
+
 def opening_with(session: Session, project_id: int, fingerprint: int) -> Sequence[tuple[Run, Branch]]:
     found = select(Run, Branch).join(Branch).where(in_project(project_id), Branch.first_fingerprint == fingerprint)
     return session.exec(found.order_by(col(Run.id))).all()
 
 
 def create(session: Session, run: Run, kind: LogKind, fingerprint: int) -> Branch:
-    branch = Branch(run_id=run.id, number=-1 - len(of_run(session, run)), log_kind=kind, first_fingerprint=fingerprint)
+    lowest = session.exec(select(func.min(Branch.number)).where(Branch.run_id == run.id)).one()
+    branch = Branch(run_id=run.id, number=lowest - 1, log_kind=kind, first_fingerprint=fingerprint)
     session.add(branch)
     session.flush()
     return branch
