@@ -135,3 +135,9 @@ def test_a_table_that_was_cut_inside_a_number_grows(board):
 )
 def test_steps_that_count_from_the_start_again_are_numbered_on(board, text, steps):
     assert curves(board, text)["loss"] == list(zip(steps, [5, 4, 3, 2, 1], strict=True))
+
+
+@pytest.mark.parametrize(("stored", "other"), [("1,5\n2,4\n", "1,5\n2,3\n3,1\n"), ("1,5\n2,4", "1,5\n2,3")])
+def test_tables_that_only_begin_alike_are_two_runs(board, stored, other):
+    board.upload(f"step,loss\n{stored}")
+    assert board.upload(f"step,loss\n{other}")["outcome"] == "created"

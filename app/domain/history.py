@@ -71,5 +71,7 @@ class Log:
     max_steps: int | None = None
     config: Mapping[str, Any] = field(default_factory=dict)
     best_checkpoint: str | None = None
+    # Whether the file may end in the middle of its last entry.
+    may_be_cut: bool = False
     # Whether the Trainer wrote it, and so put it in `runs/<date>/` under its output folder.
     is_below_output_folder: bool = False

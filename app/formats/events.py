@@ -81,6 +81,8 @@ def read(data: bytes, limits: Limits, *, is_validation: bool) -> tuple[Log, byte
         Points(history.steps, clock),
         max_steps if type(max_steps) is int and 0 < max_steps <= MAX_STEP else None,
         config,
+        # Each value of an entry is a record of its own.
+        may_be_cut=len(history) > 1,
         is_below_output_folder=is_trainers,
     )
     return log, data

@@ -79,7 +79,8 @@ def read(text: str, header: Header, limits: Limits) -> Log:
     _number_on(list(entries.values()))
     if not any(len(entry) > 1 for entry in entries.values()):
         raise UnknownFormatError("is a table with no logged values yet; send it again once it has some")
-    return Log(LogKind.TABLE, read_entries([entry for entry in entries.values() if len(entry) > 1], limits))
+    history = read_entries([entry for entry in entries.values() if len(entry) > 1], limits)
+    return Log(LogKind.TABLE, history, may_be_cut=len(history) > 1 and not text.endswith(("\n", "\r")))
 
 
 def _number_on(entries: list[dict[str, float]]) -> None:

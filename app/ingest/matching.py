@@ -103,7 +103,8 @@ class Matcher:
         """A run that has one of these logs, or its beginning. Where both have a state file, that has decided."""
         matches = []
         for file in (prepared.file for prepared in training.logs):
-            for run, stored in logs.opening_with(self._session, self._project_id, int(file.fingerprints[0])):
+            whole_entries = len(file.fingerprints) - file.log.may_be_cut
+            for run, stored in logs.related_to(self._session, self._project_id, file.fingerprints, whole_entries):
                 match = Match(run, branches.get(self._session, run), 0)
                 is_held, continues = overlap(self._session, stored, file)
                 # An event file's times are part of its entries.

@@ -21,14 +21,10 @@ def overlap(session: Session, stored: Branch, file: LogFile) -> tuple[bool, bool
     """Whether the stored log holds all of the file, and whether the file holds all of it."""
     shared = branches.shared_entries(session, stored, file.fingerprints)
     length = len(file.fingerprints)
-    # An event file can end between two values of one entry, which then differs from the whole one.
-    slack = shared > 0 and file.log.kind is LogKind.SESSIONS
-    # So can a table, in the middle of a number.
-    was_cut = shared > 0 and file.log.kind is LogKind.TABLE and length > stored.end
-    is_shorter = _points_in(file) <= (stored.arguments or {})["points"]
-    return shared == length or (slack and shared == length - 1 and is_shorter), shared + (
-        slack or was_cut
-    ) >= stored.end
+    # A half-written last entry differs from the whole one, and is known by the file that goes on further.
+    more_points = _points_in(file) - (stored.arguments or {})["points"]
+    is_held = shared == length or (file.log.may_be_cut and shared == length - 1 and more_points < 0)
+    return is_held, shared == stored.end or (stored.may_be_cut and shared == stored.end - 1 and more_points > 0)
 
 
 def _points_in(file: LogFile) -> int:
@@ -46,6 +42,7 @@ def save_log(session: Session, run: Run, prepared: PreparedLog) -> bool:
     if branch is None:
         branch = logs.create(session, run, file.log.kind, int(file.fingerprints[0]))
     branch.clock, branch.arguments = prepared.clock, {"max_steps": file.log.max_steps, "points": _points_in(file)}
+    branch.may_be_cut = file.log.may_be_cut
     branches.write(session, branch, file.fingerprints, prepared.chunks)
     originals.keep_log(session, run, prepared.original, branch)
     return True

@@ -50,13 +50,23 @@ def create(session: Session, run: Run, origin: str | None) -> Branch:
 def related_to(
     session: Session, project_id: int, fingerprints: Ints, proof_length: int | None
 ) -> Sequence[tuple[Run, Branch]]:
-    """The branches that hold this history, that it continues, or that share its first `proof_length` entries.
-
-    A sweep with one seed has hundreds of runs with one first entry, so single fingerprints are compared in SQL.
-    """
+    """The branches that hold this history, that it continues, or that share its first `proof_length` entries."""
     opens_alike = col(Run.first_fingerprint) == int(fingerprints[0])
     if session.exec(select(Run.id).where(opens_alike).limit(1)).first() is None:
         return []
+    lengths = {len(fingerprints), proof_length or len(fingerprints)}
+    found = overlapping(session, fingerprints, lengths, in_project(project_id) & opens_alike & _FROM_STATES)
+    # A tail that starts after the proof can still be the nearest parent.
+    runs = select(Branch.run_id).where(col(Branch.id).in_(found))
+    related = select(Run, Branch).join(Branch).where(col(Run.id).in_(runs), _FROM_STATES)
+    return session.exec(related.order_by(col(Run.id), col(Branch.number))).all()
+
+
+def overlapping(session: Session, fingerprints: Ints, lengths: set[int], among: ColumnElement[bool]) -> set[int]:
+    """The ids of the branches that share one of these lengths with the history, or that it continues.
+
+    A sweep with one seed has hundreds of runs with one first entry, so single fingerprints are compared in SQL.
+    """
     start, stored = col(FingerprintChunk.start), col(FingerprintChunk.fingerprints)
     end = start + func.length(stored) // _SIZE
 
@@ -66,27 +76,16 @@ def related_to(
     def holds(length: int) -> ColumnElement[bool]:
         return case(((start < length) & (end >= length), cut(length - 1) == _packed(fingerprints[length - 1 : length])))
 
-    lengths = {len(fingerprints), proof_length or len(fingerprints)}
-    rows = session.exec(
-        select(Branch.id, Branch.end, case((end == Branch.end, cut(end - 1))), or_(*map(holds, lengths)))
-        .select_from(Run)
-        .join(Branch)
-        .join(FingerprintChunk)
-        .where(in_project(project_id), opens_alike, _FROM_STATES)
-    )
-    found = {
+    whole = col(Branch.end) - cast(Branch.may_be_cut, Integer)
+    last = case(((start < whole) & (end >= whole), cut(whole - 1)))
+    candidates = select(Branch.id, whole, last, or_(*map(holds, lengths))).select_from(Run)
+    return {
         branch_id
-        for branch_id, length, last, held in rows
-        if held or last == _packed(fingerprints[length - 1 : length])
+        for branch_id, length, fingerprint, is_held in session.exec(
+            candidates.join(Branch).join(FingerprintChunk).where(among)
+        )
+        if is_held or fingerprint == _packed(fingerprints[length - 1 : length])
     }
-    # A tail that starts after the proof can still be the nearest parent.
-    runs = select(Branch.run_id).where(col(Branch.id).in_(found))
-    return session.exec(
-        select(Run, Branch)
-        .join(Branch)
-        .where(col(Run.id).in_(runs), _FROM_STATES)
-        .order_by(col(Run.id), col(Branch.number))
-    ).all()
 
 
 def from_origin(session: Session, project_id: int, origin: str) -> Sequence[tuple[Run, Branch]]:

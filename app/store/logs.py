@@ -6,7 +6,8 @@ import numpy as np
 from sqlmodel import Session, col, func, select
 
 from ..domain.history import History, Log, LogKind
-from . import chunks, codec
+from ..domain.series import Ints
+from . import branches, chunks, codec
 from .runs import in_project
 from .tables import Branch, Run
 
@@ -22,9 +23,13 @@ def alike(session: Session, run: Run, fingerprint: int) -> Sequence[Branch]:
     return session.exec(select(Branch).where(Branch.first_fingerprint == fingerprint, Branch.run_id == run.id)).all()
 
 
-def opening_with(session: Session, project_id: int, fingerprint: int) -> Sequence[tuple[Run, Branch]]:
-    found = select(Run, Branch).join(Branch).where(in_project(project_id), Branch.first_fingerprint == fingerprint)
-    return session.exec(found.order_by(col(Run.id))).all()
+def related_to(
+    session: Session, project_id: int, fingerprints: Ints, whole_entries: int
+) -> Sequence[tuple[Run, Branch]]:
+    """The logs that hold a file's whole entries, or that the file continues."""
+    among = in_project(project_id) & (col(Branch.first_fingerprint) == int(fingerprints[0]))
+    found = branches.overlapping(session, fingerprints, {whole_entries}, among)
+    return session.exec(select(Run, Branch).join(Branch).where(col(Branch.id).in_(found)).order_by(col(Run.id))).all()
 
 
 def create(session: Session, run: Run, kind: LogKind, fingerprint: int) -> Branch:

@@ -11,6 +11,7 @@ def upgrade() -> None:
     with op.batch_alter_table("branch", schema=None) as batch_op:
         batch_op.add_column(sa.Column("log_kind", sa.String(), nullable=True))
         batch_op.add_column(sa.Column("first_fingerprint", sa.BigInteger(), nullable=True))
+        batch_op.add_column(sa.Column("may_be_cut", sa.Boolean(), server_default=sa.false(), nullable=False))
         batch_op.add_column(sa.Column("clock", sa.LargeBinary(), nullable=True))
         batch_op.create_index(batch_op.f("ix_branch_first_fingerprint"), ["first_fingerprint"], unique=False)
 

@@ -130,6 +130,8 @@ class Branch(SQLModel, table=True):
     log_kind: str | None = None
     # Set for a log, which is found by it.
     first_fingerprint: int | None = Field(default=None, sa_type=BigInteger, index=True)
+    # Whether a log's last entry may have been only half written.
+    may_be_cut: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     # Seconds by step, where a log tells them.
     clock: bytes | None = None
 
