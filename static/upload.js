@@ -68,12 +68,12 @@ function send(files) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  send([...form.elements.file.files].map((file) => [file.name, file]));
+  send([...[...form.elements.file.files].map((file) => [file.name, file]), ...wantedOf(folderField.files)]);
 });
 
 const folderField = form.querySelector("[webkitdirectory]");
 folderField.closest("label").hidden = false;
-folderField.addEventListener("change", () => send(wantedOf(folderField.files)));
+folderField.addEventListener("change", () => (form.elements.file.required = !folderField.files.length));
 
 const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
 

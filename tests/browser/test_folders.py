@@ -17,6 +17,7 @@ def test_a_sweep_folder_gives_its_runs_and_its_weights_stay_behind(board, server
     page = open_page(server.url)
     if how == "chosen":
         page.get_by_label("Or a whole folder").set_input_files(sweep)
+        page.get_by_role("button", name="Upload").click()
     else:
         browser = page.context.new_cdp_session(page)
         drag = {"x": 200, "y": 200, "data": {"items": [], "files": [str(sweep)], "dragOperationsMask": 1}}
