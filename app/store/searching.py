@@ -38,6 +38,10 @@ class Selection:
 def find(session: Session, selection: Selection, limit: int | None = None, offset: int = 0) -> tuple[int, list[Run]]:
     """The number of all matching runs, and one page of them."""
     conditions = conditions_of(selection)
+    if selection.filter == tree.EVERYTHING:
+        # With nothing to filter, an index gives the count by itself, and the newest runs without sorting.
+        ids = select(Run.id).where(*conditions).order_by(*_ordering(selection.order)).limit(limit).offset(offset)
+        return count(session, selection), _load(session, session.exec(ids).all())
     # Only ids are sorted, and the filter runs once.
     page = select(Run.id, func.count().over()).where(*conditions).order_by(*_ordering(selection.order))
     rows = session.exec(page.limit(limit).offset(offset)).all()
@@ -85,7 +89,7 @@ def _condition(term: tree.Filter) -> ColumnElement[bool]:
 def _label(label: tree.Label) -> ColumnElement[bool]:
     match label.kind, label.value:
         case "tag", name:
-            return col(Run.id).in_(select(Tag.run_id).where(func.lower(Tag.name) == func.lower(name)))
+            return col(Run.id).in_(select(Tag.run_id).where(Tag.name == name))
         case "project", name:
             return col(Run.project_id).in_(select(Project.id).where(func.lower(Project.name) == func.lower(name)))
         case "name", text:

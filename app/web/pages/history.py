@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -99,7 +100,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
         page = HistoryPage(
             query=query,
             order=selection.order,
-            rows=[(row, _sparkline(row)) for row in rows],
+            rows=[(row, _sparkline(row.labels.run.sparkline)) for row in rows],
             headings=headings,
             columns=[_heading(field, rows) for field in columns[:MAX_COLUMNS]],
             total=total,
@@ -108,7 +109,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             projects=projects.names(session),
             trash_count=searching.count(session, Selection(project=query.project, in_trash=True)),
             filter_error=error,
-            unknown_fields=[field for field in asked if not _is_in_use(session, field)],
+            unknown_fields=[field for field in asked if not _is_in_use(session, field, rows)],
             upload_command=ctx.upload_command(project_option),
         )
     return render(ctx.request, page, 422 if error else 200)
@@ -151,10 +152,12 @@ def _suggested(rows: Sequence[Row]) -> list[tree.Field]:
     ]
 
 
-def _sparkline(row: Row) -> Stroke | None:
-    packed = row.labels.run.sparkline
+@lru_cache(maxsize=2000)
+def _sparkline(packed: bytes | None) -> Stroke | None:
+    """Sorting, filtering and paging show the same runs again and again."""
     return None if packed is None else sparkline_of(codec.unpack_points(packed))
 
 
-def _is_in_use(session: Session, field: tree.Field) -> bool:
-    return names.is_in_use(session, Metric if field.kind == "metric" else Setting, field.name)
+def _is_in_use(session: Session, field: tree.Field, rows: Sequence[Row]) -> bool:
+    is_in_sight = any(row.value(field) is not None for row in rows)
+    return is_in_sight or names.is_in_use(session, Metric if field.kind == "metric" else Setting, field.name)
