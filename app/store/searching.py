@@ -150,7 +150,9 @@ def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
     if field.kind == "metric":
         value = _metric_value(field)
         finite = func.abs(value, type_=Double) <= sys.float_info.max
-        keys = [select(value).where(Metric.run_id == Run.id, Metric.name == field.name, finite).scalar_subquery()]
+        # With `=`, SQLite takes the unique index and reads each row, instead of the index that holds the values.
+        of_run = col(Metric.run_id).between(Run.id, Run.id)
+        keys = [select(value).where(of_run, Metric.name == field.name, finite).scalar_subquery()]
     elif field.kind == "setting":
         keys = [
             select(column).where(Setting.run_id == Run.id, Setting.name == field.name).scalar_subquery()
