@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test lint benchmark screenshots
+.PHONY: run demo trainer test lint benchmark peers faults screenshots chromium
 
 run: .venv/installed
 	$(BIN)/trainboard serve $(ARGS)
@@ -10,8 +10,11 @@ run: .venv/installed
 demo: .venv/installed
 	$(BIN)/trainboard demo $(ARGS)
 
-test: .venv/installed-dev
-	$(BIN)/python -m tests.support.chromium
+# torch is large, so the tests with a real Trainer run only after this.
+trainer: .venv/installed-dev
+	$(INSTALL) --editable '.[trainer-tests]'
+
+test: chromium
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
 
 lint: .venv/installed-dev
@@ -21,13 +24,23 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python scripts/migrations.py check
 
-benchmark: .venv/installed
-	$(BIN)/python -m benchmarks.upload_and_chart
-	$(BIN)/python -m benchmarks.large_history
+benchmark: chromium
+	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.formats_and_limits
+	$(BIN)/python -m benchmarks.live_logging
+	$(BIN)/python -m benchmarks.planted_faults
 
-screenshots: .venv/installed-dev
+peers: chromium
+	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+faults: .venv/installed-dev
+	$(BIN)/python -m benchmarks.faults $(ARGS)
+
+screenshots: chromium
 	$(BIN)/python -m scripts.screenshots
+
+chromium: .venv/installed-dev
+	$(BIN)/python -m tests.support.chromium
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'

@@ -12,11 +12,13 @@ services:
       - path: .env
         required: false
     environment:
-      # The container's own port, whatever `.env` says.
+      # The container's own, whatever `.env` says.
+      TRAINBOARD_DATA_DIR: /data
+      TRAINBOARD_HOST: 0.0.0.0
       TRAINBOARD_PORT: "8000"
       # A password switches from SQLite to the service below. It goes beside the URL, so it needs no escaping.
       TRAINBOARD_DATABASE_URL: ${TRAINBOARD_DATABASE_URL:-${POSTGRES_PASSWORD:+postgresql://trainboard@postgres/trainboard}}
-      PGPASSWORD: ${POSTGRES_PASSWORD:-}
+      PGPASSWORD: ${POSTGRES_PASSWORD:-${PGPASSWORD:-}}
     volumes:
       - data:/data
     cap_drop: [ALL]

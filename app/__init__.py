@@ -1,1 +1,28 @@
 """Trainboard: a self-hosted dashboard for training runs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .client.callback import TrainboardCallback as TrainboardCallback
+    from .client.live_run import LiveRun, start_run
+    from .client.reading import Client
+    from .domain.errors import TrainboardError
+
+# Each loads when it is first used, so that a training job pays only for what it takes.
+_MODULES = {
+    "Client": ".client.reading",
+    "LiveRun": ".client.live_run",
+    "TrainboardCallback": ".client.callback",
+    "TrainboardError": ".domain.errors",
+    "start_run": ".client.live_run",
+}
+# Without the callback, which needs transformers.
+__all__ = ["Client", "LiveRun", "TrainboardError", "start_run"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name], __name__), name)

@@ -1,5 +1,6 @@
 """The application factory. Nothing happens at import."""
 
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -12,10 +13,14 @@ from starlette.middleware.gzip import GZipMiddleware
 from .settings import Settings
 from .store.database import Database
 from .store.migrate import migrate
-from .web import assets, errors, request_log
-from .web.api import comments, editing, export, health, names, runs, series, shares, upload
+from .upkeep.announcing import Announcer
+from .upkeep.chores import in_background
+from .upkeep.reviews import Reviews
+from .upkeep.silence import Silence
+from .web import assets, errors, rendering, request_log
+from .web.api import checkpoints, comments, editing, export, findings, health, live, names, runs, series, shares, upload
 from .web.guards.middleware import Guard
-from .web.pages import account, comparison, history, login, projects, reports, run, shared, team
+from .web.pages import account, comparison, history, login, projects, reports, revisions, run, shared, team
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -26,8 +31,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         with closing(Database(settings, create=True)) as database:
             migrate(database)
             app.state.database = database
-            assets.compress_in_background()
-            yield
+            threading.Thread(target=_warm_up, daemon=True).start()
+            silence = Silence(database, settings.lost_after_seconds)
+            with in_background(Reviews(database), silence, Announcer(database, settings.public_base)):
+                yield
 
     app = FastAPI(
         title="Trainboard",
@@ -44,9 +51,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings = settings
     app.state.upload_turns = CapacityLimiter(upload.PARSED_AT_ONCE)
+    app.state.live_turns = CapacityLimiter(live.TAKEN_AT_ONCE)
     request_log.hide_secrets()
-    api = (series, runs, export, upload, editing, names, comments, shares, reports, health)
-    pages = (history, run, comparison, shared, projects, login, account, team, assets)
+    api = (live, series, runs, findings, checkpoints, export, upload, editing, names, comments, shares, reports, health)
+    pages = (revisions, history, run, comparison, shared, projects, login, account, team, assets)
     for module in (*api, *pages):
         app.include_router(module.router)
     errors.install(app)
@@ -55,6 +63,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.add_middleware(GZipMiddleware, minimum_size=1000, compresslevel=1)
     app.add_middleware(Guard, settings=settings)
     return app
+
+
+def _warm_up() -> None:
+    """Spares the first visitor the wait, without holding up the start."""
+    assets.compress_plotly()
+    rendering.compile_templates()
 
 
 def _describe_tokens(app: FastAPI) -> None:

@@ -16,6 +16,8 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     public_url: HttpUrl | None = None
     trusted_proxies: str = "127.0.0.1,::1"
+    lost_after_seconds: float = Field(default=120, gt=0, le=10**7)
+    stall_seconds: float = Field(default=60, gt=0, le=10**7)
     max_request_mb: PositiveInt = 256
     max_unpacked_mb: PositiveInt = Limits.unpacked_mb
     max_files: PositiveInt = Limits.files

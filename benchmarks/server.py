@@ -9,19 +9,27 @@ from pathlib import Path
 
 import httpx
 
+HOST = "127.0.0.1"
+COMMANDS = Path(sysconfig.get_path("scripts"))
+
+
+def serve_command(data_dir: Path, port: int) -> list[str]:
+    return [str(COMMANDS / "trainboard"), "serve", "--host", HOST, "--port", str(port), "--data-dir", str(data_dir)]
+
 
 @contextmanager
-def running_server(data_dir: Path) -> Iterator[httpx.Client]:
-    with running_process(data_dir) as (client, _):
+def running_server(data_dir: Path, **variables: str) -> Iterator[httpx.Client]:
+    with running_process(data_dir, **variables) as (client, _):
         yield client
 
 
 @contextmanager
-def running_process(data_dir: Path) -> Iterator[tuple[httpx.Client, int]]:
-    executable = Path(sysconfig.get_path("scripts"), "trainboard")
-    command = [str(executable), "serve", "--host", "127.0.0.1", "--port", "0", "--data-dir", str(data_dir)]
-    # An empty environment, so that no setting can point it at a real history.
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env={}) as process:
+def running_process(data_dir: Path, **variables: str) -> Iterator[tuple[httpx.Client, int]]:
+    command = serve_command(data_dir, port=0)
+    # No other environment, so that no setting can point it at a real history.
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env=variables
+    ) as process:
         try:
             address = re.search(r"http://\S+", process.stdout.readline() if process.stdout else "")
             if address is None:

@@ -12,7 +12,7 @@ from alembic.script import ScriptDirectory
 
 from trainboard.settings import Settings
 from trainboard.store.database import Database
-from trainboard.store.migrate import alembic_config, migrate
+from trainboard.store.migrate import alembic_config, known_versions, migrate
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def migrated_scratch_database() -> Iterator[Config]:
         TemporaryDirectory() as folder,
         closing(Database(Settings(data_dir=Path(folder), database_url=None), create=True)) as db,
     ):
-        migrate(db)
+        migrate(db, known_versions()[-1])
         with db.migrating() as connection:
             yield alembic_config(connection)
 

@@ -4,9 +4,14 @@
 export async function call(method, url, body, signal) {
   const headers = { Accept: "application/json", ...(body && { "Content-Type": "application/json" }) };
   const response = await fetch(url, { method, headers, body: body && JSON.stringify(body), signal });
+  if (!response.ok) throw await refusalIn(response);
+  return response.json().catch(() => null);
+}
+
+/** A proxy in front may answer with a page of its own. */
+export async function refusalIn(response) {
   const reply = await response.json().catch(() => null);
-  if (!response.ok) throw new Error(reply?.detail ?? `The server answered with status ${response.status}.`);
-  return reply;
+  return new Error(reply?.detail ?? `The server answered with status ${response.status}.`);
 }
 
 /** Runs the action, and shows its failure in the `.problem` element inside `scope`. */
@@ -19,11 +24,4 @@ export async function attempt(scope, action) {
     problem.textContent = error.message;
     problem.hidden = false;
   }
-}
-
-/** Replaces the elements with these ids by their namesakes on a fresh copy of the page, and leaves the charts alone. */
-export async function reloadParts(...ids) {
-  const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
-  for (const id of ids) document.getElementById(id).replaceWith(page.getElementById(id));
-  document.dispatchEvent(new Event("part-reloaded"));
 }

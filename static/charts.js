@@ -1,7 +1,7 @@
 // Draws each chart as it scrolls into view, and keeps it in step with its box, the theme and the address.
 
 import { linkHovering } from "./hovering.js";
-import { Plot, roundedZoom } from "./plot.js";
+import { Plot, roundedZoom, zoomToSteps } from "./plot.js";
 import { changeView, onView } from "./view.js";
 import "./chart-tools.js";
 import "./toolbar.js";
@@ -22,11 +22,22 @@ for (const element of plots.keys()) {
 linkHovering([...plots.values()]);
 onView(() => forAll((plot) => plot.update()));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => forAll((plot) => plot.redraw()));
-document.addEventListener("run-changed", () => forAll((plot) => plot.reload()));
+document.addEventListener("run-changed", ({ detail }) => forAll((plot) => plot.reload(detail)));
 
 addEventListener("click", ({ target }) => {
   if (!target.dataset.zoomsTo) return;
   const [step, reach] = [Number(target.dataset.zoomsTo), Math.max(Number(target.dataset.steps) / 10, 1)];
   changeView({ x: null, ...roundedZoom(step - reach, step + reach) });
   document.querySelector(".charts.top")?.scrollIntoView({ block: "nearest", behavior: "smooth" });
+});
+
+addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-shows]");
+  if (!link || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  changeView({ ...zoomToSteps(link.dataset.span), find: null });
+  const cards = [...document.querySelectorAll(".chart[data-metrics]")];
+  const card = cards.find((one) => ` ${one.dataset.metrics} `.includes(` ${link.dataset.shows} `));
+  card?.closest("details")?.setAttribute("open", "");
+  card?.scrollIntoView({ block: "nearest", behavior: "smooth" });
 });

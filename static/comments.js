@@ -1,6 +1,7 @@
 // Writing and deleting comments. A click on a chart's point fills in its step.
 
-import { attempt, call, reloadParts } from "./api.js";
+import { attempt, call } from "./api.js";
+import { reloadParts } from "./parts.js";
 
 const section = document.querySelector(".comments");
 const form = section.querySelector("form");

@@ -9,6 +9,8 @@ function selection() {
   return { ids: [...document.querySelectorAll("[name=run]:checked")].map((box) => box.value) };
 }
 
+const isTouched = (field) => (field.options ? !field.selectedOptions[0].defaultSelected : field.value !== field.defaultValue);
+
 function send(source, body) {
   const [method, url] = source.dataset.calls.split(" ");
   return attempt(source.closest("dialog") ?? document.querySelector("#page-problem"), async () => {
@@ -28,6 +30,6 @@ addEventListener("submit", (event) => {
   if (!form.dataset.calls) return;
   event.preventDefault();
   // Only what was touched is sent, so that a colleague's change to another field survives.
-  const touched = [...form.elements].filter((field) => field.name && field.value !== field.defaultValue);
+  const touched = [...form.elements].filter((field) => field.name && isTouched(field));
   send(form, Object.fromEntries(touched.map((field) => [field.name, field.value])));
 });

@@ -1,5 +1,6 @@
 // One plotly chart. The server builds its figure for the reader's view; this fetches and draws it.
 
+import { refusalIn } from "./api.js";
 import { plotly, prepare } from "./figures.js";
 import { changeView, isOffline, view } from "./view.js";
 
@@ -9,6 +10,15 @@ const FIGURE_PARAMETERS = ["run", "smooth", "x", "log", "clip", "start", "end", 
 
 const figureQuery = () => String(new URLSearchParams([...view()].filter(([name]) => FIGURE_PARAMETERS.includes(name))));
 
+let lastTurn = Promise.resolve();
+
+/** One new chart to a frame, so that the first shows and answers without waiting for the others. */
+function turn() {
+  const own = lastTurn;
+  lastTurn = own.then(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
+  return own;
+}
+
 export class Plot {
   #json;
   // The view that the figure was made for.
@@ -16,6 +26,7 @@ export class Plot {
   #visible = false;
   #stale = true;
   #busy = false;
+  #isOutdated = false;
 
   constructor(element) {
     this.element = element;
@@ -40,9 +51,11 @@ export class Plot {
     this.update();
   }
 
-  /** For a change to the run itself. */
-  reload() {
-    this.#query = null;
+  /** For a change to the run itself. A scatter plot comes with its page, and not by itself. */
+  reload(page) {
+    const json = !this.isLinked && page?.getElementById(this.card.id)?.querySelector("script").textContent;
+    if (json && json !== this.#json) [this.#json, this.#stale] = [json, true];
+    this.#isOutdated = true;
     this.update();
   }
 
@@ -59,6 +72,7 @@ export class Plot {
         problem.hidden = true;
       }
     } catch (error) {
+      this.#isOutdated = true;
       Object.assign(problem, { hidden: false, textContent: `The chart could not be loaded: ${error.message}` });
     } finally {
       this.#busy = false;
@@ -67,15 +81,16 @@ export class Plot {
   }
 
   get #isBehind() {
-    return this.isLinked && (!this.#json || this.#query !== figureQuery());
+    return this.isLinked && (!this.#json || this.#isOutdated || this.#query !== figureQuery());
   }
 
   async #fetch() {
     const query = figureQuery();
+    this.#isOutdated = false;
     if (!isOffline) {
       const url = `${this.element.dataset.url}&${query}`;
       const response = await fetch(url, { headers: { Accept: "application/json" } });
-      if (!response.ok) throw new Error((await response.json()).detail);
+      if (!response.ok) throw await refusalIn(response);
       this.#json = await response.text();
     }
     this.#query = query;
@@ -84,11 +99,14 @@ export class Plot {
   async #draw() {
     const { element } = this;
     const Plotly = await plotly;
+    if (!element.layout) await turn();
     this.#stale = false;
     const { data, layout } = prepare(this.#json);
     // A finger must be able to scroll the page, so it zooms in full screen only.
     const scrolls = matchMedia("(pointer: coarse)").matches && document.fullscreenElement !== this.card;
     Object.assign(layout, { width: element.clientWidth, height: element.clientHeight, dragmode: !scrolls && "zoom" });
+    // Lines that the reader hid stay hidden.
+    layout.legend.uirevision = true;
     if (isOffline && this.isLinked) zoomWithin(data, layout);
     const isFirst = !element.layout;
     await Plotly.react(element, data, layout, CONFIG);
@@ -103,6 +121,7 @@ export class Plot {
     const tell = (type, point) => element.dispatchEvent(new CustomEvent(type, { bubbles: true, detail: point }));
     element.on("plotly_hover", ({ points, event }) => event && tell("plot-hover", points[0]));
     element.on("plotly_click", ({ points: [point] }) => tell("step-picked", point.customdata ?? point.x));
+    element.on("plotly_clickannotation", ({ annotation }) => changeView(zoomToSteps(annotation.name)));
     element.addEventListener("mouseleave", () => tell("plot-hover", null));
     element.on("plotly_doubleclick", () => (this.isLinked ? changeView({ start: null, end: null }) : this.redraw()));
     element.on("plotly_relayout", (change) => {
@@ -117,6 +136,12 @@ export class Plot {
 export function roundedZoom(start, end) {
   const decimals = Math.min(Math.max(3 - Math.ceil(Math.log10(end - start)), 0), 20);
   return { start: Number(start.toFixed(decimals)), end: Number(end.toFixed(decimals)) };
+}
+
+/** From a finding's span, such as "100 300". A report keeps its own x axis, on which steps would be out of place. */
+export function zoomToSteps(span) {
+  const [start, end] = span.split(" ").map(Number);
+  return isOffline && (view().get("x") ?? "step") !== "step" ? {} : { x: null, start, end };
 }
 
 /** What the server does for a zoom, with the points at hand. */

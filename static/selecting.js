@@ -11,6 +11,7 @@ function showSelection() {
   Object.assign(document.querySelector("#whole-page"), { checked: isWholePage, indeterminate: ticked > 0 && !isWholePage });
   if (allMatching) {
     allMatching.checked &&= isWholePage;
+    allMatching.value = allMatching.nextElementSibling.firstElementChild.textContent = document.querySelector("#runs").dataset.total;
     allMatching.parentElement.hidden = !isWholePage;
   }
   bar.hidden = !ticked;
@@ -21,9 +22,9 @@ function showSelection() {
 document.addEventListener("click", ({ target, shiftKey }) => {
   if (target.id === "whole-page") for (const box of boxes()) box.checked = target.checked;
   if (target.name === "run") {
-    const [first, last] = [previous, target].map((box) => boxes().indexOf(box)).sort((a, b) => a - b);
+    const [first, last] = [previous, target.value].map((id) => boxes().findIndex((box) => box.value === id)).sort((a, b) => a - b);
     if (shiftKey && first >= 0) for (const box of boxes().slice(first, last + 1)) box.checked = target.checked;
-    previous = target;
+    previous = target.value;
   }
   if (target.type === "checkbox") showSelection();
 });

@@ -1,6 +1,7 @@
 // The dialog that makes and revokes share links.
 
-import { attempt, call, reloadParts } from "./api.js";
+import { attempt, call } from "./api.js";
+import { reloadParts } from "./parts.js";
 import { viewWith } from "./view.js";
 
 const dialog = document.querySelector("#share");

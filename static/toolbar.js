@@ -2,9 +2,15 @@
 
 import { addressOf, changeView, onView, view, viewWith } from "./view.js";
 
-const controls = [...document.querySelectorAll("[data-view]")];
+const controls = [...document.querySelectorAll("[data-view]:not([data-reloads])")];
 // One drag of a slider, or one typed word, is one step for the Back button.
 let continuing = null;
+
+// These can be in a part of the page that is replaced while runs are live.
+addEventListener("change", ({ target }) => {
+  if (!("reloads" in target.dataset)) return;
+  location.assign(`${addressOf(viewWith({ [target.dataset.view]: target.value }))}#${target.closest("[id]").id}`);
+});
 
 for (const control of controls) {
   const name = control.dataset.view;
@@ -13,8 +19,7 @@ for (const control of controls) {
     const value = control.type === "checkbox" ? control.checked && 1 : control.value;
     const changes = { [name]: value === control.dataset.default ? null : value };
     if (name === "x") Object.assign(changes, { start: null, end: null });
-    if ("reloads" in control.dataset) location.assign(`${addressOf(viewWith(changes))}#${control.closest("[id]").id}`);
-    else changeView(changes, { replace: continuing === control });
+    changeView(changes, { replace: continuing === control });
     continuing = isGradual ? control : null;
   });
   control.addEventListener("change", () => (continuing = null));
@@ -24,7 +29,7 @@ const reset = document.querySelector("#reset-zoom");
 reset?.addEventListener("click", () => changeView({ start: null, end: null }));
 
 onView((shown) => {
-  for (const control of controls.filter((one) => !("reloads" in one.dataset))) {
+  for (const control of controls) {
     const value = shown.get(control.dataset.view) ?? control.dataset.default ?? "";
     if (control.type === "checkbox") control.checked = /^(1|true|on|yes)$/i.test(value);
     else if (control.value !== value) control.value = value;

@@ -1,7 +1,7 @@
 // Sends the upload form, or dropped files, with a progress bar. Without scripts the form posts by itself.
 
-import { reloadParts } from "./api.js";
 import { wantedIn, wantedOf } from "./folders.js";
+import { reloadParts } from "./parts.js";
 
 const form = document.querySelector("#upload");
 const button = form.querySelector("button");

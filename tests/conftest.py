@@ -22,6 +22,15 @@ for name in [name for name in os.environ if name.startswith("TRAINBOARD_") and n
     del os.environ[name]
 
 
+@pytest.fixture(autouse=True)
+def own_home(monkeypatch, tmp_path_factory):
+    """Nor their token, their spool or their cache of hashes."""
+    home = tmp_path_factory.mktemp("home")
+    for kind in ("CONFIG", "CACHE", "STATE"):
+        monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+    return home
+
+
 def pytest_collection_modifyitems(config, items):
     if not OUTSIDE_DATA:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("outside_data")])
@@ -105,3 +114,11 @@ def board_with(tmp_path):
             return stack.enter_context(Board(server.url))
 
         yield start
+
+
+@pytest.fixture
+def client_board(board_with, monkeypatch):
+    """A server that clients and commands find by themselves."""
+    board = board_with()
+    monkeypatch.setenv("TRAINBOARD_URL", str(board.base_url))
+    return board

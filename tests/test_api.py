@@ -82,6 +82,8 @@ def test_real_replies_fit_the_openapi_document(team):
         return response
 
     check("get", "/healthz")
+    check("get", "/api/checkpoints", params={"sha256": "a000"})
+    check("post", "/api/live", json={"job": "0" * 32})
     check("get", "/api/runs")
     check("get", "/api/runs", params={"limit": 0})
     for file in (real("diverged"), real("diverged"), "nonsense"):
@@ -89,7 +91,15 @@ def test_real_replies_fit_the_openapi_document(team):
     check("post", "/runs", files=[as_part(real("diverged"))], data={"run": parent["id"]})
     for run in [*runs, {"id": "nope", "files": [{"url": "/1"}]}]:
         values = {"run_id": run["id"], "file_id": run["files"][0]["url"].rpartition("/")[2]}
-        for part in ("", "/checkpoints", "/export.csv", "/export.json", "/report.html", "/files/{file_id}"):
+        for part in (
+            "",
+            "/checkpoints",
+            "/findings",
+            "/export.csv",
+            "/export.json",
+            "/report.html",
+            "/files/{file_id}",
+        ):
             check("get", "/api/runs/{run_id}" + part, values)
         check("get", "/api/runs/{run_id}/series", values, params={"metric": "loss"})
     values = {"run_id": parent["id"]}

@@ -179,4 +179,4 @@ def test_a_diverged_run_does_not_improve_its_groups_mean(board):
     figure = board.read("/compare/figure", run=ids([healthy, diverged]), metric="loss", group="tag")
     mean = figure["data"][1]
     assert mean["y"][mean["x"].index(200)] == dict(board.points(healthy, "loss"))[200]
-    assert figure["layout"]["meta"]["notes"] == ["1 of 2 end in NaN, and leave their mean there"]
+    assert figure["layout"]["meta"]["notes"] == ["1 of 2 ended in NaN, and left the mean there"]

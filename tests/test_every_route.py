@@ -7,7 +7,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from tests.support.board import as_part
-from tests.support.files import real
+from tests.support.files import manifest, real
 
 PUBLIC = {"/healthz", "/static/{asset_version}/{name}", "/login", "/invite/{secret}"}
 NAMES_RUNS = {"/compare", "/compare/figure", "/api/compare/report.html", "/api/shares"}
@@ -22,7 +22,9 @@ class World:
         self.admin = team.member("admin")
         self.owner = team.member("owner", "editor")
         self.owner.post("/projects", data={"name": "covert", "private": True})
-        self.run = self.owner.stored(real("healthy"), project="covert", name="classified", tags="hush", notes="hush")
+        self.run = self.owner.stored(
+            real("healthy"), manifest(100), project="covert", name="classified", tags="hush", notes="hush"
+        )
         self.second = self.owner.upload(real("diverged"), project="covert", name="classified too")
         self.trashed = self.owner.change(self.owner.upload(real("iterable"), project="covert"), trashed=True)
         api = f"/api/runs/{self.run['id']}"
@@ -60,12 +62,15 @@ class World:
         if method == "GET":
             needs_runs = template in NAMES_RUNS
             needs_metric = template.endswith(("/series", "/figure"))
+            if template == "/api/checkpoints":
+                return {"params": {"sha256": "a000"}}
             return {"params": ({"run": ids} if needs_runs else {}) | ({"metric": "loss"} if needs_metric else {})}
         bodies = {
             "/api/runs/{run_id}/comments": {"text": "hello"},
             "/api/runs/{run_id}": {"name": "mine"},
             "/api/runs": {"matching": {}, "name": "mine"},
             "/api/shares": {"run": ids},
+            "/api/live": {"job": "0" * 32},
         }
         return {"json": bodies[template]} if template in bodies and method != "DELETE" else {}
 
@@ -141,12 +146,14 @@ def test_a_share_link_opens_its_run_and_nothing_else(world):
             )
             if response.is_success and (prefix or template not in PUBLIC):
                 opened.add((method, response.request.url.path.removeprefix(world.share_path).rstrip("/")))
-    assert opened == {("GET", path) for path in ("", "/figure", "/export.csv", "/export.json", "/report.html")}
+    assert opened == {
+        ("GET", path) for path in ("", "/figure", "/export.csv", "/export.json", "/report.html", "/revision")
+    }
 
 
 def test_an_upload_only_token_only_uploads(world):
     for method, template, response in world.walk(world.team.with_token("owner", upload_only=True)):
-        if (method, template) == ("POST", "/runs"):
+        if method == "POST" and template in ("/runs", "/api/live"):
             assert response.status_code == 200
         elif template not in PUBLIC and not template.startswith("/share/"):
             assert response.status_code == 403, (method, template)

@@ -165,7 +165,7 @@ def test_completion(board):
     assert board.read("/api/names", containing="LEARN") == {
         "metrics": [],
         "settings": ["config.learning_rate"],
-        "labels": [],
+        "labels": ["finding:not_learning"],
     }
     assert board.read("/api/names", containing="tag:")["labels"] == ["tag:ocr", "tag:`long tag`"]
     assert board.read("/api/names", project="speech")["metrics"] == ["grad_norm"]

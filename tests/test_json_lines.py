@@ -112,3 +112,18 @@ def test_a_loops_own_lines_get_the_trainers_names_and_their_resume(board):
 def test_a_job_that_only_evaluates_does_not_move_the_progress(board):
     run = board.stored(lines(*llama_factory(1, 10), {"current_steps": 100, "total_steps": 100, "eval_loss": 0.5}))
     assert (run["step"], run["max_steps"]) == (10, 10)
+
+
+@pytest.mark.parametrize(("last_rate", "status"), [(0.0, "finished"), (5e-5, "stopped_early")])
+def test_swift_without_max_steps_has_finished_once_its_rate_is_spent(board, last_rate, status):
+    rates = enumerate([1e-4, 8e-5, last_rate], 1)
+    steps = [{"loss": 1 / step, "learning_rate": rate, "epoch": step, "global_step": step} for step, rate in rates]
+    closing = {"train_runtime": 9.0, "train_loss": 0.5, "epoch": 3.0, "global_step": 3}
+    assert board.stored(("logging.jsonl", lines(*steps, closing)))["status"] == status
+
+
+def test_swift_names_its_best_checkpoint(board):
+    steps = [{"loss": 1 / step, "learning_rate": 1e-4, "epoch": step, "global_step": step} for step in (1, 2, 3)]
+    report = {"best_model_checkpoint": "output/checkpoint-2", "last_model_checkpoint": "output/checkpoint-3"}
+    run = board.upload(("logging.jsonl", lines(*steps, report)))
+    assert board.ledger(run)["recommendation"]["trainers_pick"]["step"] == 2

@@ -1,4 +1,5 @@
 from math import nan
+from unittest.mock import ANY
 
 from tests.support.files import manifest, state, training
 
@@ -24,6 +25,7 @@ def test_records_come_back_whole_and_the_latest_config_is_the_runs(board):
         "final": final,
         "superseded": [],
         "abandoned": [],
+        "recommendation": ANY,
     }
     assert run["config"] == {"model.model_type": "bert", "model.encoder.layers": 2}
 

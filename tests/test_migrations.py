@@ -76,7 +76,7 @@ def test_a_database_of_each_format_opens_whole(new_store, version):
 
 def test_the_models_and_the_migrations_agree(store):
     with closing(Database(settings_from(store), create=True)) as database:
-        migrate(database)
+        migrate(database, NEWEST)
         with database.migrating() as connection:
             command.check(alembic_config(connection))
 
@@ -94,8 +94,12 @@ def test_sqlite_is_copied_before_it_is_migrated(new_store):
         assert list(kept.iterdump()) == list(old.iterdump())
 
 
-def test_processes_that_start_together_migrate_once(store):
-    assert sorted(migrate_in_processes(store, 4)) == [(False, 0)] * 3 + [(True, 0)]
+@pytest.mark.parametrize("is_new", [True, False])
+def test_processes_that_start_together_migrate_once(store, is_new):
+    if not is_new:
+        with closing(Database(settings_from(store), create=True)) as database:
+            migrate(database, OLDEST)
+    assert sorted(migrate_in_processes(store, 4)) == [(False, 0)] * 3 + [(not is_new, 0)]
     assert schema_of(store)[0] == NEWEST
 
 

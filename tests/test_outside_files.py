@@ -92,3 +92,30 @@ def test_every_folder_loads_as_a_whole_and_again_unchanged(board, outside_data):
         "linhuall": 2,
         "xingbpshen": 2,
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (
+            "ocr_with_cer.json",
+            {
+                "still_improving": {},
+                "eval_overhead": {"share": pytest.approx(0.61, abs=0.005)},
+                "skipped_updates": {"count": 4, "steps": [2, 8, 360]},
+                "lr_schedule": {"shape": "linear", "peak": 5e-05, "warmup_steps": 0},
+            },
+        ),
+        ("cosine_finished.json", {"lr_schedule": {"shape": "cosine", "peak": 2e-05, "warmup_steps": 2}}),
+        ("partial_pasted_from_web.txt", {"lr_schedule": {"shape": "cosine", "peak": 2.5e-04, "warmup_steps": 52}}),
+        (
+            "manifest_with_title.txt",
+            {kind: {"steps": list(range(100, 1001, 100))} for kind in ("identical_checkpoints", "implausible_size")},
+        ),
+    ],
+)
+def test_the_findings_of_the_samples(board, sample, name, expected):
+    found = board.findings(board.upload(sample(name)))
+    assert {
+        kind: {key: one["evidence"][key] for key in expected.get(kind, ())} for kind, one in found.items()
+    } == expected

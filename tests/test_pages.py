@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import pytest
 
 from tests.support.files import curve, evaluation, manifest, real, state, training
-from trainboard.charts.numbers import format_duration, format_number
+from trainboard.domain.wording import format_duration, format_number
 
 
 def charted(page):
@@ -25,8 +25,8 @@ def test_the_empty_history_shows_the_command_for_this_server(board, server):
 def test_a_history_row_tells_the_run(board):
     board.upload(real("early_stopped"))
     row = " ".join(re.sub(r"<[^>]*>", " ", board.page("/").partition("<tbody>")[2]).split())
-    assert row.startswith("early_stopped ☆ stopped early 180 / 1,200 loss 0.4006 0.3086 eval_cer @ 90")
-    assert re.search(r'class="sparkline"><svg.*?d="M[\d ]+(L[\d ]+){17}"', board.page("/"))
+    assert row.startswith("early_stopped ☆ stopped early overfitting 180 / 1,200 loss 0.4006 0.3086 eval_cer @ 90")
+    assert re.search(r'class="sparkline"><svg.*?d="M\d+,\d+(,\d+,\d+){17}"', board.page("/"))
 
 
 def test_the_history_is_paged(board):
@@ -46,8 +46,8 @@ def test_the_run_page_opens_on_loss_cer_and_learning_rate(board):
     assert [trace["name"] for trace in loss["data"]] == ["loss", "eval_loss"]
     assert (cer["data"][1]["x"], cer["data"][1]["y"]) == ([200], [0.0361328125])
     assert re.findall(r"<h2>(\w+)</h2>", page) == [
-        "Evaluations",
         "Checkpoints",
+        "Evaluations",
         "Summary",
         "Configuration",
         "Comments",

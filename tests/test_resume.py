@@ -27,7 +27,7 @@ def test_the_curve_follows_the_newest_branch_and_the_tails_are_kept(board):
     assert board.points(run, "loss", tail=2) == losses(SECOND[4200:])
     assert board.page(f"/api/runs/{run['id']}/export.csv?tail=2").splitlines()[1] == f"4201,{1 / 4201 + 1}"
     figure = board.read(f"/runs/{run['id']}/figure", metric="loss")
-    assert [(mark["x0"], mark["label"]["text"]) for mark in figure["layout"]["shapes"]] == [
+    assert [(mark["x0"], mark["label"]["text"]) for mark in figure["layout"]["shapes"] if "label" in mark] == [
         (4000, "resumed"),
         (4200, "resumed"),
     ]

@@ -215,7 +215,8 @@ def test_directions_by_name(direction, metrics):
 @pytest.mark.parametrize(
     ("values", "trainers_best", "main"),
     [
-        ({"eval_wer": 0.2, "eval_cer": 0.1}, 0.2, "eval_cer"),
+        ({"eval_wer": 0.2, "eval_cer": 0.1}, 0.2, "eval_wer"),
+        ({"eval_wer": 0.2, "eval_cer": 0.1}, None, "eval_cer"),
         ({"eval_f1": 0.2, "eval_recall": 0.1}, 0.1, "eval_recall"),
         ({"eval_gen_len": 9.0, "eval_bleu": 0.1}, None, "eval_bleu"),
         ({"eval_gen_len": 9.0}, None, "eval_loss"),

@@ -6,9 +6,10 @@ so a curve's outline (each block's extremes) reduces to exactly the same points 
 
 import numpy as np
 
-from ..domain.series import Floats, Ints, Mask, Points
+from ..domain.series import NO_POINTS, Floats, Ints, Mask, Points
 
 BLOCK = 128
+SPARKLINE_POINTS = 64
 
 
 def bin_width(count: int, budget: int, *, all_finite: bool) -> int:
@@ -32,8 +33,26 @@ def extremes(values: Floats, bins: Ints) -> Ints:
     return np.flatnonzero(keep)
 
 
+def even_extremes(values: Floats, width: int, first_rank: int = 0) -> Ints:
+    """`extremes`, but quicker, for points of consecutive ranks."""
+    if not np.isfinite(values).all():
+        return extremes(values, (first_rank + np.arange(len(values))) // width)
+    # The end values fill up the first and the last bin. They are kept anyway.
+    before, after = first_rank % width, -(first_rank + len(values)) % width
+    bins = np.concatenate((np.full(before, values[0]), values, np.full(after, values[-1]))).reshape(-1, width)
+    starts = np.arange(-before, len(values), width)
+    keep = np.zeros(len(values), np.bool_)
+    keep[0] = keep[-1] = True
+    for found in (bins.argmin(axis=1), bins.argmax(axis=1)):
+        keep[np.maximum(starts + found, 0)] = True
+    return np.flatnonzero(keep)
+
+
 def reduce_ranked(points: Points, ranks: Ints, width: int, budget: int) -> Points:
-    kept = points[extremes(points.values, ranks // width)]
+    is_even = ranks[-1] - ranks[0] == len(ranks) - 1
+    kept = points[
+        even_extremes(points.values, width, int(ranks[0])) if is_even else extremes(points.values, ranks // width)
+    ]
     if len(kept) <= budget:
         return kept
     # Too small a budget for two bins: the ends come first, then the extremes of the whole.
@@ -53,6 +72,15 @@ def reduce(points: Points, budget: int) -> Points:
         return points
     width = bin_width(len(points), budget, all_finite=bool(np.isfinite(points.values).all()))
     return reduce_ranked(points, np.arange(len(points)), width, budget)
+
+
+def extend_sparkline(sparkline: Points | None, new: Points) -> Points:
+    """The old points have lost their ranks, so the bins are runs of steps."""
+    joined = Points.join([sparkline or NO_POINTS, new]).by_step()
+    if len(joined) <= SPARKLINE_POINTS:
+        return joined
+    offsets = joined.steps - joined.steps[0]
+    return joined[extremes(joined.values, offsets * (SPARKLINE_POINTS // 2) // (offsets[-1] + 1))]
 
 
 def _first_in_each_bin(marked: Mask, bins: Ints) -> Ints:

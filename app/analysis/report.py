@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..domain.history import History, Status, TrainerState
 from ..domain.metrics import Statistics
-from ..domain.series import Series
+from ..domain.series import Mask, Series
 from .headline import main_curve, main_evaluation
 from .statistics import statistics_of
 from .summary import summary_entries
@@ -28,30 +26,29 @@ class Report:
 def report_on(state: TrainerState) -> Report:
     curves, summaries, is_closed = split_off_summary(state.history)
     status = status_of(state.step, state.max_steps, has_ended=is_closed or state.should_stop)
-    return report_of(curves, summaries, status, state.best_metric)
+    return report_of(curves, summaries, status)
 
 
-def report_of(
-    curves: Mapping[str, Series], summaries: Mapping[str, Series], status: Status, trainers_best: float | None
-) -> Report:
+def report_of(curves: Mapping[str, Series], summaries: Mapping[str, Series], status: Status) -> Report:
     metrics = statistics_of(curves, summaries)
-    return Report(
-        curves, summaries, metrics, main_curve(metrics), main_evaluation(metrics, curves, trainers_best), status
-    )
+    return Report(curves, summaries, metrics, main_curve(metrics), main_evaluation(metrics), status)
 
 
 def split_off_summary(history: History) -> tuple[dict[str, Series], dict[str, Series], bool]:
     """The curves, the summaries, and whether the history ends in one."""
     in_summary = summary_entries(history)
+    return *split(history, in_summary), bool(in_summary[-1:].any())
+
+
+def split(history: History, in_summary: Mask) -> tuple[dict[str, Series], dict[str, Series]]:
     curves, summaries = {}, {}
+    is_closed = in_summary.any()
     for name, series in history.series.items():
-        closing = in_summary[series.positions]
-        if closing.any():
+        if is_closed and (closing := in_summary[series.positions]).any():
             summaries[name], series = series[closing], series[~closing]
         if len(series):
-            in_order = (series.steps[1:] >= series.steps[:-1]).all()
-            curves[name] = series if in_order else series[np.argsort(series.steps, kind="stable")]
-    return curves, summaries, bool(in_summary[-1:].any())
+            curves[name] = series.by_step()
+    return curves, summaries
 
 
 def status_of(step: int, max_steps: int | None, *, has_ended: bool) -> Status:

@@ -16,12 +16,25 @@ _SUMMARY_KEY = re.compile(r"train_(loss|runtime|samples|\w+_per_second|mem_\w+)"
 def summary_entries(history: History) -> Mask:
     """An evaluation after the summary may describe the best checkpoint and not the last, so it stays off the curve."""
     training = history.entries_with(_TRAINING_KEYS)
-    summaries = _summaries(history, training)
+    return _closing(history, training, _summaries(history, training), step_before=0)
+
+
+def summary_entries_after(history: History, *, was_closed: bool) -> Mask:
+    """For the next entries of a history. Without seeing it whole, only the Trainer's own summary can be told."""
+    training = history.entries_with(_TRAINING_KEYS)
+    summaries = history.entries_with(["train_runtime"]) & history.entries_with(["total_flos"]) & ~training
+    summaries[0] |= was_closed and not training[0]
+    return _closing(history, training, summaries, step_before=int(history.steps[0]))
+
+
+def _closing(history: History, training: Mask, summaries: Mask, step_before: int) -> Mask:
+    if not summaries.any():
+        return summaries
     evaluations = history.entries_with(
         name for name in history.series if is_evaluation(name) or _is_runtime_of_evaluation(name)
     )
     # Trainers with keys of their own show that they train by moving on to a later step.
-    training |= (np.diff(history.steps, prepend=0) > 0) & ~evaluations & ~summaries
+    training |= (np.diff(history.steps, prepend=step_before) > 0) & ~evaluations & ~summaries
     return _latest(summaries) > _latest(training)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..domain.findings import Severity
 from ..domain.series import Floats
 from .lines import Line
 from .view import View
@@ -26,6 +27,16 @@ class Mark:
 
     x: float
     label: str
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Where a finding is. A click on its label zooms to its span of steps."""
+
+    xs: Sequence[float]
+    label: str
+    severity: Severity
+    span: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,9 @@ class Chart:
     notes: Sequence[str] = ()
     # A comparison has one legend for all its charts.
     has_legend: bool = True
+    flags: Sequence[Flag] = ()
+    # Where checkpoints were saved.
+    saves: Sequence[float] = ()
 
     @cached_property
     def x_range(self) -> Range:

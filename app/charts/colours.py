@@ -15,12 +15,15 @@ def colour_in_run(metric: str, on_chart: Sequence[str]) -> str:
 
 
 def looks_for(numbers: Sequence[int]) -> list[tuple[str, str]]:
-    """A colour and a dash for each run, by its number in the history, so they stay with it across comparisons.
+    """A colour and a dash for each run, by its number in the history, so the colour stays across comparisons.
 
-    While there are colours enough, a run whose own is taken by an older one gets a free one.
+    While there are colours enough, a run whose own is taken by an older one gets a free one. After that it gets dashes.
     """
     if len(numbers) > _COLOURS:
-        return [(_colour(number), _DASHES[number // _COLOURS % len(_DASHES)]) for number in numbers]
+        older = {
+            number: sum(other < number and (number - other) % _COLOURS == 0 for other in numbers) for number in numbers
+        }
+        return [(_colour(number), _DASHES[older[number] % len(_DASHES)]) for number in numbers]
     owners: dict[int, int] = {}
     for number in sorted(numbers):
         owners.setdefault(number % _COLOURS, number)

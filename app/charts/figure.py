@@ -4,9 +4,10 @@ import numpy as np
 
 from ..analysis.axes import AXIS_TITLES, XAxis
 from ..domain.series import Floats, Mask
-from .chart import Chart, Mark, Star
+from .chart import Chart, Star
 from .layout import Json, axis, base_layout, label, value_axis
 from .lines import Line
+from .markings import labels_of_flags, shapes_of
 
 _POINTS_PER_WIDTH = 400
 # Values that no axis can place lie along the edges.
@@ -30,6 +31,8 @@ def notes_of(chart: Chart) -> list[str]:
     for name, test, _, _, sign in _NON_FINITE:
         if any(test(line.values).any() for line in chart.lines):
             notes.append(f"{sign} {name}")
+    if chart.saves:
+        notes.append("\N{BOX DRAWINGS HEAVY DOWN} checkpoints")
     if left_out := sum(line.left_out for line in chart.lines):
         notes.append(f"{left_out:,} point{'s' * (left_out > 1)} of 0 or less left out")
     return [*notes, "outliers clipped"] if chart.is_clipped() else notes
@@ -126,19 +129,7 @@ def _layout(chart: Chart) -> Json:
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         "showlegend": chart.has_legend and len({line.style for line in chart.lines}) > 1,
         "hovermode": "closest" if is_dense else "x",
-        "shapes": [_shape(mark) for mark in chart.marks],
+        "shapes": shapes_of(chart),
+        "annotations": labels_of_flags(chart),
         "meta": {"notes": notes_of(chart)},
-    }
-
-
-def _shape(mark: Mark) -> Json:
-    return {
-        "type": "line",
-        "x0": mark.x,
-        "x1": mark.x,
-        "y0": 0,
-        "y1": 1,
-        "yref": "paper",
-        "line": {"color": "var(--muted)", "width": 1, "dash": "dot"},
-        "label": {"text": mark.label, "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"},
     }

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..domain.metrics import AXES, LEARNING_RATES, REWARDS, Statistics, is_evaluation, is_timing
-from .numbers import title_of
+from ..domain.wording import title_of
 
 _TOP_CHARTS = 3
 _FEW_CHARTS = 6
@@ -65,9 +65,12 @@ def plan_page(
 ) -> PagePlan:
     remaining = dict.fromkeys(name for name in curves if name not in AXES)
     top: list[ChartPlan] = []
-    for choices in ([main_curve], [main_evaluation, *REWARDS], LEARNING_RATES, ["grad_norm"]):
+    # A run that is judged by its loss still shows a task's own measure, and CER is always there.
+    evaluations = [main_evaluation, *REWARDS, *(f"eval_{measure}" for measure in _MEASURES_OF_SETS)]
+    has_two = main_evaluation not in ("eval_cer", "eval_loss") and {"eval_cer", main_evaluation} <= remaining.keys()
+    for choices in ([main_curve], evaluations, ["eval_cer"], LEARNING_RATES, ["grad_norm"]):
         metric = next((name for name in choices if name in remaining), None)
-        if metric is not None and len(top) < _TOP_CHARTS:
+        if metric is not None and len(top) < _TOP_CHARTS + has_two:
             top.append(plan_chart(metric, [] if one_metric_each else curves))
             for name in top[-1].metrics:
                 remaining.pop(name, None)

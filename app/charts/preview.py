@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
+from pydantic_core import to_json
 
 from ..domain.series import Floats, Ints, Mask, Points
 from .chart import Chart, Range, needs_exponent, padded, ticks, value_range
@@ -61,12 +63,15 @@ def sparkline_of(points: Points) -> Stroke:
 
 def _stroke(xs: Floats, values: Floats, dots: Mask, x_range: Range, y_range: Range) -> Stroke:
     finite = np.isfinite(values)
-    pens = np.where(np.concatenate(([False], finite[:-1]))[finite], "L%d %d", "M%d %d")
+    # A pair with no command of its own continues the line.
+    starts = np.flatnonzero(~np.concatenate(([False], finite[:-1]))[finite]).tolist()
     places = np.column_stack((_scaled(xs[finite], x_range), SIDE - _scaled(values[finite], y_range)))
     dotted = places[dots[finite]]
     return Stroke(
         "var(--line-0)",
-        line="".join(pens.tolist()) % tuple(places.ravel().tolist()),
+        line="".join(
+            f"M{to_json(places[a:b].ravel().tolist()).decode()[1:-1]}" for a, b in pairwise([*starts, len(places)])
+        ),
         dots="M%d %dh0" * len(dotted) % tuple(dotted.ravel().tolist()),
     )
 

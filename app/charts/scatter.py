@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..domain.wording import format_number, format_setting
 from .chart import value_range
 from .layout import Json, axis, base_layout, label, value_axis
 from .lines import Style
-from .numbers import format_number, format_setting
 
 # Settings that span this factor, as learning rates do, get a log axis.
 _WIDE = 20

@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
 
 import typer
 
 from ..domain.errors import TrainboardError, UnavailableError
+from ..domain.wording import printable
 
 
 @contextmanager
-def explained(what_failed: str = "") -> Iterator[None]:
+def explained(what_failed: str = "", *, exit_code: int = 1) -> Iterator[None]:
     from pydantic import ValidationError
 
     prefix = f"{what_failed}: " if what_failed else ""
@@ -21,13 +21,14 @@ def explained(what_failed: str = "") -> Iterator[None]:
         yield
     except ValidationError as error:
         problem = error.errors()[0]
-        _fail(f"TRAINBOARD_{str(problem['loc'][0]).upper()} is not valid: {problem['msg']}")
+        message = f"TRAINBOARD_{str(problem['loc'][0]).upper()} is not valid: {problem['msg']}"
     except UnavailableError as error:
-        _fail(f"Can't use the database: {error.__cause__ or error}")
-    except (OSError, TrainboardError) as error:
-        _fail(f"{prefix}{error}")
-
-
-def _fail(message: str) -> NoReturn:
-    typer.echo(" ".join(message.split()), err=True)
-    raise typer.Exit(1)
+        message = f"Can't use the database: {error.__cause__ or error}"
+    except OSError as error:
+        message = prefix + (f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except TrainboardError as error:
+        message = f"{prefix}{error}"
+    else:
+        return
+    typer.echo(printable(" ".join(message.split())), err=True)
+    raise typer.Exit(exit_code)

@@ -1,9 +1,8 @@
 """What the commands that work on the database directly share. The store loads late, so that `--help` is quick."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,19 +46,3 @@ def local_transaction(*, create: bool = False) -> Iterator["Session"]:
             raise ConflictError("The history has an older format; start `trainboard serve` once, which migrates it.")
         with database.writing(OWNER) as session:
             yield session
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
-    table = Table(*header, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(_cell, row))
-    Console(markup=False, emoji=False, highlight=False).print(table)
-
-
-def _cell(value: object) -> str:
-    """Control characters are spelt out, so that no name can steer the terminal."""
-    text = f"{value.astimezone():%Y-%m-%d %H:%M}" if isinstance(value, datetime) else str(value)
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

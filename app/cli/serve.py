@@ -1,14 +1,17 @@
 """`trainboard serve`. The server's modules load only when it runs, so that `--help` is quick."""
 
+import gc
 import socket
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .failures import explained
 from .local import DataDir
+from .terminal import say
 
 Port = Annotated[int, typer.Option(envvar="TRAINBOARD_PORT", min=0, max=65535, help="0 picks a free one.")]
 
@@ -23,12 +26,17 @@ _LOGGING = {
 
 
 def serve(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="PATH", help="Files or folders to import and watch.")
+    ] = None,
     host: Annotated[str, typer.Option(envvar="TRAINBOARD_HOST", help="The address to listen on.")] = "127.0.0.1",
     port: Port = 8000,
     workers: Annotated[int, typer.Option(envvar="TRAINBOARD_WORKERS", min=1, help="Server processes.")] = 1,
     _: DataDir = None,
 ) -> None:
     """Migrate the database, then serve the dashboard."""
+    # Loading makes next to no garbage, so looking for it only delays the start.
+    gc.disable()
     import uvicorn
     from uvicorn.supervisors import Multiprocess
 
@@ -64,10 +72,18 @@ def serve(
         server_header=False,
     )
     if workers == 1:
-        with suppress(KeyboardInterrupt):
+        config.load()
+    gc.freeze()
+    gc.enable()
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        if paths:
+            from ..offline.following import following
+
+            stack.enter_context(following(paths, settings, address, lambda text: say(text, stderr=True)))
+        if workers == 1:
             uvicorn.Server(config).run([listener])
-    else:
-        Multiprocess(config, sockets=[listener]).run()
+        else:
+            Multiprocess(config, sockets=[listener]).run()
 
 
 def _listen(host: str, port: int) -> socket.socket:

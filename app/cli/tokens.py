@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from .local import DataDir, local_transaction, print_table
+from .local import DataDir, local_transaction
+from .terminal import print_table
 
 app = typer.Typer(no_args_is_help=True, help="Manage API tokens, directly in the database.")
 

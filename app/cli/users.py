@@ -7,7 +7,8 @@ import typer
 
 from ..domain.access import Role
 from .failures import explained
-from .local import DataDir, local_transaction, print_table
+from .local import DataDir, local_transaction
+from .terminal import print_table
 
 app = typer.Typer(no_args_is_help=True, help="Manage accounts, directly in the database.")
 

@@ -1,8 +1,18 @@
 """Descriptions of saved weights."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
+
+# A manifest's object as it came, unknown keys included.
+Record = dict[str, Any]
+
+_CHECKPOINT_FOLDER = re.compile(
+    r"(tmp-)?checkpoint-\d+|(last|best|final)[_-](checkpoint|model)|(model|checkpoint)[_-](best|final)"
+)
+_CHECKPOINT_PATH = re.compile(r"checkpoint-(\d{1,15})(?=[/\\\s]*$|\")")
+_DIGEST = re.compile(r"(?:sha256:)?([0-9a-f]{4,64})")
 
 
 @dataclass(frozen=True)
@@ -11,10 +21,63 @@ class Weights:
 
     step: int | None
     sha256: str | None
-    # The manifest's object as it came, unknown keys included.
-    record: dict[str, Any]
+    record: Record
+    place: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """All the checkpoints that an output folder holds now: by step, the hash if it is known."""
+
+    place: str
+    hashes: Mapping[int, str | None]
+
+    def lacks(self, step: int, sha256: str | None) -> bool:
+        return step not in self.hashes or self.hashes[step] not in (None, sha256)
 
 
 @dataclass(frozen=True)
 class Manifest:
     weights: Sequence[Weights]
+    listing: Listing | None = None
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The manifests' own records, by step."""
+
+    checkpoints: Sequence[Record] = field(default_factory=list)
+    final: Record | None = None
+    superseded: Sequence[Record] = field(default_factory=list)
+    abandoned: Sequence[Record] = field(default_factory=list)
+
+
+def is_checkpoint_folder(name: str) -> bool:
+    return _CHECKPOINT_FOLDER.fullmatch(name) is not None
+
+
+def step_in_path(path: str | None) -> int | None:
+    """A path is only ever text. PaddleNLP's PPO trainer puts two of them in a JSON object."""
+    found = _CHECKPOINT_PATH.search(path or "")
+    return int(found[1]) if found else None
+
+
+def as_digest(text: Any) -> str | None:
+    """A hash or its beginning, as it is indexed."""
+    found = _DIGEST.fullmatch(text.strip().lower()) if isinstance(text, str) else None
+    return found[1] if found else None
+
+
+def files_of(record: Record) -> list[Record]:
+    files = record.get("files")
+    listed = files if isinstance(files, list) else []
+    return [file for file in listed if isinstance(file, dict) and isinstance(file.get("path"), str)]
+
+
+def size_of(record: Record) -> int | None:
+    size = record.get("file_size_bytes")
+    return int(size) if isinstance(size, int | float) else None
+
+
+def is_gone(record: Record) -> bool:
+    return record.get("gone") is True

@@ -1,5 +1,8 @@
 """The errors whose messages are meant for users."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class TrainboardError(Exception):
     """The message is one sentence: what is wrong, and what to do."""
@@ -41,6 +44,19 @@ class UnavailableError(TrainboardError):
     """The database can't be used just now. The same request can succeed later."""
 
 
+class UnreachableError(TrainboardError):
+    """A client got no answer from the server, or one that says to try again."""
+
+
 class StorageFullError(UnavailableError):
     def __init__(self) -> None:
         super().__init__("The server's disk is full, so nothing was stored; free some space there and try again.")
+
+
+@contextmanager
+def said_of(subject: str) -> Iterator[None]:
+    """The readers' messages are predicates, such as "is empty". This makes sentences of them."""
+    try:
+        yield
+    except TrainboardError as error:
+        raise type(error)(f"{subject} {error}.") from None

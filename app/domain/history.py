@@ -14,6 +14,19 @@ class Status(StrEnum):
     FINISHED = "finished"
     STOPPED_EARLY = "stopped_early"
     PARTIAL = "partial"
+    RUNNING = "running"
+    LOST = "lost"
+    FAILED = "failed"
+
+    @property
+    def has_ended(self) -> bool:
+        """In good order, that is."""
+        return self in (Status.FINISHED, Status.STOPPED_EARLY)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether only a job can tell it, and no file."""
+        return self in (Status.RUNNING, Status.LOST, Status.FAILED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +50,16 @@ class History:
         return found
 
 
+@dataclass(frozen=True)
+class TrainersBest:
+    """`best_metric` if it is finite, `best_model_checkpoint` and `best_global_step`, as they stood at a step."""
+
+    value: float | None
+    checkpoint: str | None
+    step: int | None
+    as_of: int
+
+
 @dataclass(frozen=True, eq=False)
 class TrainerState:
     history: History
@@ -45,8 +68,7 @@ class TrainerState:
     epoch: float | None
     arguments: Mapping[str, Any]
     should_stop: bool
-    best_metric: float | None
-    best_checkpoint: str | None
+    best: TrainersBest
 
 
 class LogKind(StrEnum):

@@ -53,6 +53,7 @@ _HIGHER = re.compile(
     r"|rouge(l|lsum)?|meteor|chrf|cider|bertscore|em|exact|matthews|mcc|pearsonr?|spearmanr?|kappa|psnr|ssim"
     r"|rewards?|margins?|scores|jaccard|specificity|sensitivity|r2|top[15]"
 )
+_NEGATED = ("mse", "rmse", "mae")
 # Spreads, counts and parts of a preference pair are not better or worse, whatever else the name says.
 _UNDIRECTED = re.compile(r"std|var|number|count|support|scale|weight|threshold|chosen|rejected|kl|lr|policy|aux")
 
@@ -94,11 +95,14 @@ def direction_of(name: str) -> Direction | None:
     for form, direction in _REINFORCEMENT:
         if form.fullmatch(name.removeprefix("eval_").removeprefix("train_")):
             return direction
-    for word in reversed(words_of(name)):
+    words = words_of(name)
+    # As in sentence-transformers' `negative_mse`.
+    lower = Direction.MAX if {"neg", "negative"} & {*words[-2:]} and words[-1] in _NEGATED else Direction.MIN
+    for word in reversed(words):
         if _UNDIRECTED.fullmatch(word):
             return None
         if _LOWER.fullmatch(word):
-            return Direction.MIN
+            return lower
         if _HIGHER.fullmatch(word):
             return Direction.MAX
     return None

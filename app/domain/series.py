@@ -25,6 +25,10 @@ class Points:
     def __getitem__(self, selection: slice | Ints | Mask) -> Self:
         return type(self)(**{name: column[selection] for name, column in vars(self).items()})
 
+    def by_step(self) -> Self:
+        """Points of one step keep their order."""
+        return self if (self.steps[1:] >= self.steps[:-1]).all() else self[np.argsort(self.steps, kind="stable")]
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})

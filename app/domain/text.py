@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-MAX_NAME_LENGTH = 200
+from .limits import MAX_NAME_LENGTH, MAX_NOTES_LENGTH, MAX_TAG_LENGTH, MAX_TAGS
+
 DEFAULT_PROJECT = "default"
 
 
@@ -34,12 +35,12 @@ _NO_NUL = AfterValidator(without_nul)
 Verbatim = Annotated[str, _NO_NUL]
 Text = Annotated[str, StringConstraints(strip_whitespace=True), _NO_NUL]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH), _NO_NUL]
-Notes = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100_000), _NO_NUL]
+Notes = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NOTES_LENGTH), _NO_NUL]
 WebAddress = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=2000), _NO_NUL, AfterValidator(_web_address)
 ]
 TagNames = Annotated[
-    list[Annotated[str, StringConstraints(max_length=100), _NO_NUL]],
-    Field(max_length=100),
+    list[Annotated[str, StringConstraints(max_length=MAX_TAG_LENGTH), _NO_NUL]],
+    Field(max_length=MAX_TAGS),
     BeforeValidator(_split_tags),
 ]

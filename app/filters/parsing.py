@@ -5,7 +5,9 @@ from functools import cache
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
+from ..domain.checkpoints import as_digest
 from ..domain.errors import BadInputError
+from ..domain.findings import Kind, Severity
 from ..domain.history import Status
 from .tree import EVERYTHING, AllOf, AnyOf, Comparison, Field, Filter, Label, Not, Search
 
@@ -14,7 +16,9 @@ LABELS: dict[str, tuple[str, ...] | None] = {
     "project": None,
     "name": None,
     "by": None,
-    "status": (*Status, "running", "lost", "failed"),
+    "status": tuple(Status),
+    "finding": (*Kind, *Severity),
+    "hash": None,
     "is": ("starred", "forked"),
 }
 _MAX_LENGTH = 2000
@@ -36,7 +40,7 @@ _AND.3: /and(?![^\s("'`])/i
 NOT.3: /not(?![^\s("'`])/i
 CALL.2: /(best|last|min|max)\(\s*(`([^`]|``)*`|[^\s()`]+)\s*\)/i
 NAME.2: /(config\.)?`([^`]|``)*`/
-LABEL.1: /[a-z]+:/i
+LABEL.1: /([a-z]+|sha256):/i
 TEXT: /"[^"]*"|'[^']*'/
 OPERATOR: /<=|>=|!=|==|=|<|>/
 WORD: /[^\s()<>=!"'`][^\s()<>=!]*/
@@ -134,6 +138,10 @@ class _Builder:
 
     def _label(self, name: Token, written: Token) -> Label:
         kind, value = name.removesuffix(":").lower(), _content(written)
+        if kind in ("hash", "sha256"):
+            if (digest := as_digest(value)) is None:
+                raise self._error(written, "a SHA-256 must come here, or at least its first 4 digits")
+            return Label("hash", digest)
         if kind not in LABELS:
             known = ", ".join(f"{label}:" for label in LABELS)
             raise self._error(name, f"there are {known}; other text with a colon goes in quotes")

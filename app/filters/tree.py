@@ -4,11 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from ..domain.checkpoints import as_digest
+
 CONFIG_PREFIX = "config."
 STATISTICS = ("best", "last", "min", "max")
 # Of the run itself. A metric of such a name goes in backquotes.
 PROPERTIES = ("name", "project", "status", "step", "added")
 
+_SHORTEST_BARE_DIGEST = 6
 _CALL = re.compile(rf"({'|'.join(STATISTICS)})\((.*)\)", re.DOTALL | re.IGNORECASE)
 _PLAIN_NAME = re.compile(r"(?!(?i:and|or|not)$)[^\s()<>=!\"'`:-][^\s()<>=!\"'`:]*")
 
@@ -72,10 +75,19 @@ class Label:
     kind: str
     value: str
 
+    @property
+    def digest(self) -> str | None:
+        return self.value if self.kind == "hash" else None
+
 
 @dataclass(frozen=True)
 class Search:
     text: str
+
+    @property
+    def digest(self) -> str | None:
+        """Shorter words and numbers would match some hash by chance."""
+        return as_digest(self.text) if len(self.text) >= _SHORTEST_BARE_DIGEST else None
 
 
 @dataclass(frozen=True)
@@ -100,14 +112,20 @@ NEWEST_FIRST = Order(Field("property", "added"), descending=True)
 
 
 def fields_in(tree: Filter) -> list[Field]:
+    return [term.field for term in _conditions_in(tree) if isinstance(term, Comparison)]
+
+
+def digests_in(tree: Filter) -> list[str]:
+    return [digest for term in _conditions_in(tree) if isinstance(term, Label | Search) and (digest := term.digest)]
+
+
+def _conditions_in(tree: Filter) -> list[Filter]:
     match tree:
-        case Comparison():
-            return [tree.field]
         case Not():
-            return fields_in(tree.term)
+            return _conditions_in(tree.term)
         case AllOf() | AnyOf():
-            return [field for term in tree.terms for field in fields_in(term)]
-    return []
+            return [condition for term in tree.terms for condition in _conditions_in(term)]
+    return [tree]
 
 
 def quoted(name: str) -> str:

@@ -23,7 +23,7 @@ _LISTED = frozenset(
     max_length max_prompt_length max_seq_length max_steps metric_for_best_model neftune_noise_alpha num_generations
     num_iterations num_train_epochs optim packing per_device_eval_batch_size per_device_train_batch_size
     predict_with_generate save_steps save_strategy save_total_limit scale_rewards seed temperature tf32 top_k top_p
-    torch_compile use_liger_kernel warmup_ratio warmup_steps weight_decay
+    torch_compile use_liger_kernel warmup_ratio warmup_steps weight_decay world_size
     """.split()  # noqa: SIM905
 )
 _ALWAYS_THERE = ("learning_rate", "per_device_train_batch_size")
@@ -37,8 +37,7 @@ def are_arguments(fields: dict[str, Any]) -> bool:
 
 
 def read_arguments(fields: dict[str, Any], _limits: Limits) -> Configuration:
-    listed = {name: _plain(fields[name]) for name in sorted(_LISTED) if name in fields}
-    drop_secrets(listed)
+    listed = _listed(fields)
     # The Trainer's ways of saying "not set", which must not hide what the state file worked out.
     is_set = (name for name, value in listed.items() if value not in (None, {}) and (name, value) != ("max_steps", -1))
     return Configuration(flatten_config({name: listed[name] for name in is_set}))
@@ -55,6 +54,10 @@ def is_torch_file(data: bytes) -> bool:
 
 
 def read_pickled(data: bytes, limits: Limits) -> Configuration:
+    return read_arguments(listed_in_pickle(data), limits)
+
+
+def listed_in_pickle(data: bytes) -> dict[str, Any]:
     root = read_pickle(_unzipped(data)) if len(data) <= _MAX_PICKLE_BYTES else None
     fields = root.state if isinstance(root, StandIn) else root
     if not isinstance(fields, dict) or not are_arguments(fields):
@@ -65,8 +68,13 @@ def read_pickled(data: bytes, limits: Limits) -> Configuration:
         if isinstance(processes, StandIn) and isinstance(processes.state, dict)
         else None
     )
-    values = dict(read_arguments(fields, limits).values)
-    return Configuration(values | ({"world_size": count} if type(count) is int and _plain(count) else {}))
+    return _listed(fields | ({"world_size": count} if type(count) is int else {}))
+
+
+def _listed(fields: dict[str, Any]) -> dict[str, Any]:
+    listed = {name: _plain(fields[name]) for name in sorted(_LISTED) if name in fields}
+    drop_secrets(listed)
+    return listed
 
 
 def _unzipped(data: bytes) -> bytes:

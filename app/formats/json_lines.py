@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..domain.errors import UnknownFormatError
-from ..domain.history import Log, LogKind, TrainerState
+from ..domain.history import History, Log, LogKind, TrainerState
 from ..domain.limits import Limits
 from ..domain.metrics import is_timing
 from ..domain.series import Points
@@ -36,6 +36,8 @@ _DURATIONS = (
     re.compile(r"(?:(\d{1,9})d ?)?(?:(\d{1,9})h ?)?(?:(\d{1,9})m ?)?(\d{1,9})s", re.ASCII),
 )
 _LINES_TO_RECOGNISE = 5
+# As a share of the peak.
+_SPENT_RATE = 0.001
 
 
 def is_llama_factory(lines: list[Line]) -> bool:
@@ -108,7 +110,17 @@ def read_swift(lines: list[Line], limits: Limits) -> Log:
             values = {name: value for name, value in line.items() if name not in _SWIFT_PROGRESS}
             if any(as_float(value) is not None for name, value in values.items() if name != "step"):
                 timed.append((values | {"step": step}, _seconds(line.get("elapsed_time"))))
-    return replace(_log(timed, max_steps, limits), best_checkpoint=best_checkpoint)
+    log = _log(timed, max_steps, limits)
+    return replace(log, max_steps=max_steps or _end_of_plan(log.history), best_checkpoint=best_checkpoint)
+
+
+def _end_of_plan(history: History) -> int | None:
+    """Without progress bars no line has `max_steps`. A run that closed on a whole epoch with no rate left is done."""
+    if not {"train_runtime", "epoch", "learning_rate"} <= history.series.keys():
+        return None
+    rates = history.series["learning_rate"].values
+    is_spent = rates[-1] < _SPENT_RATE * rates.max()
+    return int(history.steps.max()) if is_spent and float(history.series["epoch"].values[-1]).is_integer() else None
 
 
 def _swift_progress(line: Line) -> tuple[int, int | None] | None:

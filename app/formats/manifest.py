@@ -1,9 +1,10 @@
 """The checkpoint manifest: `{"checkpoints": [{"step": 100, ...}], "final": {...}}`."""
 
 import reprlib
+from dataclasses import replace
 from typing import Any
 
-from ..domain.checkpoints import Manifest, Weights
+from ..domain.checkpoints import Listing, Manifest, Weights, as_digest
 from ..domain.errors import BadInputError, LimitError
 from ..domain.limits import MAX_KEY_LENGTH, Limits
 from .fields import whole_number
@@ -29,9 +30,21 @@ def read(document: dict[str, Any], limits: Limits) -> Manifest:
             raise BadInputError(f"describes step {step} twice, in different ways; keep one of the two")
     if isinstance(final := document.get("final"), dict):
         weights[None] = _weights(None, final, '"final"')
+    listing = _listing(document, weights)
+    if listing is not None:
+        return Manifest([replace(one, place=listing.place) for one in weights.values()], listing)
     if not weights:
         raise BadInputError("is a manifest that lists no checkpoints; send it again once one has been saved")
     return Manifest(list(weights.values()))
+
+
+def _listing(document: dict[str, Any], weights: dict[int | None, Weights]) -> Listing | None:
+    """`trainboard push` adds these two keys when it has seen the whole folder."""
+    place, present = as_digest(document.get("place")), document.get("present")
+    if place is None or not isinstance(present, list):
+        return None
+    unhashed: dict[int, str | None] = {step: None for step in present if type(step) is int}
+    return Listing(place, unhashed | {step: one.sha256 for step, one in weights.items() if step is not None})
 
 
 def _weights(step: int | None, record: dict[str, Any], place: str) -> Weights:

@@ -11,12 +11,13 @@ from typing import Any
 
 from ..domain.attachments import Configuration, Results
 from ..domain.checkpoints import Manifest
-from ..domain.errors import BadInputError, TrainboardError, UnknownFormatError
+from ..domain.errors import BadInputError, UnknownFormatError, said_of
 from ..domain.history import Log, TrainerState
 from ..domain.limits import Limits
 from . import arguments, configs, events, json_lines, manifest, tables, trainer_state
 from .containers import is_workbook
 from .event_records import is_event_file
+from .long_states import read_in_slices
 from .secrets import drop_secrets
 from .text import ACCEPTED, Lines, check_nesting, decode, parse_json
 
@@ -61,12 +62,10 @@ class Reading:
 
 def read_file(name: str, data: bytes, limits: Limits) -> Reading:
     """Every error it raises names the file."""
-    try:
+    with said_of(name):
         reading = _read(name, data, limits)
         if isinstance(reading.content, Log) and not reading.content.history.series:
             raise UnknownFormatError("is a log with no values yet; send it again once it has some")
-    except TrainboardError as error:
-        raise type(error)(f"{name} {error}.") from None
     return reading
 
 
@@ -80,6 +79,9 @@ def _read(name: str, data: bytes, limits: Limits) -> Reading:
         raise UnknownFormatError("is a spreadsheet's own file; save the sheet as CSV and send that")
     if data[5:9] == b"\0\0\0{":
         raise UnknownFormatError("holds weights, which Trainboard does not need; leave it out")
+    # A file with a secret is written anew without it, which takes the whole document.
+    if (sliced := read_in_slices(data, limits)) and not _drop_secrets([sliced[0]], limits):
+        return Reading("trainer_state", trainer_state.state_of(*sliced))
     text = decode(data)
     if header := tables.find_header(text):
         with _perhaps_no_log():

@@ -5,7 +5,7 @@ from typing import Any
 
 _SECRET_NAME = re.compile(
     r"(^|[_.\s-]|hf|hub|auth)(token|secret|secret[_-]\w+|password|passwd|pwd|credentials?|authorization|webhook([_-]url)?"
-    r"|(api|access|secret|private|auth|license)[_-]?keys?([_-]id)?)$|^tokens$",
+    r"|(api|access|secret|private|auth|license|wandb|comet|neptune|openai|anthropic)[_-]?keys?([_-]id)?)$|^tokens$",
     re.IGNORECASE,
 )
 # A tokenizer's, which are no secrets.

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..domain.config import flatten_config
 from ..domain.errors import BadInputError
-from ..domain.history import TrainerState
-from ..domain.limits import Limits
+from ..domain.history import History, TrainersBest, TrainerState
+from ..domain.limits import MAX_STEP, Limits
 from .entries import read_entries
 from .fields import as_float, whole_number
 
@@ -23,19 +23,32 @@ def read(document: dict[str, Any], limits: Limits) -> TrainerState:
     entries = document["log_history"]
     if not isinstance(entries, list):
         raise BadInputError('has a "log_history" that is not a list; send the file as the trainer wrote it')
-    history = read_entries(entries, limits)
-    step = document.get("global_step")
+    return state_of(document, read_entries(entries, limits))
+
+
+def state_of(document: dict[str, Any], history: History) -> TrainerState:
+    given = document.get("global_step")
+    step = int(history.steps.max(initial=0)) if given is None else whole_number(given, "global_step")
     epoch = as_float(document.get("epoch"))
-    best_checkpoint = document.get("best_model_checkpoint")
     return TrainerState(
         history=history,
-        step=int(history.steps.max(initial=0)) if step is None else whole_number(step, "global_step"),
+        step=step,
         max_steps=_max_steps(document.get("max_steps")),
         epoch=epoch if epoch is not None and math.isfinite(epoch) else None,
         arguments=_arguments(document),
         should_stop=_dig(document, "stateful_callbacks", "TrainerControl", "args", "should_training_stop") is True,
-        best_metric=as_float(document.get("best_metric")),
-        best_checkpoint=best_checkpoint if isinstance(best_checkpoint, str) else None,
+        best=_best(document, step),
+    )
+
+
+def _best(document: dict[str, Any], as_of: int) -> TrainersBest:
+    value, path = as_float(document.get("best_metric")), document.get("best_model_checkpoint")
+    step = as_float(document.get("best_global_step"))
+    return TrainersBest(
+        value if value is not None and math.isfinite(value) else None,
+        path if isinstance(path, str) else None,
+        int(step) if step is not None and 0 <= step <= MAX_STEP else None,
+        as_of,
     )
 
 

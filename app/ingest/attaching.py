@@ -18,6 +18,8 @@ def attach(contents: Contents, trainings: Sequence[Training], folders: Folders, 
     # Manifests first, since they can start a run. Then in the order of writing, so that the latest settings win.
     for file in sorted(contents.attachments, key=lambda f: (not isinstance(f.content, Manifest), f.source.path.age)):
         path = file.source.path
+        if isinstance(file.content, Manifest) and not file.content.weights:
+            continue
         nearby = list(trainings) if labels.run is not None else _trainings_near(file, folders)
         if path.parts[:-1] in beside:
             nearby = [beside[path.parts[:-1]]]

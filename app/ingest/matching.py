@@ -9,7 +9,7 @@ from ..analysis.agreement import agree, first_training_step, witnesses_among
 from ..analysis.lineage import Provenance, may_be_one_run
 from ..domain.errors import ConflictError
 from ..domain.history import LogKind
-from ..store import branches, logs, metrics, originals, runs
+from ..store import branches, fingerprints, jobs, logs, metrics, originals, runs
 from ..store.curves import read_curve
 from ..store.runs import Fork
 from ..store.tables import Branch, NameSource, Run
@@ -48,7 +48,7 @@ class Matcher:
         if not len(file.fingerprints):
             return self._same_file(training, file.source.digest) or self._without_history_to_go_by(training)
         related = [
-            Match(run, branch, branches.shared_entries(self._session, branch, file.fingerprints))
+            Match(run, branch, fingerprints.shared_entries(self._session, branch, file.fingerprints))
             for run, branch in branches.related_to(
                 self._session, self._project_id, file.fingerprints, file.proof_length
             )
@@ -150,6 +150,22 @@ class Matcher:
         return origin is None or match.branch.origin != origin, folder is None or match.run.folder != folder
 
 
+def project_of_job(session: Session, trainings: Sequence[PreparedTraining], labels: Labels) -> int | None:
+    """Who sends the folder of a job that logged live need not name that job's project again."""
+    if "project" in labels.model_fields_set or len({training.folder for training in trainings}) > 1:
+        return None
+    matches = []
+    for training, file in ((one, one.state.file) for one in trainings if one.state):
+        live = {run.id: run for first in file.fingerprints[:1] for run in jobs.runs_opening_with(session, int(first))}
+        for project_id in {run.project_id for run in live.values()}:
+            found = Matcher(session, project_id, labels, [training.folder]).find(training)
+            if isinstance(found, Match) and found.run.id in live:
+                is_its_folder = labels.origin is not None and found.branch.origin == labels.origin
+                if is_its_folder or file.proves(found.shared) or found.shared == len(file.fingerprints):
+                    matches.append((is_its_folder, found.shared, found.run.id, project_id))
+    return max(matches)[-1] if matches else None
+
+
 def _has_no_history(match: Match) -> bool:
     return match.branch.arguments is None and match.run.main_curve is None
 
@@ -195,11 +211,11 @@ def match_within(session: Session, run: Run, training: PreparedTraining, *, may_
             raise _unrelated(training, run)
         return match
     file = training.state.file
-    shared = branches.shared_entries(session, current, file.fingerprints)
+    shared = fingerprints.shared_entries(session, current, file.fingerprints)
     if not shared:
         raise _unrelated(training, run)
     for tail in tails if shared < len(file.fingerprints) and not may_return else ():
-        if branches.shared_entries(session, tail, file.fingerprints) == len(file.fingerprints):
+        if fingerprints.shared_entries(session, tail, file.fingerprints) == len(file.fingerprints):
             return Match(run, tail, len(file.fingerprints))
     return Match(run, current, shared)
 

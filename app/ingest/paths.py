@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ..domain.text import MAX_NAME_LENGTH
+from ..domain.checkpoints import is_checkpoint_folder, step_in_path
+from ..domain.limits import MAX_NAME_LENGTH
 
 _MAX_PATH_LENGTH = 1000
 _SPLIT_FOLDERS = [(name,) for name in ("train", "val", "valid", "validation", "eval")]
-_CHECKPOINT_FOLDER = re.compile(
-    r"(tmp-)?checkpoint-\d+|(last|best|final)[_-](checkpoint|model)|(model|checkpoint)[_-](best|final)"
-)
 _COMMON_FOLDER = re.compile(
     r"out|outputs?(_dir)?|results?|checkpoints?|ckpts?|models?|logs?|saves?|version_\d+|v\d+-[\d-]+", re.I
 )
@@ -44,7 +42,12 @@ class UploadedPath:
 
     @property
     def in_checkpoint(self) -> bool:
-        return not self.is_loose and _CHECKPOINT_FOLDER.fullmatch(self.parts[-2]) is not None
+        return not self.is_loose and is_checkpoint_folder(self.parts[-2])
+
+    @property
+    def saved_step(self) -> int | None:
+        """That of the checkpoint folder which holds it."""
+        return step_in_path(self.parts[-2]) if self.in_checkpoint and not self.parts[-2].startswith("tmp-") else None
 
     @property
     def folder(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.reducing import reduce
+from ..analysis.reducing import SPARKLINE_POINTS, reduce
 from ..analysis.report import Report, report_on
 from ..domain.attachments import Configuration, Results
 from ..domain.checkpoints import Manifest, Weights
@@ -18,7 +18,6 @@ from .paths import derive_name
 from .reading import LogFile, StateFile
 from .training import Training
 
-_SPARKLINE_POINTS = 64
 _CLOCK_POINTS = 1000
 
 
@@ -51,6 +50,7 @@ class PreparedTraining:
     logs: Sequence[PreparedLog]
     curves: Mapping[str, Points]
     weights: Sequence[Weights]
+    saved_steps: Sequence[int]
     # By format.
     configs: Mapping[str, Mapping[str, Any]]
     results: Mapping[str, float]
@@ -67,7 +67,7 @@ class PreparedTraining:
 
 
 def prepare(training: Training) -> PreparedTraining:
-    names = [derive_name(file.source.path, file.state.best_checkpoint) for file in training.states]
+    names = [derive_name(file.source.path, file.state.best.checkpoint) for file in training.states]
     names += [derive_name(file.source.path, file.log.best_checkpoint) for file in training.logs]
     configs = {file.source.format: file.log.config for file in training.logs if file.log.config}
     results: dict[str, float] = {}
@@ -85,6 +85,7 @@ def prepare(training: Training) -> PreparedTraining:
         logs=list(map(_prepare_log, training.logs)),
         curves=training.curves,
         weights=training.weights,
+        saved_steps=[file.state.step for file in training.states if file.source.path.saved_step == file.state.step],
         configs=configs,
         results=results,
         attachments=[packed for source in distinct.values() if (packed := source.pack()).size],
@@ -93,12 +94,17 @@ def prepare(training: Training) -> PreparedTraining:
 
 
 def prepare_report(report: Report) -> PreparedReport:
-    main_curve = None if report.main_curve is None else report.curves[report.main_curve]
     return PreparedReport(
         report,
         chunks.encode(report.curves, in_summary=False) + chunks.encode(report.summaries, in_summary=True),
-        None if main_curve is None else codec.pack_points(reduce(main_curve, _SPARKLINE_POINTS)),
+        pack_sparkline(report),
     )
+
+
+def pack_sparkline(report: Report) -> bytes | None:
+    if report.main_curve is None:
+        return None
+    return codec.pack_points(reduce(report.curves[report.main_curve], SPARKLINE_POINTS))
 
 
 def pack_clock(clock: Points | None) -> bytes | None:

@@ -1,7 +1,9 @@
 """Unpacks and reads every file of an upload, before anything is stored."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..analysis.fingerprints import fingerprints_of
 from ..analysis.lineage import proof_length
@@ -14,9 +16,12 @@ from ..domain.metrics import words_of
 from ..domain.series import Ints
 from ..formats.containers import Unpacker, is_container
 from ..formats.readers import Reading, read_file
-from ..store import originals
+from ..store import codec, originals
 from .paths import UploadedPath
 from .request import IncomingFile, SkippedFile
+
+_WORTH_A_THREAD = 2**20
+_compressors = ThreadPoolExecutor(2, "compressing")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +29,12 @@ class Source:
     path: UploadedPath
     format: str
     digest: str | None
-    # What is kept of the file. Empty for one that may not be kept.
-    read: Callable[[], bytes]
+    # The size and the bytes of what is kept of the file. The size is 0 if it may not be kept.
+    compress: Callable[[], tuple[int, bytes]]
 
     def pack(self) -> originals.PackedFile:
-        return originals.pack(str(self.path), self.format, self.digest, self.read())
+        size, data = self.compress()
+        return originals.PackedFile(str(self.path), self.format, size, self.digest, data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +78,10 @@ def read_files(files: Sequence[IncomingFile], limits: Limits) -> Contents:
         path = UploadedPath.parse(file.name)
         if ".ipynb_checkpoints" in path.parts:
             continue
+        compress: Callable[[], tuple[int, bytes]] = partial(_compressed, file.read)
+        if len(files) == 1 and len(data) > _WORTH_A_THREAD and file is files[0]:
+            # zstd needs no interpreter lock, so another core does this while the file is parsed.
+            compress = _compressors.submit(_compressed, _giving(data)).result
         try:
             reading = read_file(str(path), data, limits)
             if not path.is_loose and _is_some_other_table(reading):
@@ -83,18 +93,19 @@ def read_files(files: Sequence[IncomingFile], limits: Limits) -> Contents:
                 raise
             contents.skipped.append(SkippedFile(str(path), str(error)))
             continue
-        read = file.read if reading.without_secrets is None else _giving(reading.without_secrets)
+        if reading.without_secrets is not None:
+            compress = partial(_compressed, _giving(reading.without_secrets))
         match content := reading.content:
             case TrainerState():
-                source = Source(path, reading.format, reading.digest, read)
+                source = Source(path, reading.format, reading.digest, compress)
                 history = content.history
                 contents.states.append(StateFile(source, content, fingerprints_of(history), proof_length(history)))
             case Log():
                 placed = path.of_log(is_below_output_folder=content.is_below_output_folder)
-                source = Source(placed, reading.format, None, read)
+                source = Source(placed, reading.format, None, compress)
                 contents.logs.append(LogFile(source, content, fingerprints_of(content.history)))
             case _:
-                contents.attachments.append(Attachment(Source(path, reading.format, reading.digest, read), content))
+                contents.attachments.append(Attachment(Source(path, reading.format, reading.digest, compress), content))
     return contents
 
 
@@ -122,6 +133,11 @@ def _unpacked(files: Sequence[IncomingFile], limits: Limits) -> Iterator[tuple[I
             continue
         for name, member in unpacker.unpack(str(UploadedPath.parse(file.name)), data):
             yield IncomingFile(name, _giving(member)), member
+
+
+def _compressed(read: Callable[[], bytes]) -> tuple[int, bytes]:
+    data = read()
+    return len(data), codec.compress(data)
 
 
 def _giving(data: bytes) -> Callable[[], bytes]:

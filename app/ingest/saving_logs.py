@@ -6,20 +6,19 @@ import numpy as np
 from sqlmodel import Session
 
 from ..analysis.replaying import Replay, replay
-from ..analysis.report import report_of, status_of
+from ..analysis.report import Report, report_of, status_of
 from ..analysis.supplementing import add_results, own_points, supplement
-from ..domain.errors import LimitError
 from ..domain.history import LogKind, Status
 from ..domain.limits import Limits
-from ..store import branches, chunks, config, logs, metrics, originals
+from ..store import branches, chunks, config, fingerprints, logs, metrics, notices, originals
 from ..store.tables import Branch, Run
-from .preparing import PreparedLog, PreparedReport, pack_clock, prepare_report
+from .preparing import PreparedLog, pack_clock, prepare_report
 from .reading import LogFile
 
 
 def overlap(session: Session, stored: Branch, file: LogFile) -> tuple[bool, bool]:
     """Whether the stored log holds all of the file, and whether the file holds all of it."""
-    shared = branches.shared_entries(session, stored, file.fingerprints)
+    shared = fingerprints.shared_entries(session, stored, file.fingerprints)
     length = len(file.fingerprints)
     # A half-written last entry differs from the whole one, and is known by the file that goes on further.
     more_points = _points_in(file) - (stored.arguments or {})["points"]
@@ -43,17 +42,18 @@ def save_log(session: Session, run: Run, prepared: PreparedLog) -> bool:
         branch = logs.create(session, run, file.log.kind, int(file.fingerprints[0]))
     branch.clock, branch.arguments = prepared.clock, {"max_steps": file.log.max_steps, "points": _points_in(file)}
     branch.may_be_cut = file.log.may_be_cut
+    if file.log.best_checkpoint and run.best_metric is None:
+        run.best_checkpoint = file.log.best_checkpoint
     branches.write(session, branch, file.fingerprints, prepared.chunks)
     originals.keep_log(session, run, prepared.original, branch)
     return True
 
 
-def save_report(session: Session, run: Run, prepared: PreparedReport) -> None:
-    report = prepared.report
+def save_report(session: Session, run: Run, report: Report, sparkline: bytes | None) -> None:
     metrics.replace(session, run, report.metrics)
     run.summary = {name: float(report.summaries[name].values[-1]) for name in sorted(report.summaries)}
     run.main_curve, run.main_evaluation = report.main_curve, report.main_evaluation
-    run.sparkline = prepared.sparkline
+    run.sparkline = sparkline
 
 
 def merge(session: Session, run: Run, limits: Limits) -> bool:
@@ -62,20 +62,17 @@ def merge(session: Session, run: Run, limits: Limits) -> bool:
     if not stored and not run.results:
         return False
     current, *tails = branches.of_run(session, run)
-    curves, summaries = (own_points(chunks.read_all(session, current.id, in_summary=kind)) for kind in (False, True))
+    curves, summaries = map(own_points, chunks.read_both(session, current.id))
     own_step = max((int(series.steps.max()) for series in (*curves.values(), *summaries.values())), default=-1)
     replays = _replays(session, stored)
     following = supplement(curves, summaries, own_step, replays)
     if following:
         _follow(session, run, current, following)
     add_results(summaries, run.results, run.step)
-    if len({*curves, *summaries}) > limits.metrics:
-        raise LimitError(
-            f"These files give the run more than the limit of {limits.metrics:,} metrics (TRAINBOARD_MAX_METRICS)."
-        )
-    prepared = prepare_report(report_of(curves, summaries, Status(run.status), run.best_metric))
+    limits.check_metrics(len({*curves, *summaries}))
+    prepared = prepare_report(report_of(curves, summaries, Status(run.status)))
     chunks.replace(session, current.id, prepared.chunks)
-    save_report(session, run, prepared)
+    save_report(session, run, prepared.report, prepared.sparkline)
     current.clock = pack_clock(next((log.clock for log in (*following, *replays) if log.clock is not None), None))
     if current.arguments is None and "epoch" in curves and np.isfinite(curves["epoch"].values[-1]):
         run.epoch = float(curves["epoch"].values[-1])
@@ -95,7 +92,7 @@ def _follow(session: Session, run: Run, current: Branch, following: Sequence[Rep
     last = following[-1]
     has_state = current.arguments is not None
     is_closed = any(log.is_closed for log in following if log.last_step == last.last_step)
-    if has_state and last.last_step <= run.step and not (is_closed and run.status == Status.PARTIAL):
+    if has_state and last.last_step <= run.step and not (is_closed and not Status(run.status).has_ended):
         return
     run.step = max(run.step, last.last_step) if has_state else last.last_step
     planned = next((log.max_steps for log in following if log.max_steps), None)
@@ -104,7 +101,7 @@ def _follow(session: Session, run: Run, current: Branch, following: Sequence[Rep
     reached = last.summaries.get("epoch")
     if not run.max_steps and reached and isinstance(epochs, int | float) and reached.values[-1] >= epochs - 0.01:
         run.max_steps = run.step
-    run.status = status_of(run.step, run.max_steps, has_ended=is_closed)
+    notices.set_status(session, run, status_of(run.step, run.max_steps, has_ended=is_closed))
 
 
 def _replace_tails(session: Session, run: Run, tails: Sequence[Branch], following: Sequence[Replay]) -> bool:

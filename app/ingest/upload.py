@@ -1,18 +1,22 @@
 """An upload from start to end. It is stored whole or not at all."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+
+from sqlmodel import Session
 
 from ..domain.access import Caller
+from ..domain.checkpoints import Manifest
 from ..domain.limits import Limits
-from ..store import projects, runs
+from ..store import checkpoints, projects, runs
 from ..store.database import Database
 from ..store.runs import Fork
 from ..store.tables import Run
 from .grouping import group
-from .matching import Match, Matcher, match_within
+from .matching import Match, Matcher, match_within, project_of_job
 from .preparing import prepare
-from .reading import nothing_to_store, read_files
+from .reading import Contents, nothing_to_store, read_files
 from .request import IncomingFile, Labels, Outcome, Receipt, StoredRun
+from .reviewing import review
 from .saving import save, start_run
 
 
@@ -28,7 +32,8 @@ def ingest(
     touched: dict[int, tuple[Run, set[Outcome]]] = {}
     with database.writing(caller) as session:
         target = None if labels.run is None else runs.get(session, labels.run)
-        project_id = target.project_id if target else projects.for_upload(session, labels.project).id
+        project_id = target.project_id if target else project_of_job(session, trainings, labels)
+        project_id = project_id or projects.for_upload(session, labels.project).id
         matcher = Matcher(session, project_id, labels, (training.folder for training in trainings))
         for training in trainings:
             found: Match | Fork | None
@@ -43,8 +48,21 @@ def ingest(
             matcher.claim(match.run, training)
             _, outcomes = touched.setdefault(match.run.id, (match.run, set()))
             outcomes.add(outcome if match is found else Outcome.CREATED)
+        for run in _mark_gone(session, contents, labels, touched):
+            if run.id in touched:
+                touched[run.id][1].add(Outcome.EXTENDED)
         stored = [
             StoredRun(run, max(outcomes, key=list(Outcome).index), runs.fork_of(session, run))
             for run, outcomes in touched.values()
         ]
     return Receipt(stored, contents.skipped)
+
+
+def _mark_gone(session: Session, contents: Contents, labels: Labels, run_ids: Collection[int]) -> list[Run]:
+    manifests = (file.content for file in contents.attachments if isinstance(file.content, Manifest))
+    listings = (manifest.listing for manifest in manifests if manifest.listing)
+    changed = [run for listing in listings for run in checkpoints.mark_gone(session, listing, labels.origin, run_ids)]
+    for run in changed:
+        review(session, run)
+        runs.mark_changed(run)
+    return changed

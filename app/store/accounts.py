@@ -12,6 +12,7 @@ from . import shares
 from .tables import Account, ApiToken, Invitation, LoginSession, ShareLink
 
 _NAME = re.compile(r"\w[\w.@+-]{0,63}")
+_ANY = select(Account.id).limit(1)
 
 
 def key_of(name: str) -> str:
@@ -19,7 +20,7 @@ def key_of(name: str) -> str:
 
 
 def any_exist(session: Session) -> bool:
-    return session.exec(select(Account.id).limit(1)).first() is not None
+    return session.connection().execute(_ANY).first() is not None
 
 
 def everyone(session: Session) -> Sequence[Account]:

@@ -1,21 +1,26 @@
-"""A run's current branch, its abandoned tails, and the fingerprints by which uploads are matched to them."""
+"""A run's current branch, its abandoned tails, and finding those that an upload is related to."""
 
 from collections.abc import Sequence
 
-import numpy as np
-from sqlalchemy import ColumnElement, Integer, LargeBinary, case, cast
-from sqlmodel import Session, col, delete, func, insert, or_, select
+from sqlalchemy import ColumnElement, Integer, LargeBinary, bindparam, case, cast
+from sqlmodel import Session, col, func, or_, select
 
-from ..analysis.fingerprints import shared_length
 from ..domain.errors import NotFoundError
 from ..domain.series import Ints
-from . import chunks
+from . import chunks, fingerprints
 from .runs import in_project
 from .tables import Branch, FingerprintChunk, Run
 
 CURRENT = 0
 _SIZE = 8
 _FROM_STATES = col(Branch.log_kind).is_(None)
+_BY_NUMBER = select(Branch).where(Branch.run_id == bindparam("run"), Branch.number == bindparam("number"))
+_CURRENT_AND_A_LOG = (
+    select(Branch)
+    .where(Branch.run_id == bindparam("run"), Branch.number <= CURRENT)
+    .order_by(col(Branch.number).desc())
+    .limit(2)
+)
 
 
 def of_run(session: Session, run: Run) -> Sequence[Branch]:
@@ -26,12 +31,18 @@ def of_run(session: Session, run: Run) -> Sequence[Branch]:
 
 
 def get(session: Session, run: Run, number: int = CURRENT) -> Branch:
-    branch = session.exec(select(Branch).where(Branch.run_id == run.id, Branch.number == number)).first()
+    branch = session.exec(_BY_NUMBER, params={"run": run.id, "number": number}).first()
     if branch is None:
         raise NotFoundError(
             f"Run {run.public_id} has no abandoned tail {number}; /api/runs/{run.public_id} lists them."
         )
     return branch
+
+
+def with_logs(session: Session, run: Run) -> tuple[Branch, bool]:
+    """The current branch, and whether the run has logs in other formats too."""
+    current, *logs = session.exec(_CURRENT_AND_A_LOG, params={"run": run.id})
+    return current, bool(logs)
 
 
 def current_of(session: Session, runs: Sequence[Run]) -> dict[int, Branch]:
@@ -48,21 +59,21 @@ def create(session: Session, run: Run, origin: str | None) -> Branch:
 
 
 def related_to(
-    session: Session, project_id: int, fingerprints: Ints, proof_length: int | None
+    session: Session, project_id: int, entries: Ints, proof_length: int | None
 ) -> Sequence[tuple[Run, Branch]]:
     """The branches that hold this history, that it continues, or that share its first `proof_length` entries."""
-    opens_alike = col(Run.first_fingerprint) == int(fingerprints[0])
+    opens_alike = col(Run.first_fingerprint) == int(entries[0])
     if session.exec(select(Run.id).where(opens_alike).limit(1)).first() is None:
         return []
-    lengths = {len(fingerprints), proof_length or len(fingerprints)}
-    found = overlapping(session, fingerprints, lengths, in_project(project_id) & opens_alike & _FROM_STATES)
+    lengths = {len(entries), proof_length or len(entries)}
+    found = overlapping(session, entries, lengths, in_project(project_id) & opens_alike & _FROM_STATES)
     # A tail that starts after the proof can still be the nearest parent.
     runs = select(Branch.run_id).where(col(Branch.id).in_(found))
     related = select(Run, Branch).join(Branch).where(col(Run.id).in_(runs), _FROM_STATES)
     return session.exec(related.order_by(col(Run.id), col(Branch.number))).all()
 
 
-def overlapping(session: Session, fingerprints: Ints, lengths: set[int], among: ColumnElement[bool]) -> set[int]:
+def overlapping(session: Session, entries: Ints, lengths: set[int], among: ColumnElement[bool]) -> set[int]:
     """The ids of the branches that share one of these lengths with the history, or that it continues.
 
     A sweep with one seed has hundreds of runs with one first entry, so single fingerprints are compared in SQL.
@@ -74,7 +85,9 @@ def overlapping(session: Session, fingerprints: Ints, lengths: set[int], among: 
         return func.substr(stored, cast((position - start) * _SIZE + 1, Integer), _SIZE, type_=LargeBinary)
 
     def holds(length: int) -> ColumnElement[bool]:
-        return case(((start < length) & (end >= length), cut(length - 1) == _packed(fingerprints[length - 1 : length])))
+        return case(
+            ((start < length) & (end >= length), cut(length - 1) == fingerprints.packed(entries[length - 1 : length]))
+        )
 
     whole = col(Branch.end) - cast(Branch.may_be_cut, Integer)
     last = case(((start < whole) & (end >= whole), cut(whole - 1)))
@@ -84,7 +97,7 @@ def overlapping(session: Session, fingerprints: Ints, lengths: set[int], among: 
         for branch_id, length, fingerprint, is_held in session.exec(
             candidates.join(Branch).join(FingerprintChunk).where(among)
         )
-        if is_held or fingerprint == _packed(fingerprints[length - 1 : length])
+        if is_held or fingerprint == fingerprints.packed(entries[length - 1 : length])
     }
 
 
@@ -98,60 +111,26 @@ def from_origin(session: Session, project_id: int, origin: str) -> Sequence[tupl
     ).all()
 
 
-def shared_entries(session: Session, branch: Branch, fingerprints: Ints) -> int:
-    """How far a history follows this branch, counted from the history's start; 0 if it never reaches the branch."""
-    position = branch.start
-    if branch.number > CURRENT and branch.log_kind is not None:
-        return 0
-    while position < min(branch.end, len(fingerprints)):
-        stored = _fingerprints_at(session, branch, position)
-        agreeing = shared_length(stored, fingerprints[position:])
-        position += agreeing
-        if agreeing < len(stored):
-            break
-    return position if position > branch.start else 0
-
-
-def write(session: Session, branch: Branch, fingerprints: Ints, rows: Sequence[chunks.ChunkRow]) -> None:
-    _replace_fingerprints(session, branch, fingerprints)
+def write(session: Session, branch: Branch, entries: Ints, rows: Sequence[chunks.ChunkRow]) -> None:
+    fingerprints.replace(session, branch, entries)
     chunks.replace(session, branch.id, rows)
 
 
 def abandon(session: Session, run: Run, branch: Branch, shared: int, step: int) -> None:
     """Turns the current branch into a tail that holds what came after its first `shared` entries."""
-    starts = range(0, branch.end, chunks.CHUNK_SIZE)
-    fingerprints = np.concatenate([_fingerprints_at(session, branch, start) for start in starts])
+    abandoned = fingerprints.read(session, branch)[shared:]
     branch.clock = None
     branch.number = of_run(session, run)[-1].number + 1
     branch.start = shared
     branch.resumed_at_step = step
-    _replace_fingerprints(session, branch, fingerprints[shared:])
+    fingerprints.replace(session, branch, abandoned)
     chunks.drop_before(session, branch.id, shared)
 
 
-def _fingerprints_at(session: Session, branch: Branch, start: int) -> Ints:
-    data = session.exec(
-        select(FingerprintChunk.fingerprints).where(
-            FingerprintChunk.branch_id == branch.id, FingerprintChunk.start == start
-        )
-    ).one()
-    return np.frombuffer(data, "<i8")
-
-
-def _replace_fingerprints(session: Session, branch: Branch, fingerprints: Ints) -> None:
-    branch.end = branch.start + len(fingerprints)
-    session.exec(delete(FingerprintChunk).where(col(FingerprintChunk.branch_id) == branch.id))
-    rows = [
-        {
-            "branch_id": branch.id,
-            "start": branch.start + offset,
-            "fingerprints": _packed(fingerprints[offset : offset + chunks.CHUNK_SIZE]),
-        }
-        for offset in range(0, len(fingerprints), chunks.CHUNK_SIZE)
-    ]
-    if rows:
-        session.connection().execute(insert(FingerprintChunk), rows)
-
-
-def _packed(fingerprints: Ints) -> bytes:
-    return fingerprints.astype("<i8").tobytes()
+def create_tail(session: Session, run: Run, position: int, step: int) -> Branch:
+    """An empty one, for entries that arrive when the run has already gone another way."""
+    number = of_run(session, run)[-1].number + 1
+    tail = Branch(run_id=run.id, number=number, start=position, end=position, resumed_at_step=step, arguments={})
+    session.add(tail)
+    session.flush()
+    return tail

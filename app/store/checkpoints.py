@@ -1,28 +1,15 @@
 """The ledger of a run's saved weights."""
 
 import json
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from sqlmodel import Session, col, select
 
-from ..domain.checkpoints import Weights
+from ..domain.checkpoints import Ledger, Listing, Weights, is_gone
+from ..domain.history import Status
+from . import branches, digests
 from .tables import Branch, Checkpoint, Run
-
-Record = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Ledger:
-    """The manifests' own records, by step."""
-
-    checkpoints: list[Record]
-    final: Record | None
-    superseded: list[Record]
-    abandoned: list[Record]
 
 
 def ledger_of(session: Session, run: Run) -> Ledger:
@@ -34,6 +21,13 @@ def ledger_of(session: Session, run: Run) -> Ledger:
         superseded=[row.record for row in rows if row.superseded],
         abandoned=[row.record for row in rows if not row.superseded and row.tail is not None],
     )
+
+
+def steps_of(session: Session, run: Run) -> list[int]:
+    """Where the run's current branch was saved, whether or not the files are still there."""
+    current = (Checkpoint.run_id == run.id, ~col(Checkpoint.superseded), col(Checkpoint.tail).is_(None))
+    steps = {*session.exec(select(Checkpoint.step).where(*current)), *run.saved_steps}
+    return sorted(step for step in steps if step is not None)
 
 
 def abandon_after(session: Session, run: Run, step: int, tail: int) -> None:
@@ -54,20 +48,49 @@ def add(session: Session, run: Run, described: Iterable[Weights], branch: Branch
     by_step: defaultdict[int | None, list[Checkpoint]] = defaultdict(list)
     for row in _rows(session, run):
         by_step[row.step].append(row)
-    changed = False
+    changed = []
     for weights in described:
         known = by_step[weights.step]
         if (same := _same_weights(known, weights)) is not None:
-            changed |= _fill_in(same, weights)
+            # A rerun from an earlier checkpoint can save the very same weights again.
+            is_back = same.tail is not None and not same.superseded and _is_of_the_present(run, branch, weights)
+            same.tail = None if is_back else same.tail
+            changed += [same] if _fill_in(same, weights) or is_back else []
             continue
-        is_abandoned = branch.resumed_at_step is not None and (weights.step or math.inf) > branch.resumed_at_step
+        is_abandoned = branch.resumed_at_step is not None and (
+            weights.step is None or weights.step > branch.resumed_at_step
+        )
         tail = branch.number if is_abandoned else None
         for row in known if tail is None else ():
             row.superseded = True
         known.append(Checkpoint(run_id=run.id, tail=tail, **vars(weights)))
         session.add(known[-1])
-        changed = True
-    return changed
+        changed.append(known[-1])
+    digests.index(session, list({id(row): row for row in changed}.values()))
+    return bool(changed)
+
+
+def mark_gone(session: Session, listing: Listing, origin: str | None, run_ids: Collection[int]) -> list[Run]:
+    """Returns the runs that lost a checkpoint. A path can be on many machines, so others count only by `origin`."""
+    of_origin = select(Branch.run_id).where(Branch.origin == (origin or ""))
+    among = col(Run.id).in_(run_ids) | col(Run.id).in_(of_origin)
+    changed = {}
+    for row, run in session.exec(select(Checkpoint, Run).join(Run).where(Checkpoint.place == listing.place, among)):
+        if (
+            row.step is not None
+            and not row.superseded
+            and not is_gone(row.record)
+            and listing.lacks(row.step, row.sha256)
+        ):
+            row.record = row.record | {"gone": True}
+            changed[run.id] = run
+    return list(changed.values())
+
+
+def _is_of_the_present(run: Run, branch: Branch, weights: Weights) -> bool:
+    """Whether a client has just seen them, at a step that the current branch has reached."""
+    is_reached = Status(run.status).has_ended if weights.step is None else weights.step <= run.step
+    return is_reached and weights.place is not None and branch.number == branches.CURRENT
 
 
 def _same_weights(known: Sequence[Checkpoint], weights: Weights) -> Checkpoint | None:
@@ -80,7 +103,14 @@ def _same_weights(known: Sequence[Checkpoint], weights: Weights) -> Checkpoint |
 
 
 def _fill_in(row: Checkpoint, weights: Weights) -> bool:
-    merged = row.record | {key: value for key, value in weights.record.items() if value is not None}
+    row.place = weights.place or row.place
+    # Who lists the files has just seen them.
+    kept = {
+        key: value
+        for key, value in row.record.items()
+        if key not in ("gone", "damage") or "files" not in weights.record
+    }
+    merged = kept | {key: value for key, value in weights.record.items() if value is not None}
     # As text, where NaN equals NaN.
     if json.dumps(merged, sort_keys=True) == json.dumps(row.record, sort_keys=True):
         return False

@@ -5,31 +5,37 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from sqlmodel import Session, col, delete, insert, select
+from sqlmodel import Session, col, delete, select
 
-from ..analysis.reducing import BLOCK, extremes
-from ..domain.series import Series
+from ..analysis.reducing import BLOCK, even_extremes
+from ..domain.series import Ints, Points, Series
 from . import codec
-from .tables import Chunk
+from .tables import Chunk, metadata
 
 CHUNK_SIZE = 64 * BLOCK
 
 ChunkRow = dict[str, Any]
 
+_INSERT = metadata.tables["chunk"].insert()
+
 
 def encode(series: Mapping[str, Series], *, in_summary: bool) -> list[ChunkRow]:
     """Needs no session, so that compressing happens before the write lock is taken."""
     return [
-        {"metric": name, "in_summary": in_summary} | _encode_chunk(points, rank)
+        row | {"metric": name, "in_summary": in_summary}
         for name, points in series.items()
-        for rank in range(0, len(points), CHUNK_SIZE)
+        for row in encode_from(0, points)
     ]
 
 
 def replace(session: Session, branch_id: int, rows: Sequence[ChunkRow]) -> None:
     session.exec(delete(Chunk).where(col(Chunk.branch_id) == branch_id))
+    insert(session, branch_id, rows)
+
+
+def insert(session: Session, branch_id: int, rows: Sequence[ChunkRow]) -> None:
     if rows:
-        session.connection().execute(insert(Chunk), [row | {"branch_id": branch_id} for row in rows])
+        session.connection().execute(_INSERT, [row | {"branch_id": branch_id} for row in rows])
 
 
 def drop_before(session: Session, branch_id: int, position: int) -> None:
@@ -41,6 +47,11 @@ def drop_before(session: Session, branch_id: int, position: int) -> None:
     replace(session, branch_id, rows)
 
 
+def read_both(session: Session, branch_id: int) -> tuple[dict[str, Series], dict[str, Series]]:
+    """The curves, and the summaries."""
+    return read_all(session, branch_id, in_summary=False), read_all(session, branch_id, in_summary=True)
+
+
 def read_all(session: Session, branch_id: int, *, in_summary: bool) -> dict[str, Series]:
     rows = session.exec(
         select(Chunk.metric, Chunk.points, Chunk.positions)
@@ -48,26 +59,31 @@ def read_all(session: Session, branch_id: int, *, in_summary: bool) -> dict[str,
         .order_by(col(Chunk.metric), col(Chunk.rank))
     ).all()
     return {
-        name: Series.join([_decode(points, positions) for _, points, positions in chunks])
+        name: Series.join([decode(points, positions) for _, points, positions in chunks])
         for name, chunks in groupby(rows, key=lambda row: row[0])
     }
 
 
-def _decode(packed_points: bytes, packed_positions: bytes) -> Series:
+def decode(packed_points: bytes, packed_positions: bytes) -> Series:
     points = codec.unpack_points(packed_points)
     return Series(points.steps, points.values, codec.unpack_integers(packed_positions))
 
 
-def _encode_chunk(series: Series, rank: int) -> ChunkRow:
-    chunk = series[rank : rank + CHUNK_SIZE]
-    outline = extremes(chunk.values, np.arange(len(chunk)) // BLOCK)
+def encode_from(rank: int, series: Series) -> list[ChunkRow]:
+    """For points that follow `rank` others."""
+    parts = ((rank + offset, series[offset : offset + CHUNK_SIZE]) for offset in range(0, len(series), CHUNK_SIZE))
+    return [encode_chunk(first, part, even_extremes(part.values, BLOCK)) for first, part in parts]
+
+
+def encode_chunk(rank: int, chunk: Series, outline: Ints) -> ChunkRow:
+    """The outline must hold each block's extremes, and may hold more."""
     return {
         "rank": rank,
         "count": len(chunk),
         "first_step": int(chunk.steps[0]),
         "last_step": int(chunk.steps[-1]),
         "all_finite": bool(np.isfinite(chunk.values).all()),
-        "outline": codec.pack_outline(outline + rank, chunk[outline]),
+        "outline": codec.pack_outline(outline + rank, Points(chunk.steps[outline], chunk.values[outline])),
         "points": codec.pack_points(chunk),
         "positions": codec.pack_integers(chunk.positions),
     }

@@ -12,7 +12,9 @@ class _Contexts(threading.local):
     """Making a context costs more than using it on a small chunk, and threads must not share one."""
 
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self.for_files = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        # Below level 3, zstd misses that steps repeat every 8 bytes, and takes 20 times as long over them.
+        self.for_columns = zstandard.ZstdCompressor(level=3, write_checksum=True)
         self.decompressor = zstandard.ZstdDecompressor()
 
 
@@ -20,7 +22,7 @@ _contexts = _Contexts()
 
 
 def compress(data: bytes) -> bytes:
-    return _contexts.compressor.compress(data)
+    return _contexts.for_files.compress(data)
 
 
 def decompress(blob: bytes) -> bytes:
@@ -28,7 +30,7 @@ def decompress(blob: bytes) -> bytes:
 
 
 def pack_points(points: Points) -> bytes:
-    return compress(_differences(points.steps) + _byte_planes(points.values))
+    return _contexts.for_columns.compress(_differences(points.steps) + _byte_planes(points.values))
 
 
 def unpack_points(blob: bytes) -> Points:
@@ -38,7 +40,7 @@ def unpack_points(blob: bytes) -> Points:
 
 
 def pack_integers(integers: Ints) -> bytes:
-    return compress(_differences(integers))
+    return _contexts.for_columns.compress(_differences(integers))
 
 
 def unpack_integers(blob: bytes) -> Ints:
@@ -62,7 +64,7 @@ def _differences(integers: Ints) -> bytes:
 
 
 def _running_sum(data: memoryview) -> Ints:
-    return np.cumsum(np.frombuffer(data, "<i8"), dtype=np.int64)
+    return np.frombuffer(data, "<i8").cumsum(dtype=np.int64)
 
 
 def _byte_planes(values: Floats) -> bytes:
@@ -72,4 +74,7 @@ def _byte_planes(values: Floats) -> bytes:
 
 def _from_byte_planes(data: memoryview) -> Floats:
     planes = np.frombuffer(data, np.uint8).reshape(8, -1)
-    return np.stack(list(planes), axis=1).view("<f8").ravel()
+    joined = np.empty(planes.shape[::-1], np.uint8)
+    for index, plane in enumerate(planes):
+        joined[:, index] = plane
+    return joined.view("<f8").ravel()

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, insert, select
 
 from ..domain.config import MODEL_PREFIX
@@ -12,10 +13,21 @@ from .batching import batches
 from .tables import Run, Setting
 
 INDEXED_TEXT_LENGTH = 150
+_OF_RUNS = select(Setting.run_id, Setting.name, Setting.value).where(
+    col(Setting.run_id).in_(bindparam("runs", expanding=True))
+)
 
 
 # Where two files give one setting, the later format here wins.
-_PRECEDENCE = ("trainer_state", "manifest", "tensorboard", "adapter_config", "model_config", "training_arguments")
+_PRECEDENCE = (
+    "trainer_state",
+    "manifest",
+    "tensorboard",
+    "job",
+    "adapter_config",
+    "model_config",
+    "training_arguments",
+)
 
 
 def replace(session: Session, run: Run, source: str, values: Mapping[str, Any]) -> bool:
@@ -47,7 +59,7 @@ def replace(session: Session, run: Run, source: str, values: Mapping[str, Any]) 
 
 def of_runs(session: Session, runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
     found: dict[int, dict[str, Any]] = {run.id: {} for run in runs}
-    rows = session.exec(select(Setting.run_id, Setting.name, Setting.value).where(col(Setting.run_id).in_(found)))
+    rows = session.connection().execute(_OF_RUNS, {"runs": list(found)}).all()
     for run_id, name, value in sorted(rows, key=lambda row: (row[1].startswith(MODEL_PREFIX), row[1])):
         found[run_id][name] = value
     return found

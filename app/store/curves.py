@@ -1,7 +1,7 @@
 """Reading parts of curves, opening as few chunks as the answer allows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,31 @@ class _Head(NamedTuple):
 
 
 _Ranked = tuple[Ints, Points]
+
+
+class LazyCurves(Mapping[str, Points]):
+    """Whole curves, each read when it is first asked for. It is of use only while the session is open."""
+
+    def __init__(
+        self, session: Session, branch_id: int, names: Collection[str], at_hand: Mapping[str, Points] | None = None
+    ) -> None:
+        self._session, self._branch_id = session, branch_id
+        self._curves: dict[str, Points | None] = {name: (at_hand or {}).get(name) for name in names}
+
+    def __getitem__(self, name: str) -> Points:
+        if (curve := self._curves[name]) is None:
+            excerpt = read_curve(self._session, self._branch_id, name)
+            curve = self._curves[name] = NO_POINTS if excerpt is None else excerpt.points
+        return curve
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._curves
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._curves)
+
+    def __len__(self) -> int:
+        return len(self._curves)
 
 
 def read_curve(

@@ -1,12 +1,15 @@
 """What people change about stored runs: their labels, and whether they are in the trash."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlmodel import Session, col, delete, select
 
-from ..domain.text import Name, Notes, TagNames, WebAddress
-from . import projects, runs, shares
+from ..domain.errors import BadInputError
+from ..domain.metrics import Direction
+from ..domain.text import Name, Notes, TagNames, Verbatim, WebAddress
+from . import metrics, projects, runs, shares
 from .batching import batches
 from .searching import Selection, conditions_of
 from .tables import FormerLabel, NameSource, Run, Tag, now
@@ -24,8 +27,16 @@ class Changes(BaseModel):
     remove_tags: TagNames = []
     notes: Notes | None = Field(None, description="Markdown.")
     source_url: WebAddress | None = Field(None, description="An http or https address; null or empty removes it.")
+    main_evaluation: Verbatim | None = Field(
+        None, description="The metric to judge the run by; null or empty undoes it."
+    )
+    direction: Direction | Literal[""] | None = Field(None, description="That metric's; null or empty undoes it.")
     starred: bool | None = None
     trashed: bool | None = None
+
+    @property
+    def corrects_judging(self) -> bool:
+        return bool(self.model_fields_set & {"main_evaluation", "direction"})
 
 
 def apply(session: Session, targets: Sequence[Run], changes: Changes) -> None:
@@ -42,6 +53,8 @@ def apply(session: Session, targets: Sequence[Run], changes: Changes) -> None:
             run.notes = changes.notes or ""
         if "source_url" in changes.model_fields_set:
             run.source_url = changes.source_url or None
+        if changes.corrects_judging:
+            _correct(session, run, changes)
         if changes.starred is not None:
             run.is_starred = changes.starred
         if changes.trashed is not None:
@@ -59,6 +72,20 @@ def empty_trash(session: Session, project: str) -> int:
     for batch in batches(ids):
         session.exec(delete(Run).where(col(Run.id).in_(batch)))
     return len(ids)
+
+
+def _correct(session: Session, run: Run, changes: Changes) -> None:
+    """The run must be reviewed before this shows."""
+    if "main_evaluation" in changes.model_fields_set:
+        name = changes.main_evaluation
+        if name and name not in metrics.named(session, [run], [name])[run.id]:
+            raise BadInputError(f"Run {run.public_id} has no metric named {name!r}; its `metrics` lists those it has.")
+        run.corrected_evaluation, run.corrected_directions = name or None, {}
+    if "direction" in changes.model_fields_set:
+        name = run.corrected_evaluation or run.main_evaluation
+        if changes.direction and name is None:
+            raise BadInputError(f"Run {run.public_id} has no main evaluation yet; give `main_evaluation` too.")
+        run.corrected_directions = {name: changes.direction} if name and changes.direction else {}
 
 
 def _retag(session: Session, run_ids: Sequence[int], changes: Changes) -> None:

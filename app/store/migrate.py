@@ -1,21 +1,30 @@
-"""Brings a database to the current schema."""
+"""Brings a database to the current schema. Alembic is slow to load, so it does only if there is something to alter."""
 
 from functools import cache
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection
+from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, inspect
 
 from ..domain.access import OWNER
 from ..domain.errors import ConflictError
 from .database import Database
 from .tables import metadata
 
+if TYPE_CHECKING:
+    from alembic.config import Config
 
-def alembic_config(connection: Connection | None = None) -> Config:
+_VERSION = Table(
+    "alembic_version",
+    MetaData(),
+    Column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
+
+
+def alembic_config(connection: Connection) -> "Config":
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection, "metadata": metadata})
     config.set_main_option("script_location", str(files("trainboard.migrations")).replace("%", "%%"))
     return config
@@ -23,13 +32,15 @@ def alembic_config(connection: Connection | None = None) -> Config:
 
 @cache
 def known_versions() -> list[str]:
-    """Oldest first."""
-    return [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()][::-1]
+    """Oldest first. Each migration's file begins with its number."""
+    return sorted(
+        file.name[:4] for file in files("trainboard.migrations.versions").iterdir() if file.name[:4].isdigit()
+    )
 
 
 def version_of(connection: Connection) -> str | None:
     """None for an empty database."""
-    version = MigrationContext.configure(connection).get_current_revision()
+    version: str | None = connection.scalar(_VERSION.select()) if inspect(connection).has_table(_VERSION.name) else None
     if version is not None and version not in known_versions():
         raise ConflictError(
             f"The data has format {version}, from a newer Trainboard than this one (format {known_versions()[-1]}), "
@@ -39,13 +50,23 @@ def version_of(connection: Connection) -> str | None:
 
 
 def migrate(database: Database, target: str | None = None, *, keep_copy: bool = True) -> None:
-    """All migrations share one write transaction, so they apply whole, and once when several workers start."""
-    target = target or known_versions()[-1]
+    """All migrations share one write transaction, so they apply whole, and once when several workers start.
+
+    With no `target`, an empty database is made from the models, which `make lint` holds equal to the migrations.
+    """
+    wanted = target or known_versions()[-1]
     with database.reading(OWNER) as session:
-        if version_of(session.connection()) == target:
+        if version_of(session.connection()) == wanted:
             return
     with database.migrating() as connection:
         version = version_of(connection)
-        if keep_copy and version not in (None, target):
-            database.backend.keep_copy(f"format-{version}")
-        command.upgrade(alembic_config(connection), target)
+        if version is None and target is None:
+            metadata.create_all(connection, checkfirst=False)
+            _VERSION.create(connection, checkfirst=True)
+            connection.execute(_VERSION.insert().values(version_num=wanted))
+        elif version != wanted:
+            from alembic import command
+
+            if keep_copy and version is not None:
+                database.backend.keep_copy(f"format-{version}")
+            command.upgrade(alembic_config(connection), wanted)

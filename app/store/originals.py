@@ -22,11 +22,6 @@ class PackedFile:
     data: bytes
 
 
-def pack(name: str, file_format: str, digest: str | None, data: bytes) -> PackedFile:
-    """Needs no session, so that compressing happens before the write lock is taken."""
-    return PackedFile(name, file_format, len(data), digest, codec.compress(data))
-
-
 def of_run(session: Session, run: Run) -> Sequence[Original]:
     """Oldest first, and without loading their content."""
     without_data = defer(Original.data)  # type: ignore[arg-type]
@@ -63,6 +58,18 @@ def keep_log(session: Session, run: Run, file: PackedFile, log: Branch) -> None:
     digest = f"log {log.number}"
     session.exec(delete(Original).where(col(Original.run_id) == run.id, col(Original.digest) == digest))
     keep_once(session, run, replace(file, digest=digest))
+
+
+def has_history(session: Session, run: Run, entries: int) -> bool:
+    return (
+        session.exec(select(Original.id).where(Original.run_id == run.id, Original.entries >= entries)).first()
+        is not None
+    )
+
+
+def drop_earlier_copies(session: Session, run: Run, file: PackedFile) -> None:
+    alike = (col(Original.run_id) == run.id, col(Original.name) == file.name, col(Original.format) == file.format)
+    session.exec(delete(Original).where(*alike, col(Original.digest) != file.digest))
 
 
 def keep_once(session: Session, run: Run, file: PackedFile) -> None:

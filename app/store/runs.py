@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import Session, col, select
 
 from ..domain.errors import NotFoundError
@@ -17,6 +17,7 @@ from .visibility import caller_of, unrestricted
 # No look-alikes, so that an id can be read out and typed.
 _ID_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"
 _ID_LENGTH = 8
+_BY_PUBLIC_IDS = select(Run).where(col(Run.public_id).in_(bindparam("ids", expanding=True)))
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def get_all(session: Session, public_ids: Sequence[str]) -> list[Run]:
     """In the order asked for."""
     found: dict[str, Run] = {}
     for batch in batches([public_id for public_id in public_ids if public_id.isalnum()]):
-        found |= {run.public_id: run for run in session.exec(select(Run).where(col(Run.public_id).in_(batch)))}
+        found |= {run.public_id: run for run in session.exec(_BY_PUBLIC_IDS, params={"ids": batch})}
     for public_id in public_ids:
         if public_id not in found:
             raise NotFoundError(f"There is no run with the id {public_id!r}; the history page lists all runs.")
@@ -94,6 +95,10 @@ def fork_of(session: Session, run: Run) -> Fork | None:
         return None
     parent = session.exec(select(Run).where(Run.id == run.forked_from_id)).first()
     return None if parent is None else Fork(parent, run.forked_at_step)
+
+
+def set_fork(run: Run, fork: Fork) -> None:
+    run.forked_from_id, run.forked_at_step = fork.parent.id, fork.step
 
 
 def create(session: Session, project_id: int, folder: str | None, placeholder: str) -> Run:

@@ -11,11 +11,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Double, case, cast, false, literal, true
 from sqlmodel import Session, and_, col, func, not_, or_, select
 
+from ..domain.findings import Severity
 from ..filters import tree
+from . import digests
 from .accounts import key_of
 from .batching import batches
 from .config import INDEXED_TEXT_LENGTH
-from .tables import Account, Metric, Project, Run, Setting, Tag, metadata
+from .tables import Account, Metric, Project, Run, Setting, StoredFinding, Tag, metadata
 
 _OPERATORS: dict[str, Callable[[Any, Any], ColumnElement[bool]]] = {
     "<": operator.lt,
@@ -79,7 +81,8 @@ def _condition(term: tree.Filter) -> ColumnElement[bool]:
         case tree.Search(text):
             tagged = select(Tag.run_id).where(_contains(Tag.name, text))
             is_id = col(Run.public_id) == text
-            return or_(_contains(Run.name, text), _contains(Run.notes, text), col(Run.id).in_(tagged), is_id)
+            has_hash = col(Run.id).in_(digests.runs_with(term.digest)) if term.digest else false()
+            return or_(_contains(Run.name, text), _contains(Run.notes, text), col(Run.id).in_(tagged), is_id, has_hash)
         case tree.Label():
             return _label(term)
         case tree.Comparison():
@@ -98,6 +101,11 @@ def _label(label: tree.Label) -> ColumnElement[bool]:
             return func.coalesce(Run.uploaded_by_id, 0).in_(select(Account.id).where(Account.key == key_of(name)))
         case "status", status:
             return col(Run.status) == status
+        case "finding", name:
+            column = StoredFinding.severity if name in list(Severity) else StoredFinding.kind
+            return col(Run.id).in_(select(StoredFinding.run_id).where(column == name))
+        case "hash", beginning:
+            return col(Run.id).in_(digests.runs_with(beginning))
         case "is", "starred":
             return col(Run.is_starred) == true()
         case "is", "forked":

@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import threading
 from base64 import b64encode
 from functools import cache
 from importlib.metadata import version
@@ -39,9 +38,8 @@ class Bundle:
         return {"imports": {name: self.address_of(name) for name in _own_files() if name.endswith(".js")}}
 
 
-def compress_in_background() -> None:
-    """Spares the first visitor the wait, without holding up the start."""
-    threading.Thread(target=_compressed, args=(PLOTLY,), daemon=True).start()
+def compress_plotly() -> None:
+    _compressed(PLOTLY)
 
 
 @router.get("/static/{asset_version}/{name}")

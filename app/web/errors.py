@@ -98,6 +98,8 @@ async def _handle(request: Request, error: Exception) -> Response:
             return reply_to(request, invalid_fields(error.errors()))
         case HTTPException(status_code=413):
             return reply_to(request, too_large(request))
+        case HTTPException(status_code=408):
+            return _reply(request, 408, "The request stalled (TRAINBOARD_STALL_SECONDS); send it again.", error.headers)
         case HTTPException(status_code=404):
             return _reply(request, 404, "Nothing is at this address; the history page lists all runs.")
         case HTTPException():

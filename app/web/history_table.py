@@ -7,11 +7,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlmodel import Session
 
+from ..domain.findings import Finding
 from ..domain.metrics import Statistics
 from ..domain.text import Text, Verbatim
 from ..filters import tree
 from ..filters.parsing import parse_filter
-from ..store import config, metrics, runs
+from ..store import config, findings, metrics, runs
 from ..store.searching import Selection
 from ..store.tables import Run
 
@@ -41,6 +42,8 @@ class Row:
     labels: runs.Labelled
     metrics: Mapping[str, Statistics]
     config: Mapping[str, Any]
+    # Its warnings and errors.
+    alarms: Sequence[Finding]
 
     @property
     def curve(self) -> Statistics | None:
@@ -69,4 +72,6 @@ def rows_of(session: Session, found: Sequence[Run], columns: Sequence[tree.Field
     names = {column.name for column in columns if column.kind == "metric"}
     names |= {name for run in found for name in (run.main_curve, run.main_evaluation) if name is not None}
     statistics, settings = metrics.named(session, found, names), config.of_runs(session, found)
-    return [Row(labels, statistics[labels.run.id], settings[labels.run.id]) for labels in runs.labelled(session, found)]
+    alarms = findings.of_runs(session, found, alarms_only=True)
+    labelled = zip(found, runs.labelled(session, found), strict=True)
+    return [Row(labels, statistics[run.id], settings[run.id], alarms[run.id]) for run, labels in labelled]

@@ -16,9 +16,10 @@ from pydantic_core import to_json
 
 from ..analysis.axes import AXIS_TITLES
 from ..charts.chart import MARGIN
-from ..charts.numbers import format_number, format_setting, title_of
 from ..charts.preview import SIDE
 from ..domain.access import STRANGER
+from ..domain.findings import kind_title
+from ..domain.wording import format_duration, format_number, format_setting, format_size, title_of
 from .assets import Bundle, asset_path
 from .replies import attachment, link
 
@@ -47,6 +48,11 @@ def render_report(request: Request, page: Page, name: str) -> Response:
     return HTMLResponse(html, headers=attachment(f"{name}.html"))
 
 
+def compile_templates() -> None:
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -64,6 +70,9 @@ def _environment() -> Environment:
         "grouped": lambda value: f"{value:,}",
         "metric_title": title_of,
         "setting": format_setting,
+        "duration": format_duration,
+        "size": format_size,
+        "kind_title": kind_title,
         "markdown": lambda text: Markup(_markdown.render(text)),
         "embedded_json": _embedded_json,
         "utc": _utc,

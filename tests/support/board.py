@@ -65,6 +65,10 @@ class Board(httpx.Client):
     def ledger(self, run):
         return self.read(f"/api/runs/{run['id']}/checkpoints")
 
+    def findings(self, run):
+        """By kind."""
+        return {found["kind"]: found for found in self.read(f"/api/runs/{run['id']}/findings")["findings"]}
+
     def share(self, *runs, **body):
         return self.post("/api/shares", json={"run": [run["id"] for run in runs]} | body).json()
 

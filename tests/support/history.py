@@ -9,15 +9,17 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.support.files import ROOT, in_folder, logged_curves, manifest, real
+from tests.support.files import ROOT, in_folder, logged_curves, manifest, real, training
+from tests.support.jobs import FakeJob
 from tests.support.producers import lines, llama_factory
-from tests.support.servers import serving
+from tests.support.servers import eventually, serving
 from tests.support.team import Team
 from trainboard.backup.archive import write_backup
 from trainboard.settings import Settings
 from trainboard.store.migrate import known_versions
 
 STORED = ROOT / "tests" / "stored"
+LIVE_JOB = "1" * 32
 
 
 def fill(server):
@@ -28,12 +30,16 @@ def fill(server):
         board.post("/projects", data={"name": "other", "private": True})
         checkpoints = ("healthy/manifest.json", manifest(100, 200))
         run = board.upload(in_folder("healthy"), checkpoints, tags="ocr,损失", notes="First try.")
-        board.upload(in_folder("resumed_fork"))
+        board.change(board.upload(in_folder("resumed_fork")), main_evaluation="eval_loss")
         board.upload(in_folder("resumed_same"), run=run["id"])
         board.upload(in_folder("diverged_nofilter"), project="other")
         board.post(f"/api/runs/{run['id']}/comments", json={"text": "Resumed here.", "step": 250})
         board.change(board.upload(in_folder("multi_eval")), name="renamed", project="old", starred=True, trashed=True)
         board.change(board.upload(lines(*llama_factory(1, 8), *llama_factory(6, 7, shift=1)), name="log"), trashed=True)
+        live = FakeJob(board, labels={"name": "live", "project": "old"})
+        live.key = LIVE_JOB
+        board.change(live.send(training(1, 3)), trashed=True)
+        team.member("admin").post("/projects/1/webhook", data={"address": "http://127.0.0.1:1/hook"})
         return board.share(run)["url"].removeprefix(server.url)
 
 
@@ -72,6 +78,17 @@ def assert_whole(server, version):
         if version >= "0004":
             log = board.stored(lines(*llama_factory(1, 8), *llama_factory(6, 9, shift=1)))
             assert (log["name"], log["step"], len(log["tails"])) == ("log", 9, 1)
+        (found,) = board.read("/api/checkpoints", sha256=manifest(200)["checkpoints"][0]["sha256"])["checkpoints"]
+        assert (found["run"], found["step"]) == (healthy["id"], 200)
+        eventually(lambda: "diverged_nofilter" in board.names(q="finding:diverged"))
+        if version >= "0005":
+            assert runs["resumed_fork"]["main_evaluation"] == "eval_loss"
+        if version >= "0006":
+            reply = board.post(
+                "/api/live", json={"job": LIVE_JOB, "first": 1, "batches": [{"entries": training(4, 4)}]}
+            )
+            assert board.series(reply.json(), "loss")["steps"] == [1, 2, 3, 4]
+            assert "Webhook to 127.0.0.1" in team.log_in("admin")[0].page("/projects")
         assert board.upload(real("iterable"), project="new")["outcome"] == "created"
 
 

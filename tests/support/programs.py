@@ -52,8 +52,8 @@ class Postgres:
         options = f"-h 127.0.0.1 -p {self._port} -k '' -c fsync=off -c timezone=Asia/Kathmandu"
         self._run("pg_ctl", "start", "--wait", "--log", "log", "-o", options)
 
-    def stop(self):
-        self._run("pg_ctl", "stop", "--wait", "--mode", "fast")
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "stop", "--wait", "--mode", mode)
 
     def new_database(self):
         name = f"test_{next(self._numbers)}"

@@ -4,7 +4,9 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import sysconfig
+import textwrap
 import threading
 import time
 from contextlib import contextmanager
@@ -15,6 +17,7 @@ import uvicorn
 from fastapi import FastAPI
 from sqlmodel import select
 
+from tests.support.programs import free_port
 from trainboard.domain.access import OWNER
 from trainboard.main import create_app
 from trainboard.settings import Settings
@@ -88,3 +91,27 @@ def serving_command(variables, *options, executable=COMMAND, **popen):
 
 def settings_from(variables):
     return Settings(**{name.removeprefix("TRAINBOARD_").lower(): value for name, value in variables.items()})
+
+
+def eventually(condition, seconds=60):
+    """For what a server does in the background. Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return value
+
+
+def unused_url():
+    return f"http://127.0.0.1:{free_port()}"
+
+
+def run_script(code, **variables):
+    return subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        cwd="/",
+    )

@@ -1,10 +1,12 @@
 """The schema. After a change, `python scripts/migrations.py new "what changed"` drafts its migration."""
 
 from .columns import metadata, now
+from .live import Job, Notice, Webhook
 from .runs import (
     Branch,
     Checkpoint,
     Chunk,
+    Digest,
     FingerprintChunk,
     FormerLabel,
     Metric,
@@ -13,6 +15,7 @@ from .runs import (
     Project,
     Run,
     Setting,
+    StoredFinding,
     Tag,
 )
 from .team import Account, ApiToken, Comment, Invitation, LoginAttempt, LoginSession, Member, SharedRun, ShareLink
@@ -24,21 +27,26 @@ __all__ = [
     "Checkpoint",
     "Chunk",
     "Comment",
+    "Digest",
     "FingerprintChunk",
     "FormerLabel",
     "Invitation",
+    "Job",
     "LoginAttempt",
     "LoginSession",
     "Member",
     "Metric",
     "NameSource",
+    "Notice",
     "Original",
     "Project",
     "Run",
     "Setting",
     "ShareLink",
     "SharedRun",
+    "StoredFinding",
     "Tag",
+    "Webhook",
     "metadata",
     "now",
 ]

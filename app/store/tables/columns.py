@@ -38,6 +38,14 @@ def reference(target: str, **options: Any) -> Any:
     return Field(default=None, foreign_key=target, ondelete="SET NULL", sa_type=RowId, **options)
 
 
+def json_object() -> Any:
+    return Field(default_factory=dict, sa_type=JsonText, sa_column_kwargs={"server_default": "{}"})
+
+
+def json_list() -> Any:
+    return Field(default_factory=list, sa_type=JsonText, sa_column_kwargs={"server_default": "[]"})
+
+
 class JsonText(TypeDecorator[Any]):
     """JSON as text, because the databases' own JSON types refuse NaN and NUL."""
 

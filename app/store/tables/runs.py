@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Double, Index, Text, false
 from sqlmodel import Field, SQLModel
 
-from .columns import JsonText, NanAsNull, RowId, now, owner, reference, row_id
+from .columns import JsonText, NanAsNull, RowId, json_list, json_object, now, owner, reference, row_id
 
 
 class NameSource(IntEnum):
@@ -48,11 +48,28 @@ class Run(SQLModel, table=True):
     epoch: float | None = Field(default=None, sa_type=Double)
     best_metric: float | None = Field(default=None, sa_type=Double)
     best_checkpoint: str | None = Field(default=None, sa_type=JsonText)
+    best_step: int | None = Field(default=None, sa_type=BigInteger)
+    # The step at which the Trainer gave those three.
+    best_as_of: int = Field(default=0, sa_type=BigInteger, sa_column_kwargs={"server_default": "0"})
+    # The checkpoint folders that were seen, with or without a manifest.
+    saved_steps: list[int] = json_list()
+    # The steps from which jobs went on. Only a resume that abandoned entries leaves a tail too.
+    resumed_at: list[int] = json_list()
+    # Both are of use only while it is running.
+    heard_at: datetime | None = Field(default=None, index=True)
+    seconds_left: float | None = Field(default=None, sa_type=Double)
     summary: dict[str, float] = Field(default_factory=dict, sa_type=JsonText)
     # From `*_results.json`. The summary has those that the history lacks.
-    results: dict[str, float] = Field(default_factory=dict, sa_type=JsonText, sa_column_kwargs={"server_default": "{}"})
+    results: dict[str, float] = json_object()
     main_curve: str | None = None
     main_evaluation: str | None = None
+    # What people chose instead of the main evaluation and the directions that were worked out.
+    corrected_evaluation: str | None = None
+    corrected_directions: dict[str, str] = json_object()
+    # The edition of the rules that gave its findings. None once the run has grown past them.
+    reviewed_with: str | None = Field(default=None, index=True)
+    # By kind, why a check could not run.
+    unchecked: dict[str, str] = json_object()
     # The main curve, reduced for the history page.
     sparkline: bytes | None = None
     is_starred: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
@@ -60,7 +77,7 @@ class Run(SQLModel, table=True):
     # Rises with every change, for caches and live pages.
     revision: int = 0
     created_at: datetime = Field(default_factory=now)
-    updated_at: datetime = Field(default_factory=now)
+    updated_at: datetime = Field(default_factory=now, index=True)
 
 
 class FormerLabel(SQLModel, table=True):
@@ -166,11 +183,37 @@ class Checkpoint(SQLModel, table=True):
     run_id: int = owner("run.id", index=True)
     # None for the final weights.
     step: int | None = Field(sa_type=BigInteger)
-    sha256: str | None = Field(index=True)
+    sha256: str | None
     superseded: bool = False
     # The number of the abandoned tail that saved it.
     tail: int | None = None
+    # Stands for the output folder in which a client saw it.
+    place: str | None = Field(default=None, index=True)
     record: dict[str, Any] = Field(sa_type=JsonText)
+
+
+class Digest(SQLModel, table=True):
+    """A hash by which a checkpoint can be found."""
+
+    checkpoint_id: int = owner("checkpoint.id", primary_key=True)
+    sha256: str = Field(primary_key=True, index=True)
+    # None for the hash of the weights as a whole.
+    path: str | None = Field(sa_type=JsonText)
+
+
+class StoredFinding(SQLModel, table=True):
+    __tablename__ = "finding"
+    __table_args__ = (Index(None, "kind", "run_id"), Index(None, "severity", "run_id"))
+
+    run_id: int = owner("run.id", primary_key=True)
+    kind: str = Field(primary_key=True)
+    severity: str
+    message: str = Field(sa_type=JsonText)
+    advice: str = Field(sa_type=JsonText)
+    step: int | None = Field(sa_type=BigInteger)
+    evidence: dict[str, Any] = Field(sa_type=JsonText)
+    metric: str | None
+    span: list[int] | None = Field(sa_type=JsonText)
 
 
 class Original(SQLModel, table=True):

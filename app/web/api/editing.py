@@ -1,14 +1,18 @@
 """Changing runs, one or many at once, and the trash."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import Field
+from sqlmodel import Session
 
 from ...domain.errors import BadInputError
 from ...domain.text import Text
+from ...ingest.reviewing import review
 from ...store import editing, runs, searching
 from ...store.editing import Changes
+from ...store.tables import Run
 from ..dependencies import Context, Ctx
 from ..errors import NOT_FOUND
 from ..history_table import SelectionParameters
@@ -61,7 +65,7 @@ def change_runs(ctx: Ctx, changes: BulkChanges) -> Count:
             targets = runs.get_all(session, list(dict.fromkeys(changes.ids or ())))
         else:
             _, targets = searching.find(session, changes.matching.selection())
-        editing.apply(session, targets, changes)
+        _apply(session, targets, changes)
     return Count(runs=len(targets))
 
 
@@ -74,5 +78,11 @@ def empty_trash(ctx: Ctx, query: Annotated[TrashParameters, Query()]) -> Count:
 
 def _change(ctx: Context, run_id: str, changes: Changes) -> RunDetail:
     with ctx.writing_run(run_id) as (session, run):
-        editing.apply(session, [run], changes)
+        _apply(session, [run], changes)
     return get_run(ctx, run_id)
+
+
+def _apply(session: Session, targets: Sequence[Run], changes: Changes) -> None:
+    editing.apply(session, targets, changes)
+    for run in targets if changes.corrects_judging else ():
+        review(session, run)

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from ...analysis.table import rows_by_step
-from ...charts.numbers import format_number
 from ...domain.series import Points
+from ...domain.wording import format_number
 from ...filters import tree
 from ...store import branches, chunks, config, originals, searching
 from ...store.batching import batches

@@ -1,4 +1,4 @@
-"""Runs and their checkpoints."""
+"""The list of runs, and one run."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -10,7 +10,7 @@ from sqlmodel import Session
 from ...analysis.summary import summary_rows
 from ...domain.history import Status
 from ...domain.limits import MAX_STEP
-from ...store import branches, checkpoints, chunks, config, metrics, originals, runs, searching
+from ...store import branches, chunks, config, findings, metrics, originals, runs, searching
 from ...store.tables import Run
 from ..dependencies import Context, Ctx
 from ..errors import NOT_FOUND
@@ -58,14 +58,9 @@ def get_run(ctx: Ctx, run_id: str) -> schemas.RunDetail:
         )
 
 
-@router.get("/{run_id}/checkpoints", responses=NOT_FOUND)
-def list_checkpoints(ctx: Ctx, run_id: str) -> schemas.LedgerReply:
-    with ctx.reading_run(run_id) as (session, run):
-        return schemas.LedgerReply.model_validate(checkpoints.ledger_of(session, run))
-
-
 def _overviews(ctx: Context, session: Session, page: Sequence[Run]) -> list[schemas.RunOverview]:
     statistics, settings = metrics.of_runs(session, page), config.of_runs(session, page)
+    diagnosed = findings.of_runs(session, page)
     return [
         schemas.RunOverview(
             id=run.public_id,
@@ -78,6 +73,7 @@ def _overviews(ctx: Context, session: Session, page: Sequence[Run]) -> list[sche
             status=Status(run.status),
             step=run.step,
             max_steps=run.max_steps,
+            seconds_left=run.seconds_left,
             forked_from=schemas.ForkPoint.of(labels.fork),
             config=settings[run.id],
             summary=run.summary,
@@ -88,6 +84,7 @@ def _overviews(ctx: Context, session: Session, page: Sequence[Run]) -> list[sche
             },
             main_curve=run.main_curve,
             main_evaluation=run.main_evaluation,
+            findings={finding.kind: finding.severity for finding in diagnosed[run.id]},
             uploaded_by=labels.uploaded_by,
             starred=run.is_starred,
             trashed=run.trashed_at is not None,

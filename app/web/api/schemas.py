@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic_core import from_json, to_json
 
+from ...domain.findings import Kind, Severity
 from ...domain.history import Status
 from ...domain.metrics import Direction
 from ...ingest.request import Outcome
@@ -64,12 +65,14 @@ class RunOverview(Reply):
     status: Status
     step: int
     max_steps: int | None
+    seconds_left: float | None = Field(description="An estimate, while it is running.")
     forked_from: ForkPoint | None
     config: JsonObject
     summary: dict[str, Number] = Field(description="The latest value of each key of the closing summary.")
     metrics: dict[str, MetricStatistics] = Field(description="Every metric that has a curve.")
     main_curve: str | None
     main_evaluation: str | None
+    findings: dict[Kind, Severity] = Field(description="`/api/runs/{id}/findings` has their text.")
     uploaded_by: str | None = Field(description="Null if the run is older than the first account.")
     starred: bool
     trashed: bool
@@ -131,13 +134,6 @@ class RunExport(Reply):
     config: JsonObject
     summary: dict[str, Number]
     series: dict[str, Curve]
-
-
-class LedgerReply(Reply):
-    checkpoints: list[JsonObject] = Field(description="In the manifest's shape, by step.")
-    final: JsonObject | None = Field(description="The weights in the output folder's root.")
-    superseded: list[JsonObject] = Field(description="Records whose step was saved again with another hash.")
-    abandoned: list[JsonObject] = Field(description="Records from after a step that the run was then resumed at.")
 
 
 class UploadedRun(Reply):

@@ -1,5 +1,6 @@
 """`POST /runs`."""
 
+from collections.abc import AsyncGenerator, AsyncIterator
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ router = APIRouter()
 
 # Parsing takes several times a file's size in memory, so further uploads wait their turn.
 PARSED_AT_ONCE = 2
+_PIECE_BYTES = 2**20
 
 
 def _request_body() -> dict[str, Any]:
@@ -75,7 +77,9 @@ async def _parse_form(ctx: Context) -> FormData:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise _misuse(ctx, "The request is not a file upload")
     try:
-        return await MultiPartParser(request.headers, request.stream(), max_files=ctx.settings.max_files).parse()
+        return await MultiPartParser(
+            request.headers, _in_large_pieces(request.stream()), max_files=ctx.settings.max_files
+        ).parse()
     except OSError as error:
         # Large files are spooled to the temporary folder.
         raise StorageFullError from error
@@ -86,6 +90,17 @@ async def _parse_form(ctx: Context) -> FormData:
                 "send it in several requests."
             ) from None
         raise _misuse(ctx, f"The form can't be read ({error.message.rstrip('.')})") from None
+
+
+async def _in_large_pieces(stream: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+    """The parser changes threads to write each piece to its temporary file."""
+    pieces, size = [], 0
+    async for piece in stream:
+        pieces.append(piece)
+        if (size := size + len(piece)) >= _PIECE_BYTES:
+            yield b"".join(pieces)
+            pieces, size = [], 0
+    yield b"".join(pieces)
 
 
 def _files(ctx: Context, form: FormData) -> list[IncomingFile]:

@@ -16,11 +16,11 @@ from ...analysis.comparing import differing_settings, has_mixed_scales
 from ...charts.chart import Chart, Star
 from ...charts.colours import looks_for
 from ...charts.lines import Line, Style, line_of_group
-from ...charts.numbers import format_setting
 from ...charts.view import View
 from ...domain.metrics import Statistics, is_evaluation
 from ...domain.series import Points
 from ...domain.text import Verbatim
+from ...domain.wording import format_setting
 from ...filters import tree
 from ...store import branches, config, runs
 from ...store.curves import read_curve
@@ -29,7 +29,8 @@ from .loading import POINTS_PER_LINE, Source, extent_of, load_lines, place, rule
 
 BY_TAG = "tag"
 BY_SEEDS = "seeds"
-_POINTS_PER_CHART = 15_000
+_POINTS_PER_CHART = 6_000
+_POINTS_PER_REPORT_LINE = 5_000
 _FEWEST_POINTS_PER_LINE = 100
 _POINTS_PER_GROUP = 500
 _MOST_STARS = 12
@@ -105,7 +106,7 @@ class Comparison:
         else:
             sources = [Source(one.branch.id, self._rulers[one], one.style) for one in placed]
             each = max(budget // max(len(sources), 1), _FEWEST_POINTS_PER_LINE)
-            each = min(each, POINTS_PER_LINE * budget // _POINTS_PER_CHART)
+            each = min(each, POINTS_PER_LINE if budget == _POINTS_PER_CHART else _POINTS_PER_REPORT_LINE)
             lines = load_lines(self._session, metric, sources, self.view, each)
 
         notes = []
@@ -115,7 +116,7 @@ class Comparison:
             notes.append(f"not logged by {lacking}")
         if broken := sum(not math.isfinite(one.metrics[metric].pick("last") or 0) for one in having):
             notes.append(
-                f"{broken} of {len(having)} end in NaN" + (", and leave their mean there" if self.groups else "")
+                f"{broken} of {len(having)} ended in NaN" + (", and left the mean there" if self.groups else "")
             )
         if has_mixed_scales(metric, [one.metrics[metric] for one in having]):
             notes.append("scales differ")

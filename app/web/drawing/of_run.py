@@ -1,22 +1,31 @@
 """The charts of one run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 from pydantic import Field
 from sqlmodel import Session
 
 from ...analysis.axes import Ruler, XAxis, available_axes
-from ...charts.chart import Chart, Mark, Star
+from ...analysis.schedules.rest import rest_of_schedule
+from ...charts.chart import Chart, Flag, Mark, Star
 from ...charts.colours import ABANDONED, colour_in_run
-from ...charts.lines import Style
-from ...charts.numbers import format_number
+from ...charts.lines import Line, Style, lines_of_curve
 from ...charts.plan import ChartPlan
 from ...charts.view import View
+from ...domain.findings import Finding, Kind, kind_title
+from ...domain.history import Status
 from ...domain.metrics import Statistics, is_evaluation
+from ...domain.wording import format_number
+from ...ingest.resuming import resumed_steps
 from ...store import branches
 from ...store.comments import Remark
 from ...store.tables import Branch, Run
 from .loading import POINTS_PER_LINE, Source, extent_of, load_lines, place, ruler_of
+
+_MOST_SAVES = 200
+_MOST_FLAG_LINES = 8
+_MARKED_EACH_TIME = (Kind.SPIKE, Kind.SKIPPED_UPDATES)
 
 
 class RunView(View):
@@ -25,10 +34,18 @@ class RunView(View):
 
 class RunCharts:
     def __init__(
-        self, session: Session, run: Run, metrics: Mapping[str, Statistics], view: RunView, comments: Iterable[Remark]
+        self,
+        session: Session,
+        run: Run,
+        metrics: Mapping[str, Statistics],
+        view: RunView,
+        comments: Iterable[Remark],
+        findings: Sequence[Finding],
+        saved_steps: Sequence[int],
     ) -> None:
         self._session, self._run, self._metrics = session, run, metrics
         self.current, *self.tails = branches.of_run(session, run)
+        self.resumes = resumed_steps(run, self.tails)
         self.axes = available_axes(metrics, has_clock=self.current.clock is not None)
         self.view = view if view.x in self.axes else view.model_copy(update={"x": XAxis.STEP})
         self._ruler = self._ruler_of(self.current) or Ruler()
@@ -36,9 +53,10 @@ class RunCharts:
         shown = self.tails if view.tails and self.view.x is not XAxis.TIME else []
         self._tail_rulers = [(tail, ruler) for tail in shown if (ruler := self._ruler_of(tail))]
         labels = {comment.step: "comment" for comment in comments}
-        labels |= {run.forked_at_step: "forked"} | {tail.resumed_at_step: "resumed" for tail in self.tails}
+        labels |= {run.forked_at_step: "forked"} | dict.fromkeys(self.resumes, "resumed")
         marks = [Mark(place(self._ruler, step), label) for step, label in labels.items() if step is not None]
         self._marks = sorted(marks, key=lambda mark: mark.x)
+        self._findings, self._saved_steps = findings, saved_steps
 
     def load(self, plan: ChartPlan, budget: int = POINTS_PER_LINE) -> Chart:
         lines = []
@@ -59,7 +77,29 @@ class RunCharts:
             notes.append(f"\N{BLACK STAR} best {format_number(best)} at step {best_step:,}")
         if self._metrics[metric].last_masks_nan:
             notes.append("the final zeros stand for NaN")
-        return Chart(metric, self.view, lines, extent_of(self._ruler, self._run), self._marks, stars, notes)
+        found = [one for one in self._findings if one.metric in plan.metrics]
+        lines += [line for one in found if one.kind is Kind.LR_SCHEDULE for line in self._planned(one, budget)]
+        flags = [self._flag(one, one.step, one.span) for one in found if one.step is not None and one.span is not None]
+        is_main = metric in (self._run.main_curve, self._run.main_evaluation)
+        saves = self._places(self._saved_steps[:: len(self._saved_steps) // _MOST_SAVES + 1] if is_main else ())
+        extent = extent_of(self._ruler, self._run)
+        return Chart(metric, self.view, lines, extent, self._marks, stars, notes, flags=flags, saves=saves)
+
+    def _flag(self, finding: Finding, step: int, span: tuple[int, int]) -> Flag:
+        others = finding.evidence.get("steps", ()) if finding.kind in _MARKED_EACH_TIME else ()
+        steps = list(dict.fromkeys([step, *others]))[:_MOST_FLAG_LINES]
+        return Flag(self._places(steps), kind_title(finding.kind), finding.severity, span)
+
+    def _planned(self, schedule: Finding, budget: int) -> list[Line]:
+        """The rest of the schedule. Only steps tell where it will lie."""
+        if Status(self._run.status).has_ended or self._ruler.known is not None:
+            return []
+        rest = rest_of_schedule(schedule.evidence, self._run.step)
+        style = Style("planned", colour_in_run("learning_rate", []), "dash")
+        return [] if rest is None else lines_of_curve("learning_rate", style, rest, self._ruler, self.view, budget)
+
+    def _places(self, steps: Sequence[int]) -> list[float]:
+        return list(self._ruler.place(np.array(steps, np.int64)).tolist())
 
     def _ruler_of(self, branch: Branch) -> Ruler | None:
         return ruler_of(self._session, self._run, branch, self._metrics, self.view.x)

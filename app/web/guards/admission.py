@@ -12,6 +12,7 @@ from ...store import accounts, logins, shares, tokens
 from ...store.database import Database
 from ...store.tables import ApiToken, now
 from ..cookies import SESSION_COOKIE
+from .body_size import UPLOAD_PATHS
 from .locality import Locality
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -57,7 +58,7 @@ def admit(request: Request, path: str, database: Database, locality: Locality) -
 
 
 def _require_rights(caller: Caller, method: str, path: str, section: str) -> None:
-    if caller.credential is Credential.UPLOAD_TOKEN and (method, path) != ("POST", "/runs"):
+    if caller.credential is Credential.UPLOAD_TOKEN and (method != "POST" or path not in UPLOAD_PATHS):
         raise ForbiddenError("This token can only upload; create a full one on your account page.")
     if caller.credential is Credential.TOKEN and section in _OWN_ACCOUNT + _ADMINS_ONLY:
         raise ForbiddenError("A token can't manage accounts or other tokens; log in with a browser.")

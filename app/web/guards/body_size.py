@@ -7,6 +7,7 @@ from ...settings import Settings
 
 # For all but uploads. Strangers can post to the login page, and such bodies are read into memory.
 _SMALL_MB = 1
+UPLOAD_PATHS = ("/runs", "/api/live")
 
 
 def body_limit(request: Request) -> int:
@@ -16,7 +17,7 @@ def body_limit(request: Request) -> int:
 
 def too_large(request: Request) -> LimitError:
     if not _is_upload(request):
-        return LimitError(f"The request is over the limit of {_SMALL_MB} MB; only POST /runs takes more.")
+        return LimitError(f"The request is over the limit of {_SMALL_MB} MB; only uploads may be larger.")
     return LimitError(
         f"The request is over the limit of {request.app.state.settings.max_request_mb} MB (TRAINBOARD_MAX_REQUEST_MB); "
         "send fewer files at once, and no weights."
@@ -24,4 +25,4 @@ def too_large(request: Request) -> LimitError:
 
 
 def _is_upload(request: Request) -> bool:
-    return bool(request.scope["path"] == request.scope["root_path"] + "/runs")
+    return request.scope["path"].removeprefix(request.scope["root_path"]) in UPLOAD_PATHS

@@ -17,6 +17,7 @@ from ..replies import link, wants_page
 from .admission import OPEN_TO_ALL, SAFE_METHODS, admit, bearer_token
 from .body_size import body_limit, too_large
 from .locality import Locality
+from .stalling import impatient
 
 _HEADERS = {
     # plotly writes style attributes, and exports images through data and blob addresses.
@@ -35,6 +36,7 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._locality = Locality(settings)
+        self._stall_seconds = settings.stall_seconds
         self._prefix = unquote(urlsplit(settings.public_base or "").path)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -60,7 +62,7 @@ class Guard:
             await self._check(request, path)
         except TrainboardError as error:
             handler = _refusal(request, path, error)
-        await handler(scope, receive, send_with_headers)
+        await handler(scope, impatient(receive, self._stall_seconds), send_with_headers)
 
     def _route(self, scope: Scope) -> str:
         """The path within the app, whether or not the proxy has cut the prefix off."""

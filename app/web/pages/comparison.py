@@ -20,7 +20,7 @@ from ...domain.errors import BadInputError
 from ...domain.limits import MAX_COMPARED
 from ...domain.text import Verbatim
 from ...filters import tree
-from ...store import metrics, runs, shares
+from ...store import metrics, revisions, runs, shares
 from ...store.shares import Share
 from ...store.tables import Run
 from ..dependencies import Context, Ctx
@@ -85,6 +85,7 @@ class ComparisonPage(Page):
     shares: Sequence[Share]
     path: str
     data_path: str
+    revision: str
 
 
 @router.get("")
@@ -116,7 +117,8 @@ def comparison_page(
         if as_report:
             loaded = [comparison.load(chart.metrics[0], report_budget(plan)) for chart in plan.charts]
         else:
-            loaded = [comparison.load(chart.metrics[0]) for chart in plan.top]
+            # The others are fetched once the page is there.
+            loaded = [comparison.load(name) for name in {main_curve, main_evaluation} if name in curves]
         judged_by = next((name for name in (main_evaluation, main_curve) if best_steps(compared, name)), None)
         ranked, winner = best_first(compared, judged_by)
         steps = best_steps(ranked, judged_by)
@@ -158,6 +160,7 @@ def comparison_page(
             shares=[] if shared_at or as_report else shares.of_runs(session, found),
             path=shared_at or "/compare",
             data_path=shared_at or "/api/compare",
+            revision=revisions.combined(run.revision for run in found),
         )
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from sqlmodel import Session
 
 from ...analysis.comparing import has_mixed_scales
-from ...charts.numbers import format_number
 from ...domain.metrics import AXES, LEARNING_RATES, Direction, is_evaluation, is_timing
+from ...domain.wording import format_number
 from ...store.curves import values_at
 from ..drawing.of_comparison import Compared
 

@@ -17,7 +17,7 @@ from ...domain.limits import MAX_COMPARED
 from ...domain.metrics import Direction
 from ...filters import tree
 from ...filters.parsing import FilterError
-from ...store import codec, names, projects, searching
+from ...store import codec, digests, names, projects, revisions, searching
 from ...store.searching import Selection
 from ...store.tables import Metric, Setting
 from ..dependencies import Ctx
@@ -30,6 +30,7 @@ router = APIRouter(include_in_schema=False)
 
 PAGE_SIZE = 50
 _SUGGESTED_SETTINGS = 2
+_MAX_HITS = 10
 
 
 class HistoryParameters(TableParameters):
@@ -70,7 +71,10 @@ class HistoryPage(Page):
     trash_count: int
     filter_error: FilterError | None
     unknown_fields: Sequence[tree.Field]
+    # The weights whose hash the filter names.
+    hits: Sequence[digests.Hit]
     upload_command: str
+    revision: str
 
 
 @router.get("/")
@@ -110,7 +114,9 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             trash_count=searching.count(session, Selection(project=query.project, in_trash=True)),
             filter_error=error,
             unknown_fields=[field for field in asked if not _is_in_use(session, field, rows)],
+            hits=[hit for text in tree.digests_in(selection.filter) for hit in digests.find(session, text, _MAX_HITS)],
             upload_command=ctx.upload_command(project_option),
+            revision=revisions.of_history(session),
         )
     return render(ctx.request, page, 422 if error else 200)
 

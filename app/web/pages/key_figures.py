@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ...charts.numbers import format_duration, format_number, title_of
+from ...analysis.recommending import Recommendation
 from ...domain.metrics import Statistics
+from ...domain.wording import format_duration, format_number, title_of
 from ...store.tables import Run
 
 
@@ -14,9 +15,13 @@ class KeyFigure:
     label: str
     value: str
     remark: str = ""
+    # The part of the page that tells more.
+    anchor: str = ""
 
 
-def key_figures(run: Run, metrics: Mapping[str, Statistics], checkpoint_count: int) -> list[KeyFigure]:
+def key_figures(
+    run: Run, metrics: Mapping[str, Statistics], checkpoint_count: int, advice: Recommendation
+) -> list[KeyFigure]:
     figures = []
     if run.main_evaluation is not None:
         figures.append(_evaluation(_in_a_label(run.main_evaluation), metrics[run.main_evaluation]))
@@ -27,12 +32,19 @@ def key_figures(run: Run, metrics: Mapping[str, Statistics], checkpoint_count: i
     elif "train_loss" in run.summary:
         figures.append(KeyFigure("Mean loss", format_number(run.summary["train_loss"]), "from the summary"))
     figures.append(KeyFigure("Steps", f"{run.step:,}", f"of {run.max_steps:,}" if run.max_steps else ""))
+    if run.seconds_left is not None:
+        figures.append(KeyFigure("Time left", format_duration(run.seconds_left), "at this pace"))
     if run.epoch is not None:
         figures.append(KeyFigure("Epochs", format_number(run.epoch, 3)))
     if 0 <= run.summary.get("train_runtime", math.nan) < math.inf:
         figures.append(KeyFigure("Run time", format_duration(run.summary["train_runtime"])))
-    if checkpoint_count:
-        figures.append(KeyFigure("Checkpoints", f"{checkpoint_count:,}"))
+    if advice.use is not None:
+        score = (
+            "" if advice.use.value is None else f"{_in_a_label(advice.metric or '')} {format_number(advice.use.value)}"
+        )
+        figures.append(KeyFigure("Use checkpoint", f"{advice.use.step:,}", score, anchor="checkpoints"))
+    elif checkpoint_count:
+        figures.append(KeyFigure("Checkpoints", f"{checkpoint_count:,}", anchor="checkpoints"))
     return figures
 
 

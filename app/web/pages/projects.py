@@ -1,13 +1,13 @@
 """Projects, and who may see them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
 
-from ...domain.text import Name
-from ...store import accounts, projects
+from ...domain.text import Name, WebAddress
+from ...store import accounts, projects, webhooks
 from ..dependencies import Context, Ctx, RowNumber
 from ..rendering import Page, render
 from .forms import submit
@@ -22,6 +22,8 @@ class ProjectsPage(Page):
     template = "projects.html"
     overviews: Sequence[projects.Overview]
     people: Sequence[str]
+    # By project: the receiver's host, and how the last call went.
+    webhooks: Mapping[int, tuple[str, str]]
     problem: str | None
 
 
@@ -49,7 +51,14 @@ def set_project_access(
     return ctx.redirect("/projects")
 
 
+@router.post("/{project_id}/webhook")
+def set_project_webhook(ctx: Ctx, project_id: RowNumber, address: Annotated[WebAddress, Form()] = "") -> Response:
+    with ctx.writing() as session:
+        webhooks.set_address(session, project_id, address, ctx.url(""))
+    return ctx.redirect("/projects")
+
+
 def _page(ctx: Context, problem: str | None = None) -> ProjectsPage:
     with ctx.reading() as session:
         people = [account.name for account in accounts.everyone(session)]
-        return ProjectsPage(projects.overviews(session), people, problem)
+        return ProjectsPage(projects.overviews(session), people, webhooks.summaries(session), problem)

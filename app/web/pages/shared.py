@@ -13,6 +13,7 @@ from ..drawing.of_run import RunView
 from ..rendering import render
 from .comparison import ComparisonFigure, ComparisonParameters, comparison_page, get_comparison_figure
 from .reports import report_comparison, report_run
+from .revisions import get_revision
 from .run import RunFigure, get_run_figure, run_page
 
 router = APIRouter(prefix="/share/{secret}", include_in_schema=False)
@@ -38,6 +39,11 @@ def show_shared(ctx: Ctx, secret: str, query: Annotated[SharedView, Query()]) ->
 def get_shared_figure(ctx: Ctx, query: Annotated[SharedFigure, Query()]) -> Response:
     query.run = _run_ids(ctx)
     return get_run_figure(ctx, query.run[0], query) if len(query.run) == 1 else get_comparison_figure(ctx, query)
+
+
+@router.get("/revision")
+def get_shared_revision(ctx: Ctx) -> Response:
+    return get_revision(ctx, _run_ids(ctx))
 
 
 @router.get("/report.html")

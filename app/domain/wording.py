@@ -2,13 +2,15 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from ..domain.metrics import words_of
+from .metrics import words_of
 
 _ACRONYMS = frozenset({"cer", "wer", "bleu", "f1", "auc", "mse", "rmse", "mae", "mcc", "ppl", "kl"})
 # What the Trainer puts in `num_train_epochs` for data without a length.
 _ENDLESS = 2**63 - 1
+_STEPS_SPELT_OUT = 3
 _TITLES = {"loss": "Loss", "learning_rate": "Learning rate", "grad_norm": "Gradient norm"}
 
 
@@ -40,9 +42,29 @@ def format_duration(seconds: float) -> str:
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
+def format_size(size: int) -> str:
+    for unit, factor in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= factor:
+            return f"{format_number(size / factor, 3)} {unit}"
+    return f"{size} byte{'s' * (size != 1)}"
+
+
+def format_steps(steps: Sequence[int]) -> str:
+    if len(steps) == 1:
+        return f"step {steps[0]:,}"
+    if len(steps) > _STEPS_SPELT_OUT:
+        return f"{len(steps):,} steps from {steps[0]:,} to {steps[-1]:,}"
+    return f"steps {', '.join(f'{step:,}' for step in steps[:-1])} and {steps[-1]:,}"
+
+
 def title_of(metric: str) -> str:
     """A plain title for the best-known keys; any other key is its own title."""
     measure = metric.removeprefix("eval_")
     if measure != metric and words_of(measure) == [measure]:
         return f"Eval {measure.upper() if measure in _ACRONYMS else measure}"
     return _TITLES.get(metric, metric)
+
+
+def printable(text: object) -> str:
+    """For a terminal, which would obey control characters."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))

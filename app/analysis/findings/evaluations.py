@@ -1,0 +1,46 @@
+"""An evaluation metric, turned so that lower is better."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...domain.metrics import Direction
+from ...domain.series import Floats, Points
+from .noise import bounded, finite_part, median
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluations:
+    name: str
+    direction: Direction
+    # The last finite value of each step.
+    points: Points
+    costs: Floats
+
+    def __len__(self) -> int:
+        return len(self.costs)
+
+    def at(self, index: int) -> tuple[int, float]:
+        return int(self.points.steps[index]), float(self.points.values[index])
+
+    def size_at(self, index: int) -> float:
+        """What a change is measured against. An accuracy of 0.98 has little room left, so less counts there."""
+        value = abs(float(self.costs[index]))
+        if self.direction is Direction.MIN or value > 100:
+            return value
+        full = 1 if self.points.values.max() <= 1 else 100
+        return min(value, max(full - value, full / 4))
+
+    def usual_setback(self, start: int, stop: int) -> float:
+        """While a metric improves, each move the wrong way shows its noise."""
+        moves = np.diff(self.costs[start:stop])
+        setbacks = moves[moves > 0]
+        return median(setbacks) if len(setbacks) else 0.0
+
+
+def evaluations_of(name: str, points: Points, direction: Direction) -> Evaluations:
+    points = finite_part(points)
+    if len(points):
+        points = points[np.append(points.steps[1:] != points.steps[:-1], True)]
+    values = bounded(points.values)
+    return Evaluations(name, direction, points, values if direction is Direction.MIN else -values)

@@ -1,0 +1,97 @@
+"""The loss or the gradient norm jumped far outside its own noise, and came back."""
+
+import numpy as np
+
+from ...domain.findings import Finding, Kind, Severity
+from ...domain.series import Points
+from ...domain.wording import format_number, title_of
+from .outline import Outline, outline_of
+from .peaks import UNMISTAKABLE, Peak, peaks_of, settled
+from .subject import Verdicts
+from .training import GRADIENT_NORM, Training, too_few
+
+_LEAST_POINTS = 10
+# The least rise as a share of the level. Gradient norms swing much more, and clipping absorbs it.
+_LOSS_RISE = 0.1
+_GRADIENT_RISE = 4.0
+# A ripple in a loss that has all but vanished shows on no chart, so the rise must also reach one of these shares:
+# of the level that a fifth of the run exceeds, or of the highest level.
+_VISIBLE_OF_HIGH, _VISIBLE_OF_HIGHEST = 0.05, 0.001
+# A policy loss hovers around zero, in bursts well below this.
+_POLICY_LOSS_RISE = 10.0
+_RISE_AT_RESTART = 3
+_MOST_LISTED = 50
+
+
+def check(training: Training, diverged_at: int | None) -> Verdicts:
+    loss = training.outline if diverged_at is None else outline_of(_well_before(training.loss, diverged_at))
+    norm = outline_of(_well_before(training.gradient_norm, diverged_at))
+    if max(len(loss), len(norm)) < _LEAST_POINTS:
+        return [too_few(Kind.SPIKE, _LEAST_POINTS, "loss values", len(loss))] if diverged_at is None else []
+    if training.loss_should_fall:
+        in_loss = _spikes(training, settled(loss), _LOSS_RISE, 0)
+    else:
+        in_loss = _spikes(training, loss, _LOSS_RISE, _POLICY_LOSS_RISE)
+    is_final = diverged_at is None and training.subject.has_ended
+    in_loss = [peak for peak in in_loss if peak.end is not None or (is_final and _ends_high(loss, peak))]
+    in_norm = [peak for peak in _spikes(training, norm, _GRADIENT_RISE, 0) if peak.end is not None]
+    if in_loss and training.loss_name:
+        return [_finding(training.loss_name, loss, in_loss, _steps(norm, in_norm))]
+    return [_finding(GRADIENT_NORM, norm, in_norm, _steps(norm, in_norm))] if in_norm else []
+
+
+def _well_before(points: Points, step: int | None) -> Points:
+    """The tremors that lead up to a divergence are part of it."""
+    if step is None:
+        return points
+    count = int(np.searchsorted(points.steps, step))
+    return points[: max(count - max(count // 50, 2), 0)]
+
+
+def _spikes(training: Training, curve: Outline, share: float, at_least: float) -> list[Peak]:
+    if len(curve) < _LEAST_POINTS:
+        return []
+    size = np.abs(curve.level)
+    visible = min(_VISIBLE_OF_HIGH * np.sort(size)[len(size) * 4 // 5], _VISIBLE_OF_HIGHEST * size.max())
+    peaks = peaks_of(curve, np.maximum(share * size, max(visible, at_least)))
+    return [
+        peak
+        for peak in peaks
+        if curve.values[peak.top] > _RISE_AT_RESTART * abs(peak.level)
+        or not training.restarts_between(curve.step_at(peak.start - 2), curve.step_at(peak.start + 1))
+    ]
+
+
+def _ends_high(curve: Outline, peak: Peak) -> bool:
+    return bool(curve.values[-1] > UNMISTAKABLE * abs(peak.level))
+
+
+def _steps(curve: Outline, peaks: list[Peak]) -> list[int]:
+    return sorted({curve.step_at(peak.top) for peak in peaks[:_MOST_LISTED]})
+
+
+def _finding(name: str, curve: Outline, peaks: list[Peak], gradient_steps: list[int]) -> Finding:
+    worst = max(peaks, key=lambda peak: curve.values[peak.top] - peak.level)
+    peaks = [worst, *(peak for peak in peaks if peak.top != worst.top)]
+    step, value = curve.step_at(worst.top), float(curve.points.values[worst.top])
+    jump = f"from about {format_number(worst.level, 3)} to {format_number(value)} at step {step:,}"
+    if worst.end is None:
+        message = f"{title_of(name)} jumped {jump}, and the run ended before it was back."
+        advice = f"Evaluate the final weights before you use them, or take a checkpoint from before step {step:,}."
+    elif len(peaks) == 1:
+        message = f"{title_of(name)} jumped {jump}, and was back by step {curve.step_at(worst.end):,}."
+        began = curve.step_at(worst.start)
+        advice = f"Look at the batches just before step {began:,}; by itself, a spike that passes seldom does harm."
+    else:
+        message = f"{title_of(name)} spiked {len(peaks)} times, at worst {jump}."
+        advice = f"Look at the batches just before step {step:,}, and try a lower learning rate or tighter clipping."
+    evidence = {
+        "count": len(peaks),
+        "steps": _steps(curve, peaks),
+        "peak": value,
+        "level": worst.level,
+        "deviations": round(worst.height, 1),
+        "gradient_norm_steps": gradient_steps,
+    }
+    span = curve.span_around(worst.start, worst.end or len(curve))
+    return Finding(Kind.SPIKE, Severity.WARNING, message, advice, step, evidence, name, span)

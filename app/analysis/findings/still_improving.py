@@ -1,0 +1,46 @@
+"""The last evaluation was clearly the best."""
+
+from ...domain.findings import Finding, Kind, Severity
+from ...domain.wording import format_number, title_of
+from .subject import Verdicts
+from .training import Training, too_few
+
+_LEAST_EVALUATIONS = 3
+_LEAST_GAIN = 0.02
+# As a share of the whole run's gain: less is the tail of a curve that has converged.
+_LEAST_OF_WHOLE_GAIN = 0.005
+_SETBACKS = 2
+
+
+def check(training: Training) -> Verdicts:
+    evaluations = training.evaluations
+    if evaluations is None:
+        return []
+    costs, count = evaluations.costs, len(evaluations)
+    if count < _LEAST_EVALUATIONS:
+        return [too_few(Kind.STILL_IMPROVING, _LEAST_EVALUATIONS, "evaluations", count)]
+    if costs.argmin() != count - 1:
+        return []
+    # Frequent evaluations each gain little, so the last is held against those a fifth of the run earlier.
+    rival = int(costs[: count - max(count // 5, 1)].argmin())
+    needed = max(
+        _LEAST_GAIN * evaluations.size_at(rival),
+        _LEAST_OF_WHOLE_GAIN * float(costs[0] - costs[-1]),
+        _SETBACKS * evaluations.usual_setback(count // 3, count),
+    )
+    if costs[rival] - costs[-1] <= needed:
+        return []
+    (earlier_step, earlier), (step, last) = evaluations.at(rival), evaluations.at(-1)
+    return [
+        Finding(
+            Kind.STILL_IMPROVING,
+            Severity.INFO,
+            f"{title_of(evaluations.name)} was still improving at the last evaluation: {format_number(last)} at step "
+            f"{step:,}, after {format_number(earlier)} at step {earlier_step:,}.",
+            "More training is likely to help.",
+            step,
+            {"last": last, "earlier": earlier, "earlier_step": earlier_step},
+            evaluations.name,
+            (evaluations.at(max(min(rival - 1, count // 2), 0))[0], step),
+        )
+    ]

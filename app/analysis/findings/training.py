@@ -1,0 +1,85 @@
+"""The curves that the rules share, each loaded and outlined once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...domain.findings import Kind, Unchecked
+from ...domain.metrics import LEARNING_RATES, Direction, is_evaluation, words_of
+from ...domain.series import NO_POINTS, Points
+from .evaluations import Evaluations, evaluations_of
+from .outline import Outline, outline_of
+from .subject import Subject
+
+GRADIENT_NORM = "grad_norm"
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    subject: Subject
+
+    def curve(self, name: str | None) -> Points:
+        metrics = self.subject.metrics
+        return self.subject.curves[name] if name and name in metrics and metrics[name].count else NO_POINTS
+
+    @cached_property
+    def loss_name(self) -> str | None:
+        """The main curve, unless it is something else, such as a reward."""
+        name = self.subject.main_curve
+        if name is None or name not in self.subject.metrics:
+            return None
+        return name if "loss" in words_of(name) or self.subject.metrics[name].direction is Direction.MIN else None
+
+    @property
+    def loss_should_fall(self) -> bool:
+        """Not so in reinforcement learning."""
+        return self.loss_name is not None and self.subject.metrics[self.loss_name].direction is Direction.MIN
+
+    @property
+    def has_policy_loss(self) -> bool:
+        return self.loss_name is not None and not self.loss_should_fall
+
+    @cached_property
+    def loss(self) -> Points:
+        return self.curve(self.loss_name)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline_of(self.loss)
+
+    @cached_property
+    def gradient_norm(self) -> Points:
+        return self.curve(GRADIENT_NORM)
+
+    @cached_property
+    def learning_rate(self) -> Points:
+        return self.curve(next((name for name in LEARNING_RATES if name in self.subject.metrics), None))
+
+    @cached_property
+    def evaluations(self) -> Evaluations | None:
+        return self.evaluations_named(self.subject.main_evaluation)
+
+    def evaluations_named(self, name: str | None) -> Evaluations | None:
+        """None unless it is measured on held-out data and has a direction."""
+        if name is None or name not in self.subject.metrics:
+            return None
+        direction = self.subject.metrics[name].direction
+        is_from_training = not is_evaluation(name) and (name == self.loss_name or "reward" in name)
+        return None if direction is None or is_from_training else evaluations_of(name, self.curve(name), direction)
+
+    def restarts_between(self, first_step: int, last_step: int) -> bool:
+        """Whether the run was resumed there, or its schedule began anew. Either can lift the loss."""
+        if any(first_step <= join < last_step for join in self.subject.joins):
+            return True
+        rates = self.learning_rate
+        start = int(np.searchsorted(rates.steps, first_step))
+        nearby = rates.values[start : np.searchsorted(rates.steps, last_step, side="right")]
+        if start == 0 or not (nearby[1:] / 3 > nearby[:-1]).any():
+            return False
+        # A rate above all earlier ones is a warm-up or a mistake.
+        return bool(nearby.max() / 1.1 <= rates.values[:start].max())
+
+
+def too_few(kind: Kind, needed: int, what: str, count: int) -> Unchecked:
+    return Unchecked(kind, f"needs {needed} {what}, and the run has {count or 'none'}")

@@ -1,0 +1,1 @@
+"""Learning-rate schedules, and recovering one from the logged rates."""

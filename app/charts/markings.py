@@ -1,0 +1,64 @@
+"""What a figure shows beside its lines: resumes, comments, findings and checkpoints."""
+
+from collections.abc import Sequence
+
+from ..domain.findings import Severity
+from .chart import Chart, Mark
+from .layout import Json
+
+_COLOURS = {Severity.ERROR: "var(--bad)", Severity.WARNING: "var(--warning)", Severity.INFO: "var(--muted)"}
+_LABEL_HEIGHT = 16
+_LABEL_GAP = 8
+
+
+def shapes_of(chart: Chart) -> list[Json]:
+    shapes = [_mark(mark) for mark in chart.marks]
+    for flag in chart.flags:
+        shapes.append(_strokes(flag.xs, 1, {"color": _COLOURS[flag.severity], "width": 1, "dash": "dash"}))
+    if chart.saves:
+        shapes.append(_strokes(chart.saves, 0.035, {"color": "var(--good)", "width": 2}))
+    return shapes
+
+
+def labels_of_flags(chart: Chart) -> list[Json]:
+    """Each on a row of its own below the marks' labels and NaNs, and on the side of its line that has room."""
+    low, high = chart.x_range
+    in_view = [(flag, xs[0]) for flag in chart.flags if (xs := [x for x in flag.xs if low <= x <= high])]
+    return [
+        {
+            "x": x,
+            "y": 1,
+            "yref": "paper",
+            "xanchor": "left" if x < (low + high) / 2 else "right",
+            # Clear of a spike's tip, which one wants to hover.
+            "xshift": _LABEL_GAP if x < (low + high) / 2 else -_LABEL_GAP,
+            "yanchor": "top",
+            "yshift": -_LABEL_HEIGHT * row,
+            "text": flag.label,
+            "font": {"color": _COLOURS[flag.severity]},
+            "bgcolor": "var(--surface)",
+            "showarrow": False,
+            "captureevents": True,
+            "name": " ".join(map(str, flag.span)),
+        }
+        for row, (flag, x) in enumerate(in_view, 1)
+    ]
+
+
+def _strokes(xs: Sequence[float], height: float, line: Json) -> Json:
+    """One shape, since plotly is slow with many. It reads no exponents in a path."""
+    path = "".join(f"M{x:f},0L{x:f},{height}" for x in xs)
+    return {"type": "path", "path": path, "yref": "paper", "line": line}
+
+
+def _mark(mark: Mark) -> Json:
+    return {
+        "type": "line",
+        "x0": mark.x,
+        "x1": mark.x,
+        "y0": 0,
+        "y1": 1,
+        "yref": "paper",
+        "line": {"color": "var(--muted)", "width": 1, "dash": "dot"},
+        "label": {"text": mark.label, "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"},
+    }

@@ -1,0 +1,159 @@
+"""`trainboard push`."""
+
+import json
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..domain import errors
+from .remote import Url, connected
+from .terminal import AsJson, print_json, progress_bar, say
+
+if TYPE_CHECKING:
+    from ..client.connection import Connection
+    from ..client.hashing import Hasher
+    from ..client.layout import OutputFolder
+    from ..client.parcels import Parcel
+
+# After one of these, the other folders would fare no better.
+_FATAL = (errors.UnreachableError, errors.NotLoggedInError, errors.ForbiddenError)
+_UPLOAD_SECONDS = 600
+
+
+def push(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="PATH", help="Files, output folders or a whole sweep.")
+    ] = None,
+    name: Annotated[str, typer.Option(help="The run's name. By default, its folder's.")] = "",
+    project: Annotated[str, typer.Option(help="A new one is created.")] = "",
+    tag: Annotated[list[str] | None, typer.Option(help="Can be given several times.")] = None,
+    notes: Annotated[str, typer.Option(help="Markdown.")] = "",
+    run: Annotated[str, typer.Option(metavar="ID", help="The run to add to, or to resume.")] = "",
+    watch: Annotated[bool, typer.Option("--watch", help="Keep sending what changes, until Ctrl-C.")] = False,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send training files and the checkpoints' hashes, and what live jobs could not send. Weights never travel."""
+    from ..client.hashing import Hasher
+    from ..client.leftovers import spools_among
+
+    labels = {"name": name, "project": project, "tags": ",".join(tag or ()), "notes": notes, "run": run}
+    with connected(url, timeout=_UPLOAD_SECONDS) as connection, progress_bar("Hashing") as progress:
+        spools = spools_among(paths or ())
+        others = [path for path in paths or () if path not in spools]
+        pushing = _Pushing(connection, labels, Hasher(progress), as_json=as_json, is_watching=watch)
+        pushing.send_spools([file for files in spools.values() for file in files], were_named=True)
+        if watch:
+            pushing.watch(others)
+        else:
+            pushing.once(others, has_paths=bool(paths))
+    if as_json and not watch:
+        print_json(pushing.replies.as_json())
+    raise typer.Exit(pushing.has_failed and not watch)
+
+
+class _Pushing:
+    def __init__(
+        self, connection: "Connection", labels: Mapping[str, str], hasher: "Hasher", *, as_json: bool, is_watching: bool
+    ) -> None:
+        from ..client.pushing import Replies
+
+        self._connection, self._labels, self._hasher = connection, labels, hasher
+        self._as_json, self._is_watching = as_json, is_watching
+        self._said: set[str] = set()
+        self.replies, self.has_failed = Replies(), False
+
+    def once(self, paths: Sequence[Path], *, has_paths: bool) -> None:
+        from ..client.layout import survey
+        from ..client.leftovers import own_spools
+        from ..client.parcels import checked_survey, parcel_of_files, parcel_of_folder
+
+        def send_folder(folder: "OutputFolder") -> None:
+            self._send(parcel_of_folder(folder, self._hasher))
+
+        # Before the folders, whose state files would otherwise start the same runs.
+        self.send_spools(own_spools(), were_named=False)
+        self.has_failed &= not paths
+        # The folder of a job that only logged live has no files to send.
+        layout = checked_survey(paths) if paths and not self.replies.runs else survey(paths)
+        if layout.loose:
+            self._attempt("", lambda: self._send(parcel_of_files(layout.loose)))
+        for folder in layout.folders:
+            self._attempt(f"{folder.path}: " * (len(layout.folders) > 1), partial(send_folder, folder))
+        if not (has_paths or self.replies.runs or self.has_failed):
+            say("No job has left anything to send. To send files, name them or their folder.", stderr=True)
+
+    def watch(self, paths: Sequence[Path]) -> None:
+        from ..client.leftovers import own_spools
+        from ..client.watching import Watcher
+
+        watcher = Watcher(paths, self._hasher, self._send, lambda problem: say(problem, "yellow", stderr=True))
+        times: dict[Path, float] = {}
+
+        def look() -> float:
+            try:
+                for file in own_spools():
+                    with suppress(FileNotFoundError):
+                        if times.get(file) != (written := file.stat().st_mtime):
+                            self.send_spools([file], were_named=False)
+                            times[file] = written
+            except (OSError, *_FATAL) as error:
+                self._say_once(f"{error} Trying again.", "yellow")
+            return watcher.look()
+
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        say("Watching. Ctrl-C stops.", "dim", stderr=True)
+        with suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(look())
+        # A script stops it when training has ended, and the last weights must be seen twice to count as whole.
+        look()
+        time.sleep(1)
+        look()
+
+    def send_spools(self, files: Sequence[Path], *, were_named: bool) -> None:
+        from ..client.leftovers import send_spool
+
+        def send(file: Path) -> None:
+            if run := send_spool(self._connection, file, self._labels if were_named else None):
+                self._report({"runs": [run], "skipped": []}, " (from a job's spool)")
+
+        for file in files:
+            self._attempt(f"{file}: ", partial(send, file))
+
+    def _send(self, parcel: "Parcel") -> None:
+        from ..client.pushing import send_parcel
+
+        self._report(send_parcel(self._connection, parcel, self._labels))
+
+    def _attempt(self, prefix: str, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except _FATAL:
+            raise
+        except (OSError, errors.TrainboardError) as error:
+            self.has_failed = True
+            self._say_once(f"{prefix}{error}", "red")
+
+    def _report(self, reply: dict[str, Any], remark: str = "") -> None:
+        news = [run for run in reply["runs"] if run["outcome"] != "unchanged" or run["id"] not in self.replies.runs]
+        self.replies.add(reply | {"skipped": []} if self._is_watching else reply)
+        if self._as_json and self._is_watching and news:
+            typer.echo(json.dumps(reply))
+        elif not self._as_json:
+            for one in reply["skipped"]:
+                self._say_once(f"Skipped: {one['reason']}", "dim")
+            for run in news:
+                line = f"{run['outcome']:9}  {run['url']}  {run['name']}{remark}"
+                say(time.strftime("%H:%M:%S  ") * self._is_watching + line, "dim" * (run["outcome"] == "unchanged"))
+
+    def _say_once(self, text: str, style: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            say(text, style, stderr=True)

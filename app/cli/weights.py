@@ -1,0 +1,54 @@
+"""`trainboard manifest` and `verify`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..domain.errors import BadInputError
+from .failures import explained
+from .remote import Url, connected
+from .terminal import AsJson, print_json, progress_bar, say
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An output folder, or one checkpoint.")]
+
+_COULD_NOT_COMPARE = 2
+
+
+def manifest(folder: Folder) -> None:
+    """Print the size, hash and parameter count of each checkpoint, as JSON. No server needed."""
+    from ..client.hashing import Hasher
+    from ..client.layout import one_output_folder
+    from ..client.manifest import manifest_of
+
+    with explained(), progress_bar("Hashing") as progress:
+        found = manifest_of(one_output_folder(folder), Hasher(progress))
+        if not any(found.values()):
+            raise BadInputError(f"There are no weights in {folder} or in its checkpoint-N folders.")
+    typer.echo(json.dumps(found, indent=2))
+
+
+def verify(
+    folder: Folder,
+    run: Annotated[str, typer.Option(metavar="ID", help="The run to compare with.")],
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hash a folder again and compare it with a run's checkpoints. Exits with 1 on a difference, 2 if it can't tell."""
+    from ..client import verifying
+    from ..client.hashing import Hasher
+    from ..client.layout import one_output_folder
+    from ..client.reading import path_of
+
+    with connected(url, exit_code=_COULD_NOT_COMPARE) as connection, progress_bar("Hashing") as progress:
+        ledger = connection.json("GET", f"{path_of(run)}/checkpoints")
+        count, differences = verifying.verify(one_output_folder(folder), ledger, Hasher(progress, use_cache=False))
+    if as_json:
+        print_json({"compared": count, "differences": list(map(asdict, differences))})
+    elif not differences:
+        say(f"No difference, in {count:,} set{'s' * (count != 1)} of weights.", "green")
+    for one in () if as_json else differences:
+        say(f"{one.file} {one.problem}", "red")
+    raise typer.Exit(bool(differences))

@@ -1,0 +1,1 @@
+"""What runs on the training machine. It loads nothing of the server."""

@@ -1,0 +1,48 @@
+"""Takes a spool to the server. The server counts a job's batches, so sending one twice does no harm."""
+
+from typing import Any
+
+from ..domain.errors import LimitError
+from .connection import Connection
+from .spool import Spool, encode
+
+# Under nginx's default limit, and small enough that no job keeps the others waiting.
+_REQUEST_BYTES = 900_000
+
+
+class Courier:
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._request_bytes = _REQUEST_BYTES
+        # The server's last answer, while it knows the job.
+        self.reply: dict[str, Any] | None = None
+
+    @property
+    def received(self) -> int:
+        return self.reply["received"] if self.reply else 0
+
+    @property
+    def is_done(self) -> bool:
+        return self.reply is not None and self.received >= len(self._spool)
+
+    def ask(self, connection: Connection, *, is_alive: bool | None) -> None:
+        """How far the server has got, if it knows the job at all."""
+        self._post(connection, {"is_alive": is_alive}, [])
+
+    def send(self, connection: Connection, *, is_alive: bool | None) -> None:
+        """One request. With nothing to send, it is a sign of life."""
+        lines = self._spool.read(self.received, self._request_bytes)
+        fields = {"first": self.received, "is_alive": is_alive}
+        try:
+            self._post(connection, fields if self.reply else fields | {"start": self._spool.header["start"]}, lines)
+        except LimitError:
+            if len(lines) < 2:
+                raise
+            self._request_bytes = sum(map(len, lines)) // 2
+
+    def _post(self, connection: Connection, fields: dict[str, Any], lines: list[bytes]) -> None:
+        # The batches are JSON already.
+        opening = encode(fields | {"job": self._spool.header["job"]}).rstrip()[:-1]
+        body = b"".join((opening, b',"batches":[', b",".join(lines), b"]}"))
+        reply = connection.json("POST", "/api/live", content=body, headers={"Content-Type": "application/json"})
+        self.reply = reply if reply["id"] else None

@@ -1,0 +1,208 @@
+"""One start of a training process. The training thread only adds to a queue: disk and network are two threads'."""
+
+import os
+import random
+import secrets
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import Any
+
+from ..domain.errors import TrainboardError
+from .connection import Connection, Server
+from .courier import Courier
+from .leftovers import send_predecessors
+from .process import Messages, at_exit
+from .spool import Spool, encode
+
+Json = dict[str, Any]
+
+_WRITE_SECONDS = 0.2
+_SEND_SECONDS = 0.8
+_LONGEST_PAUSE = 10
+_TOUCH_SECONDS = 10
+_REQUEST_SECONDS = 60
+# How long the end of a job waits for the server's next answer, and in all.
+_PATIENCE_SECONDS = 5
+_LONGEST_WAIT = 60
+# Encoding holds the interpreter's lock, so a batch is kept small.
+_VALUES_PER_BATCH = 4000
+
+
+class Job:
+    """`verdict` gives the ending of a job that is still open when the process exits. `has_crashed` is polled."""
+
+    def __init__(
+        self,
+        server: Server,
+        start: Json,
+        messages: Messages,
+        verdict: Callable[[], str],
+        has_crashed: Callable[[], bool] = lambda: False,
+        first_fields: Json | None = None,
+    ) -> None:
+        self.step: int | None = None
+        self.is_ended = False
+        self._server, self._messages, self._verdict, self._has_crashed = server, messages, verdict, has_crashed
+        self._start = start | {"started_at": datetime.now(UTC).isoformat()}
+        self._started, self.pid = time.monotonic(), os.getpid()
+        # Entries, and tuples of the fields of a batch.
+        self._queue: deque[Json | tuple[Json]] = deque([(first_fields,)] if first_fields else [])
+        self.add_entry = self._queue.append
+        self._spool: Spool | None = None
+        self._courier: Courier | None = None
+        self._written_step: int | None = None
+        self._is_closed = self._is_failing = False
+        self._next_beat = 0.0
+        # Whether the server has kept a flush waiting in vain since it last answered.
+        self._is_silent = False
+        self._writing = threading.Lock()
+        self._hurry, self._stopping, self._tried = threading.Event(), threading.Event(), threading.Event()
+        for work in (self._keep_writing, self._keep_sending):
+            threading.Thread(target=work, name="trainboard", daemon=True).start()
+        self._cancel_at_exit = at_exit(self._at_exit)
+
+    def add_fields(self, **fields: Any) -> None:
+        self._queue.append((fields,))
+
+    def end(self, ending: str) -> None:
+        if not self.is_ended:
+            self.is_ended = True
+            self.add_fields(ending=ending)
+
+    def reply(self) -> Json:
+        """Waits a little, once, for the server's first answer. Empty if there is none."""
+        self._tried.wait(_PATIENCE_SECONDS)
+        self._tried.set()
+        return (self._courier and self._courier.reply) or {}
+
+    def flush(self) -> bool:
+        """Waits for as long as the server keeps answering. Returns whether it has everything."""
+        began = heard = time.monotonic()
+        progress = None
+        while not self._is_delivered():
+            self._hurry.set()
+            if self._courier and (received := self._courier.received) != progress:
+                progress, heard = received, time.monotonic()
+            now, is_written = time.monotonic(), self._is_written()
+            # A server that never answered gets one more try, and no wait.
+            is_unknown = self._is_failing and not (self._courier and self._courier.reply)
+            patience = 0.3 if is_unknown or self._is_silent else _PATIENCE_SECONDS
+            if now - began > _LONGEST_WAIT or (is_written and now - heard > patience):
+                self._is_silent = True
+                return False
+            time.sleep(0.01)
+        return True
+
+    def close(self) -> None:
+        if self._is_closed or os.getpid() != self.pid:
+            return
+        self._is_closed = True
+        self._cancel_at_exit()
+        try:
+            is_delivered = self.flush()
+        finally:
+            self._stopping.set()
+            self._hurry.set()
+        if self._spool is None:
+            return
+        if not is_delivered and self._spool.is_on_disk:
+            self._spool.touch(as_abandoned=True)
+            self._messages.say(f"The rest of the log is in {self._spool.path}; `trainboard push` sends it.")
+        elif not is_delivered:
+            self._messages.say(
+                f"The rest of the log reached neither the server nor {self._spool.path.parent}, and is lost."
+            )
+        self._spool.close(delete=is_delivered)
+
+    def _at_exit(self) -> None:
+        with self._messages.guard():
+            self.end(self._verdict())
+            self.close()
+
+    def _is_written(self) -> bool:
+        return not self._queue and not self._writing.locked()
+
+    def _is_delivered(self) -> bool:
+        return self._is_written() and self._courier is not None and self._courier.is_done
+
+    def _keep_writing(self) -> None:
+        touched = time.monotonic()
+        while not self._stopping.wait(_WRITE_SECONDS):
+            with self._messages.guard():
+                if not self.is_ended and self._has_crashed():
+                    self.end("failed")
+                spool = self._write()
+                if time.monotonic() - touched > _TOUCH_SECONDS:
+                    touched = time.monotonic()
+                    spool.touch()
+
+    def _write(self, *, with_progress: bool = False) -> Spool:
+        with self._writing:
+            if self._spool is None:
+                self._spool = Spool.create(secrets.token_hex(16), str(self._server), self._start)
+            # Only what is there now, or a loop that logs without pause would never let go of the lock.
+            waiting, step = len(self._queue), self.step
+            while waiting or (with_progress and step != self._written_step):
+                batch, taken = self._next_batch(waiting)
+                if not (waiting := waiting - taken):
+                    batch |= {"step": step, "seconds": round(time.monotonic() - self._started, 3)}
+                    self._written_step = step
+                self._spool.append(encode(batch))
+            return self._spool
+
+    def _next_batch(self, waiting: int) -> tuple[Json, int]:
+        entries: list[Json] = []
+        values = 0
+        while len(entries) < waiting and values < _VALUES_PER_BATCH:
+            if isinstance(item := self._queue.popleft(), tuple):
+                return {"entries": entries} | item[0], len(entries) + 1
+            entries.append(item)
+            values += len(item)
+        return {"entries": entries}, len(entries)
+
+    def _keep_sending(self) -> None:
+        failures = 0
+        while not self._stopping.is_set():
+            try:
+                with closing(Connection(self._server, _REQUEST_SECONDS)) as connection:
+                    while not self._stopping.is_set():
+                        pause = self._send(connection)
+                        failures, self._is_failing, self._is_silent = 0, False, False
+                        self._tried.set()
+                        self._rest(pause)
+            except Exception as error:
+                if self._stopping.is_set():
+                    return
+                reason = str(error) if isinstance(error, TrainboardError) else f"Sending failed ({error!r})."
+                self._messages.once(
+                    type(error).__name__, f"{reason} Training goes on, and the log is kept until it can be sent."
+                )
+                failures, self._is_failing = min(failures + 1, 20), True
+                self._tried.set()
+                time.sleep(0.1)
+                self._rest(min(0.25 * 2**failures, _LONGEST_PAUSE) * random.SystemRandom().uniform(0.5, 1))
+
+    def _send(self, connection: Connection) -> float:
+        """Returns how long to rest. A slow server gets fewer and larger requests."""
+        spool = self._write(with_progress=True)
+        if self._courier is None and self._start.get("resume_step"):
+            send_predecessors(connection, spool)
+        courier = self._courier = self._courier or Courier(spool)
+        began, count = time.monotonic(), len(spool)
+        if not courier.is_done or (not self.is_ended and began > self._next_beat):
+            courier.send(connection, is_alive=True)
+            if courier.reply:
+                self._next_beat = time.monotonic() + courier.reply["heartbeat_seconds"]
+                self._messages.once(courier.reply["url"], f"The run is at {courier.reply['url']}")
+        if courier.received < count:
+            return 0
+        rest = min(_SEND_SECONDS + 2 * (time.monotonic() - began), _LONGEST_PAUSE)
+        return rest if self.is_ended else min(rest, max(self._next_beat - time.monotonic(), 0))
+
+    def _rest(self, seconds: float) -> None:
+        self._hurry.wait(seconds)
+        self._hurry.clear()

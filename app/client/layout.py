@@ -1,0 +1,174 @@
+"""Finds the output folders under a path, and in each the small files that tell of its training."""
+
+import hashlib
+import os
+import re
+import socket
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..domain.checkpoints import is_checkpoint_folder
+from ..domain.errors import BadInputError
+from .weights import is_tensor_file
+
+_STATE = re.compile(r"trainer_state.*\.json")
+_LOG = re.compile(r"(trainer_log|logging)\.jsonl|metrics\.csv")
+_ATTACHMENT = re.compile(
+    r"(adapter_)?config\.json|\w+_results\.json|training_args\.(bin|json)|args\.json|manifest\.json"
+)
+_NOT_OUTPUT = re.compile(r"\..*|tmp-checkpoint-\d+|__pycache__|site-packages|node_modules|wandb|mlruns")
+_SPLITS = ("train", "val", "valid", "validation", "eval")
+# Files of other names are known by how they begin, so that no data set is sent.
+_OPENINGS = {
+    ".json": re.compile(rb'\A[^{]*\{[^{\[]*"log_history"\s*:\s*\['),
+    ".jsonl": re.compile(rb'\A(?=[^\n]*"(global_|current_)?steps?[/"])[^\n]*loss"\s*:\s*[\d.NI-]'),
+    ".csv": re.compile(rb"\A(?=[^\n]*\b(step|epoch)\b)[^\n]*loss", re.IGNORECASE),
+}
+_MOST_SNIFFED = 200
+
+
+@dataclass
+class OutputFolder:
+    path: Path
+    states: list[Path] = field(default_factory=list)
+    logs: list[Path] = field(default_factory=list)
+    attachments: list[Path] = field(default_factory=list)
+    checkpoints: list[Path] = field(default_factory=list)
+    # False if only some of its files or checkpoints were asked for.
+    is_whole: bool = False
+
+    def name_of(self, file: Path) -> str:
+        """With two folders above it, since a name like `output` says little by itself."""
+        return file.relative_to(self.path.parent.parent).as_posix()
+
+
+@dataclass(frozen=True)
+class Layout:
+    folders: Sequence[OutputFolder]
+    # Files that were named one by one, and belong to no output folder.
+    loose: Sequence[Path]
+
+
+def origin_of(folder: Path) -> str:
+    return _digest(socket.gethostname().encode() + b"\0" + os.fsencode(folder.resolve()))
+
+
+def place_of(folder: Path) -> str:
+    """The same from every node that mounts the folder."""
+    return _digest(os.fsencode(folder.resolve()))
+
+
+def survey(paths: Sequence[Path]) -> Layout:
+    folders: dict[Path, OutputFolder] = {}
+
+    def at(path: Path) -> OutputFolder:
+        return folders.setdefault(path, OutputFolder(path))
+
+    named = defaultdict(list)
+    for path in dict.fromkeys(Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100
+        if not path.exists():
+            raise BadInputError(f"There is no file or folder {path}; check the path.")
+        if not path.is_dir():
+            named[path.parent].append(path)
+            continue
+        for directory, names in _walk(path):
+            is_checkpoint = is_checkpoint_folder(directory.name)
+            at(directory.parent if is_checkpoint else directory).checkpoints += [directory] * is_checkpoint
+            at(directory).is_whole = not is_checkpoint
+            for name in names:
+                if (kind := _kind_of(directory / name, may_sniff=len(names) <= _MOST_SNIFFED)) is not None:
+                    getattr(at(_home_of(directory / name)), kind).append(directory / name)
+    loose = []
+    for files in named.values():
+        if not any(_kind_of(file, may_sniff=False) in ("states", "logs") for file in files):
+            loose += files
+            continue
+        # `out/*` names the weights too.
+        for file in (file for file in files if not is_tensor_file(file.name)):
+            getattr(at(_home_of(file)), _kind_of(file, may_sniff=False) or "logs").append(file)
+    _bring_events_home(folders)
+    return Layout([one for _, one in sorted(folders.items()) if _is_output(one, paths)], loose)
+
+
+def one_output_folder(path: Path) -> OutputFolder:
+    found = survey([path]).folders
+    here = [folder for folder in found if path.samefile(folder.path)]
+    if len(here or found) > 1:
+        raise BadInputError(f"{path} holds {len(found)} output folders; name one of them, such as {found[0].path}.")
+    if not path.is_dir():
+        raise BadInputError(f"{path} is a file; name a training's output folder.")
+    return next(iter(here or found), OutputFolder(path.absolute(), is_whole=True))
+
+
+def _is_output(folder: OutputFolder, asked_for: Sequence[Path]) -> bool:
+    has_manifest = any(file.name == "manifest.json" for file in folder.attachments)
+    is_asked_for = folder.is_whole and any(folder.path.samefile(path) for path in asked_for if has_manifest)
+    return bool(folder.states or folder.logs or folder.checkpoints) or is_asked_for
+
+
+def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Folders that vanish on the way are passed over. Links are followed, each target once."""
+    seen = set()
+    for directory, children, names in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(directory)) in seen:
+            children.clear()
+            continue
+        seen.add(real)
+        path = Path(directory)
+        kept = [] if is_checkpoint_folder(path.name) else [one for one in children if not _NOT_OUTPUT.fullmatch(one)]
+        # A folder's own name comes before that of a link to it.
+        children[:] = sorted(kept, key=lambda child: ((path / child).is_symlink(), child))
+        yield path, sorted(names)
+
+
+def _kind_of(file: Path, *, may_sniff: bool) -> str | None:
+    name = file.name
+    if name.startswith("."):
+        return None
+    if _STATE.fullmatch(name):
+        return "states"
+    if _LOG.fullmatch(name) or ".tfevents" in name:
+        return "logs"
+    if _ATTACHMENT.fullmatch(name):
+        return "attachments"
+    if may_sniff and file.suffix in _OPENINGS and _OPENINGS[file.suffix].search(_opening_of(file)):
+        return "states" if file.suffix == ".json" else "logs"
+    return None
+
+
+def _opening_of(file: Path) -> bytes:
+    try:
+        # Opening a pipe would wait for ever.
+        if not file.is_file():
+            return b""
+        with file.open("rb") as opened:
+            return opened.read(2000)
+    except OSError:
+        return b""
+
+
+def _home_of(file: Path) -> Path:
+    folder = file.parent
+    if ".tfevents" in file.name and folder.parent.name == "runs":
+        return folder.parent.parent
+    is_below = ".tfevents" in file.name and folder.name in ("runs", *_SPLITS)
+    return folder.parent if is_below or is_checkpoint_folder(folder.name) else folder
+
+
+def _bring_events_home(folders: dict[Path, OutputFolder]) -> None:
+    """A `logging_dir` lies below its output folder, or with older Trainers beside it."""
+    with_states = {path: one for path, one in folders.items() if one.states}
+    for folder in folders.values():
+        if folder.states or not folder.logs or not all(".tfevents" in file.name for file in folder.logs):
+            continue
+        above = [with_states[path] for path in folder.path.parents[:2] if path in with_states]
+        below = [one for path, one in with_states.items() if path.parent == folder.path]
+        if homes := above[:1] or (below if len(below) == 1 else []):
+            homes[0].logs += folder.logs
+            folder.logs = []
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -1,0 +1,61 @@
+"""Sends what jobs have left in their spools."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from ..domain.errors import BadInputError, ConflictError, LimitError, NotFoundError
+from .connection import DEFAULT_URL, Connection, Server
+from .courier import Courier
+from .spool import SUFFIX, Spool, header_of, spool_folder
+
+Json = dict[str, Any]
+
+
+def spools_among(paths: Iterable[Path]) -> dict[Path, list[Path]]:
+    """The paths that are a spool, or a folder of nothing else."""
+    inside = {path: sorted(path.iterdir()) if path.is_dir() else [path] * path.exists() for path in paths}
+    return {path: files for path, files in inside.items() if files and all(file.suffix == SUFFIX for file in files)}
+
+
+def own_spools() -> list[Path]:
+    """In the order of their jobs' starts, with which their names begin."""
+    return sorted(spool_folder().glob(f"*{SUFFIX}"))
+
+
+def send_spool(connection: Connection, file: Path, labels: Mapping[str, str] | None = None) -> Json | None:
+    """Returns the run, if there is news of it. `labels` come with a spool that was named, and replace its own.
+
+    A job that is still running keeps its spool, so a login node can pass on the log of one with no network.
+    """
+    with closing(Spool.open(file)) as spool:
+        is_named, intended = labels is not None, Server(spool.header["url"])
+        is_alive = not is_named and not spool.is_abandoned
+        spool.header["start"]["labels"] |= {name: value for name, value in (labels or {}).items() if value}
+        courier = Courier(spool)
+        courier.ask(connection, is_alive=None)
+        if not (is_named or courier.reply or _may_go(intended, connection.server)):
+            raise ConflictError(f"It is meant for {intended}; to send it to {connection.server}, name it as a PATH.")
+        outcome = None if courier.reply is None else "unchanged" if courier.is_done else "extended"
+        while not courier.is_done:
+            courier.send(connection, is_alive=is_alive or None)
+        courier.ask(connection, is_alive=is_alive)
+        spool.close(delete=not is_named and not is_alive)
+    if courier.reply is None or (is_alive and outcome == "unchanged"):
+        return None
+    run = {name: courier.reply[name] for name in ("id", "url", "name")}
+    return run | {"outcome": outcome or courier.reply["outcome"], "forked_from": None}
+
+
+def send_predecessors(connection: Connection, own: Spool) -> None:
+    """A resumed job can only continue a run that the server knows."""
+    for file in (file for file in own_spools() if file.name < own.path.name):
+        with suppress(OSError, BadInputError, ConflictError, LimitError, NotFoundError):
+            if header_of(file)["start"].get("place") == own.header["start"]["place"]:
+                send_spool(connection, file)
+
+
+def _may_go(intended: Server, server: Server) -> bool:
+    """A job that was told of no server takes any. One on this machine may have come back on another port."""
+    return intended.url in (DEFAULT_URL, str(server)) or (intended.is_local and server.is_local)

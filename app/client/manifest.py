@@ -1,0 +1,110 @@
+"""Builds the manifest of an output folder, where the weights are."""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..domain.checkpoints import Record, step_in_path
+from ..formats.secrets import drop_secrets
+from .hashing import Group, Hasher, Hashes
+from .layout import OutputFolder
+from .weights import inspect, weights_among
+
+_CONFIGS = ("config.json", "adapter_config.json")
+_MAX_CONFIG_BYTES = 2**20
+# The Trainer keeps it in a folder while it saves on SIGTERM.
+_UNFINISHED = "checkpoint-is-incomplete.txt"
+
+
+@dataclass(frozen=True)
+class _Saved:
+    # None for the final weights.
+    step: int | None
+    folder: Path
+    names: list[str]
+    weights: list[str]
+    # The files that are listed beside the weights.
+    others: list[str]
+
+    @property
+    def groups(self) -> list[Group]:
+        weights = [tuple(self.folder / name for name in self.weights)] if self.weights else []
+        return [*weights, *((self.folder / name,) for name in self.others)]
+
+
+def manifest_of(
+    folder: OutputFolder, hasher: Hasher, *, weights_only: bool = False, leaving_out: Collection[Path] = ()
+) -> dict[str, Any]:
+    """A checkpoint with no weights in it is not listed."""
+    found = []
+    for path in folder.checkpoints:
+        step, names = step_in_path(path.name), names_in(path)
+        if step is not None and path not in leaving_out and not is_unfinished(path):
+            weights = weights_among(names)
+            others = [] if weights_only else sorted(set(names) - set(weights))
+            found.append(_Saved(step, path, names, weights, others))
+    finals = [folder.path] * folder.is_whole + [path for path in folder.checkpoints if "final" in path.name]
+    for path in (path for path in finals if path not in leaving_out):
+        names = names_in(path, is_root=True)
+        if weights := weights_among(names):
+            found.append(_Saved(None, path, names, weights, []))
+            break
+    hashes = hasher.hash_all(folder.path, [group for saved in found if saved.weights for group in saved.groups])
+    records = {saved.step: record for saved in found if (record := _record(saved, hashes))}
+    final = records.pop(None, None)
+    manifest: dict[str, Any] = {"checkpoints": sorted(records.values(), key=lambda record: record["step"])}
+    return manifest | ({"final": final} if final else {})
+
+
+def is_unfinished(checkpoint: Path) -> bool:
+    return (checkpoint / _UNFINISHED).exists()
+
+
+def names_in(folder: Path, *, is_root: bool = False) -> list[str]:
+    """Of the output folder's root, only its own files count."""
+    names = []
+    for directory, children, files in os.walk(folder):
+        children[:] = [] if is_root else [child for child in children if not child.startswith(".")]
+        paths = (Path(directory, file) for file in files if not file.startswith("."))
+        names += [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
+    return sorted(names)
+
+
+def _record(saved: _Saved, hashes: Mapping[Group, Hashes]) -> Record | None:
+    """None too if the folder is being deleted."""
+    try:
+        inspection = inspect(saved.folder, saved.weights, saved.names)
+        config = _config(saved)
+    except OSError:
+        if all((saved.folder / name).exists() for name in saved.names):
+            raise
+        return None
+    record: Record = {} if saved.step is None else {"step": saved.step}
+    if not saved.weights:
+        return record | {"damage": list(inspection.damage)} if inspection.damage else None
+    if not all(group in hashes for group in saved.groups):
+        return None
+    weights = hashes[saved.groups[0]]
+    files = [
+        {"path": file.relative_to(saved.folder).as_posix(), "file_size_bytes": size, "sha256": sha256}
+        for group in saved.groups
+        for file, sha256, size in zip(group, hashes[group].each, hashes[group].sizes, strict=True)
+    ]
+    record |= {"file_size_bytes": sum(weights.sizes), "sha256": weights.whole, "parameters": inspection.parameters}
+    record |= {"damage": list(inspection.damage) or None, "files": files, "config": config}
+    return {key: value for key, value in record.items() if value is not None}
+
+
+def _config(saved: _Saved) -> dict[str, Any] | None:
+    file = next((saved.folder / name for name in _CONFIGS if name in saved.names), None)
+    if file is None or file.stat().st_size > _MAX_CONFIG_BYTES:
+        return None
+    try:
+        config = json.loads(file.read_bytes())
+        drop_secrets(config)
+    except (ValueError, RecursionError):
+        return None
+    return config if isinstance(config, dict) else None

@@ -1,0 +1,146 @@
+"""What goes into one upload: an output folder's small files and its manifest. Weights never do."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..domain.checkpoints import step_in_path
+from ..domain.errors import BadInputError, TrainboardError
+from ..formats.arguments import is_pickled, listed_in_pickle
+from .hashing import Hasher
+from .layout import Layout, OutputFolder, origin_of, place_of, survey
+from .manifest import is_unfinished, manifest_of
+from .weights import is_tensor_file
+
+# Beyond this, a checkpoint's state is not sent if a later one holds all of it: together they grow quadratically.
+_STATES_WORTH_THINNING = 4 * 2**20
+_HISTORY = re.compile(rb'"log_history": \[')
+_END_OF_HISTORY = b"\n  ]"
+
+
+@dataclass
+class Parcel:
+    # The folder or file, for messages.
+    source: Path
+    origin: str | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    # By name, the reason.
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def contents(self) -> list[tuple[str, bytes]]:
+        if not self.files:
+            raise BadInputError(
+                next(iter(self.skipped.values()), f"{self.source} holds no training log and no weights.")
+            )
+        return list(self.files.items())
+
+
+def parcels_of(paths: Sequence[Path], hasher: Hasher, *, weights_only: bool = False) -> Iterator[Parcel]:
+    """One at a time, so that a sweep is never in memory whole."""
+    layout = checked_survey(paths)
+    if layout.loose:
+        yield parcel_of_files(layout.loose)
+    for folder in layout.folders:
+        yield parcel_of_folder(folder, hasher, weights_only=weights_only)
+
+
+def checked_survey(paths: Sequence[Path]) -> Layout:
+    layout = survey(paths)
+    if not layout.folders and not layout.loose:
+        raise BadInputError(
+            f"There is no trainer state, log or checkpoint in {', '.join(map(str, paths))}; "
+            "name a training's output folder, or the file itself."
+        )
+    return layout
+
+
+def parcel_of_files(files: Sequence[Path]) -> Parcel:
+    parcel = Parcel(files[0])
+    for file in files:
+        if is_tensor_file(file.name):
+            raise BadInputError(f"{file} holds weights, which are never sent; name its output folder instead.")
+        # Files of one name from several folders keep their folder's.
+        is_unique = sum(other.name == file.name for other in files) == 1
+        parcel.files[file.name if is_unique else file.as_posix()] = _without_secrets(file.read_bytes())
+    return parcel
+
+
+def parcel_of_folder(
+    folder: OutputFolder, hasher: Hasher, *, weights_only: bool = False, unsettled: Collection[Path] = ()
+) -> Parcel:
+    """The weights in the `unsettled` folders are still being written."""
+    parcel = Parcel(folder.path, origin_of(folder.path))
+    manifest = manifest_of(folder, hasher, weights_only=weights_only, leaving_out=unsettled)
+    has_weights = bool(manifest["checkpoints"]) or "final" in manifest
+    name = folder.name_of(folder.path / "manifest.json")
+    _add_states(parcel, folder)
+    for file in (*folder.logs, *folder.attachments):
+        if not (has_weights and file.name == "manifest.json") and (data := _read(parcel, folder, file)):
+            parcel.files[folder.name_of(file)] = _without_secrets(data)
+    # An empty one tells that the last checkpoints are gone.
+    has_state = any(folder.name_of(file) in parcel.files for file in folder.states)
+    if has_weights or (folder.is_whole and has_state and name not in parcel.files):
+        being_written = [path for path in folder.checkpoints if path in unsettled or is_unfinished(path)]
+        present = [step for path in being_written if (step := step_in_path(path.name)) is not None]
+        listing = {"place": place_of(folder.path), "present": sorted(present)} if folder.is_whole else {}
+        parcel.files[name] = json.dumps(manifest | listing).encode()
+    return parcel
+
+
+def _add_states(parcel: Parcel, folder: OutputFolder) -> None:
+    """The folder's own state comes first, else the longest. The server gives it the checkpoints that have none."""
+    sizes = {file: _size_of(file) for file in folder.states}
+    is_large = sum(sizes.values()) > _STATES_WORTH_THINNING
+    main_history = None
+    for file in sorted(sizes, key=lambda file: (file.parent != folder.path, -sizes[file])):
+        name, data = folder.name_of(file), _read(parcel, folder, file)
+        if data is None:
+            continue
+        if _is_half_written(data):
+            parcel.skipped[name] = f"{name} is cut short, as a half-written file is; send it again once it is complete."
+            continue
+        history = _history_in(data) if is_large else b""
+        if history and main_history and file.parent != folder.path and main_history.startswith(history):
+            continue
+        main_history = history if main_history is None else main_history
+        parcel.files[name] = data
+
+
+def _is_half_written(data: bytes) -> bool:
+    """In a state as the Trainer writes it, only the last line closes a brace at the margin."""
+    return data in (b"", b"{") or (data.startswith(b'{\n  "') and b"\n}" not in data[-1000:])
+
+
+def _history_in(data: bytes) -> bytes:
+    found = _HISTORY.search(data)
+    return data[found.end() : data.find(_END_OF_HISTORY, found.end())] if found else b""
+
+
+def _size_of(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:
+        return 0
+
+
+def _read(parcel: Parcel, folder: OutputFolder, file: Path) -> bytes | None:
+    """None if rotation has just deleted it."""
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        if file.exists():
+            name = folder.name_of(file)
+            parcel.skipped[name] = f"{name} can't be read ({error.strerror})."
+        return None
+
+
+def _without_secrets(data: bytes) -> bytes:
+    """Saved arguments can hold a hub token, which must not even travel."""
+    if not is_pickled(data):
+        return data
+    try:
+        return json.dumps(listed_in_pickle(data)).encode()
+    except TrainboardError:
+        return b""

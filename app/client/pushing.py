@@ -1,0 +1,37 @@
+"""Sends output folders."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .connection import Connection
+from .parcels import Parcel
+
+Json = dict[str, Any]
+
+_OUTCOMES = ("unchanged", "extended", "resumed", "created")
+
+
+@dataclass
+class Replies:
+    """Those of `POST /runs`, as one."""
+
+    runs: dict[str, Json] = field(default_factory=dict)
+    skipped: list[Json] = field(default_factory=list)
+
+    def add(self, reply: Json) -> None:
+        self.skipped += reply["skipped"]
+        for run in reply["runs"]:
+            outcomes = (self.runs.get(run["id"], run)["outcome"], run["outcome"])
+            self.runs[run["id"]] = run | {"outcome": max(outcomes, key=_OUTCOMES.index)}
+
+    def as_json(self) -> Json:
+        return {"runs": list(self.runs.values()), "skipped": self.skipped}
+
+
+def send_parcel(connection: Connection, parcel: Parcel, labels: Mapping[str, str]) -> Json:
+    files = [("file", (name.encode(errors="replace").decode(), data)) for name, data in parcel.contents()]
+    reply: Json = connection.json("POST", "/runs", files=files, data={**labels, "origin": parcel.origin or ""})
+    return reply | {
+        "skipped": [*({"file": name, "reason": why} for name, why in parcel.skipped.items()), *reply["skipped"]]
+    }

@@ -1,0 +1,65 @@
+"""Compares the weights on disk with those that a run has on record."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..domain.checkpoints import Record, files_of, is_gone, step_in_path
+from ..domain.errors import BadInputError
+from .hashing import Hasher
+from .layout import OutputFolder
+from .manifest import manifest_of
+from .weights import weights_among
+
+
+@dataclass(frozen=True)
+class Difference:
+    file: str
+    problem: str
+
+
+def verify(folder: OutputFolder, ledger: Mapping[str, Any], hasher: Hasher) -> tuple[int, list[Difference]]:
+    """How many sets of weights were compared, and what differs. A checkpoint known to be gone is not missed."""
+    stored = _by_step(ledger)
+    if not stored:
+        raise BadInputError("That run has no checkpoints on record; `trainboard push` its output folder first.")
+    found = _by_step(manifest_of(folder, hasher))
+    places = {step_in_path(path.name): path for path in folder.checkpoints} | {None: folder.path}
+    asked_for = {*found, *places} - {None} if not folder.is_whole else {*found, *stored}
+    differences = []
+    for step in sorted(asked_for, key=lambda step: (step is None, step)):
+        place = places.get(step, folder.path / f"checkpoint-{step}")
+        if step not in stored:
+            differences.append(Difference(str(place), "has weights that are not among the run's checkpoints"))
+        elif step in found or not is_gone(stored[step]):
+            differences += _compare(place, stored[step], found.get(step, {}))
+    return len(found.keys() & stored.keys()), differences
+
+
+def _by_step(manifest: Mapping[str, Any]) -> dict[int | None, Record]:
+    final = {None: manifest["final"]} if manifest.get("final") else {}
+    return {record["step"]: record for record in manifest["checkpoints"]} | final
+
+
+def _compare(place: Path, stored: Record, found: Record) -> Iterator[Difference]:
+    then, now = ({file["path"]: file for file in files_of(record)} for record in (stored, found))
+    if not then:
+        # A manifest written by other means describes only the weights as a whole.
+        problem = _problem(stored, found) if found else "is missing"
+        yield from (Difference(str(place / name), problem) for name in weights_among(sorted(now)) or [""] if problem)
+        return
+    for name in sorted({*then, *now}):
+        if name not in now:
+            problem = "" if (place / name).exists() else "is missing"
+        else:
+            problem = _problem(then[name], now[name]) if name in then else "is not in the run's checkpoint"
+        if problem:
+            yield Difference(str(place / name), problem)
+
+
+def _problem(stored: Record, found: Record) -> str:
+    if stored.get("file_size_bytes") not in (None, size := found.get("file_size_bytes")):
+        return f"has {size} bytes, not {stored['file_size_bytes']}"
+    expected = str(stored.get("sha256") or "").lower().removeprefix("sha256:")
+    return "" if found.get("sha256", "").startswith(expected) else f"has another hash: {found.get('sha256')}"

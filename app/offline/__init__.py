@@ -1,0 +1,1 @@
+"""Using the store without a web server in front."""

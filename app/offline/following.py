@@ -1,0 +1,50 @@
+"""`trainboard serve PATH`: imports files of this machine, and keeps following them."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ..client.hashing import Hasher
+from ..client.parcels import Parcel
+from ..client.watching import Watcher
+from ..ingest.request import Outcome
+from ..settings import Settings
+from ..store.database import Database
+from .importing import import_parcel
+
+# A small folder is there for the first visitor. A large one does not keep the server from starting.
+_HEAD_START_SECONDS = 5
+_SECONDS_AFTER_FAILURE = 30
+
+
+@contextmanager
+def following(paths: Sequence[Path], settings: Settings, address: str, say: Callable[[str], None]) -> Iterator[None]:
+    stopping, has_looked = threading.Event(), threading.Event()
+
+    def follow() -> None:
+        with closing(Database(settings)) as database:
+            known: set[int] = set()
+
+            def store(parcel: Parcel) -> None:
+                for stored in import_parcel(database, parcel, settings.limits).runs:
+                    if stored.run.id not in known or stored.outcome is Outcome.RESUMED:
+                        known.add(stored.run.id)
+                        say(f"Following {stored.run.name}: {address}/runs/{stored.run.public_id}")
+
+            watcher, pause = Watcher(paths, Hasher(), store, say), 0.0
+            while not stopping.wait(pause):
+                try:
+                    pause = watcher.look()
+                except Exception:
+                    logging.getLogger("trainboard").exception("Following a path failed, and will be tried again.")
+                    pause = _SECONDS_AFTER_FAILURE
+                has_looked.set()
+
+    threading.Thread(target=follow, daemon=True).start()
+    has_looked.wait(_HEAD_START_SECONDS)
+    try:
+        yield
+    finally:
+        stopping.set()

@@ -1,0 +1,17 @@
+"""Stores files of this machine directly."""
+
+from dataclasses import replace
+from functools import partial
+
+from ..client.parcels import Parcel
+from ..domain.access import OWNER
+from ..domain.limits import Limits
+from ..ingest.request import IncomingFile, Labels, Receipt, SkippedFile
+from ..ingest.upload import ingest
+from ..store.database import Database
+
+
+def import_parcel(database: Database, parcel: Parcel, limits: Limits) -> Receipt:
+    files = [IncomingFile(name, partial(bytes, data)) for name, data in parcel.contents()]
+    receipt = ingest(database, OWNER, files, Labels.model_validate({"origin": parcel.origin}), limits)
+    return replace(receipt, skipped=[*(SkippedFile(*one) for one in parcel.skipped.items()), *receipt.skipped])

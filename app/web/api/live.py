@@ -1,0 +1,65 @@
+"""`POST /api/live`, which the Python client logs to."""
+
+from functools import partial
+
+from anyio import to_thread
+from fastapi import APIRouter, Response
+from pydantic import Field, ValidationError
+from pydantic_core import from_json
+
+from ...domain.errors import BadInputError
+from ...ingest.request import Outcome
+from ...live.delivery import HEARTBEAT_SECONDS, Delivery
+from ...live.receiving import Acknowledgement, receive
+from ..dependencies import Context, Ctx
+from ..errors import documented, invalid_fields
+from ..replies import StrictJson
+from .schemas import Reply
+
+router = APIRouter(prefix="/api")
+
+# There is one writer anyway. The others wait here, where they hold none of the threads that pages need.
+TAKEN_AT_ONCE = 1
+_BEATS_UNTIL_LOST = 8
+
+
+class LiveReply(Reply):
+    id: str | None = Field(description="The run's. Null if the server needs the job's `start`.")
+    url: str | None
+    name: str | None
+    outcome: Outcome | None
+    received: int = Field(description="How many of the job's batches are stored. Send on from there.")
+    heartbeat_seconds: float = Field(description="How often to call while there is nothing to send.")
+
+
+@router.post(
+    "/live",
+    response_model=LiveReply,
+    responses=documented({404: "The start names no run.", 409: "The start names an unrelated run."}),
+    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}},
+)
+async def log_live(ctx: Ctx) -> Response:
+    """Stores a job's numbered batches of log entries. Sending one again changes nothing."""
+    work = partial(_receive, ctx, await ctx.request.body())
+    taken = await to_thread.run_sync(work, limiter=ctx.request.app.state.live_turns)
+    run = taken.run
+    return StrictJson(
+        LiveReply(
+            id=run.public_id if run else None,
+            url=ctx.url(f"/runs/{run.public_id}") if run else None,
+            name=run.name if run else None,
+            outcome=taken.outcome,
+            received=taken.received,
+            heartbeat_seconds=min(ctx.settings.lost_after_seconds / _BEATS_UNTIL_LOST, HEARTBEAT_SECONDS),
+        )
+    )
+
+
+def _receive(ctx: Context, body: bytes) -> Acknowledgement:
+    try:
+        delivery = Delivery.model_validate(from_json(body, cache_strings="keys"))
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from None
+    except ValueError as error:
+        raise BadInputError(f"The body is not valid JSON ({error}); log with Trainboard's Python client.") from None
+    return receive(ctx.database, ctx.caller, delivery, ctx.settings.limits)

@@ -1,0 +1,1 @@
+"""Kills, restarts, stalls and long load, against real servers on loopback."""

@@ -1,0 +1,32 @@
+"""Kills, restarts, stalls and long load. Fails at the first point that is lost, doubled or half stored."""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.support.programs import running_postgres
+
+from . import scenarios
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--restarts", type=int, default=10, help="Of PostgreSQL.")
+    parser.add_argument("--minutes", type=float, default=10, help="Of mixed load.")
+    options = parser.parse_args()
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        print(scenarios.crowd(folder / "crowd", options.seed), flush=True)
+        print(scenarios.stalls(folder / "stalls", options.seed), flush=True)
+        if options.kills:
+            print(scenarios.kills(folder / "kills", options.seed, options.kills), flush=True)
+        if options.restarts:
+            with running_postgres() as postgres:
+                print(scenarios.restarts(folder / "restarts", options.seed, options.restarts, postgres), flush=True)
+        if options.minutes:
+            print(scenarios.long_load(folder / "long", options.seed, options.minutes))
+
+
+main()

@@ -1,0 +1,158 @@
+"""Each returns a line on what it did, or raises `FaultError`."""
+
+import random
+import select
+import socket
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from statistics import median
+
+from tests.support.programs import Postgres
+
+from ..server import HOST
+from .load import Load, Sent
+from .target import Target, require
+
+_CROWD = 32
+_STALL_SECONDS = 20
+_MOST_GROWTH = 0.1
+
+
+def kills(folder: Path, seed: int, count: int) -> str:
+    generator = random.Random(seed)
+    with Target(folder) as target:
+        load = Load([target], seed)
+        with load.running():
+            for number in range(count):
+                # Every tenth kill comes at any moment of the start, and the first perhaps in the migration.
+                if number % 10:
+                    target.wait()
+                time.sleep(generator.uniform(0.1, 1.5))
+                target.kill()
+                target.start()
+            target.wait()
+            _until_acknowledged(load)
+        summary = load.check()
+    with closing(sqlite3.connect(target.data_dir / "trainboard.db")) as database:
+        require(database.execute("PRAGMA integrity_check").fetchall() == [("ok",)], "The integrity check fails.")
+        require(not database.execute("PRAGMA foreign_key_check").fetchall(), "There are rows without their parent.")
+    require(load.unanswered, "No kill hit a request.")
+    return f"{count} kills: {summary}"
+
+
+def restarts(folder: Path, seed: int, count: int, postgres: Postgres) -> str:
+    generator, url = random.Random(seed), postgres.new_database()
+    with (
+        Target(folder / "a", TRAINBOARD_DATABASE_URL=url) as first,
+        Target(folder / "b", TRAINBOARD_DATABASE_URL=url) as second,
+    ):
+        load = Load([first, second], seed)
+        first.wait()
+        second.wait()
+        with load.running():
+            for number in range(count):
+                time.sleep(generator.uniform(1, 3))
+                postgres.stop("fast" if number % 2 else "immediate")
+                postgres.start()
+            first.wait()
+            second.wait()
+            _until_acknowledged(load)
+        require(load.unanswered, "No restart hit a request.")
+        return f"{count} restarts of PostgreSQL under two servers: {load.check()}"
+
+
+def crowd(folder: Path, seed: int) -> str:
+    with Target(folder) as target, target.client() as client, ThreadPoolExecutor(_CROWD) as pool:
+        target.wait()
+        load = Load([target], seed)
+        sent = [Sent(f"crowd-{number}", {5000}, 5000) for number in range(_CROWD // 2)]
+        load.runs += sent
+        with load.running():
+            replies = list(
+                pool.map(lambda files: client.post("/runs", files=files), [one.files(5000) for one in sent] * 2)
+            )
+            _until_acknowledged(load)
+        statuses = sorted(reply.status_code for reply in replies)
+        require(statuses == [200] * len(sent) + [201] * len(sent), f"Uploads at once gave {statuses}.")
+        require(not load.unanswered, "A request failed.")
+        return f"{_CROWD} uploads at once, each file twice, while pages load: {load.check()}"
+
+
+def stalls(folder: Path, seed: int, count: int = 100) -> str:
+    """More of them than the server has threads."""
+    generator = random.Random(seed)
+    with Target(folder, TRAINBOARD_STALL_SECONDS=str(_STALL_SECONDS)) as target, ExitStack() as connections:
+        target.wait()
+        stalled = []
+        for number in range(count):
+            connection = connections.enter_context(socket.create_connection((HOST, target.port), timeout=60))
+            connection.sendall(
+                _half_a_request("/api/live" if number % 5 == 0 else "/runs", generator.randrange(3 * 2**20))
+            )
+            if number % 2:
+                connection.close()
+            else:
+                stalled.append(connection)
+        with target.client() as client:
+            require(client.post("/runs", files=Sent("whole").files(10)).status_code == 201, "An upload failed.")
+            require(not select.select(stalled, [], [], 0)[0], "An upload had to wait until the others were sent away.")
+            require(client.get("/api/runs").json()["total"] == 1, "Half an upload was stored.")
+        for connection in stalled:
+            with connection.makefile("rb") as reply:
+                require(reply.read().startswith(b"HTTP/1.1 408"), "A stalled client was not sent away.")
+        with target.client() as client:
+            require(client.post("/runs", files=Sent("later").files(10)).status_code == 201, "A lock is left.")
+        deadline = time.monotonic() + 30
+        while left := _leftovers(target):
+            require(time.monotonic() < deadline, f"Left behind: {left}")
+            time.sleep(0.2)
+    return f"{count} clients that stall or hang up: no file, connection or process is left"
+
+
+def long_load(folder: Path, seed: int, minutes: float) -> str:
+    samples = []
+    with Target(folder) as target:
+        target.wait()
+        load = Load([target], seed)
+        with load.running():
+            for _ in range(100):
+                time.sleep(minutes * 0.6)
+                samples.append(target.process.memory_info().rss / 2**20)
+        summary = load.check()
+    require(not load.unanswered, "A request failed.")
+    # The first part fills the caches.
+    early, late = median(samples[20:40]), median(samples[80:])
+    growth = f"{early:.0f} MB after 30% of the time, {late:.0f} MB after 90%"
+    require(late < early * (1 + _MOST_GROWTH), f"Memory grows: {growth}.")
+    return f"{minutes:g} minutes of mixed load, {growth}: {summary}"
+
+
+def _until_acknowledged(load: Load) -> None:
+    """Shows that the server works again, for uploads and for jobs."""
+    before, deadline = {sent.name: sent.acknowledged for sent in load.runs}, time.monotonic() + 60
+    while len({sent.is_upload for sent in load.runs if sent.acknowledged > before.get(sent.name, 0)}) < 2:
+        require(time.monotonic() < deadline, "The server takes nothing any more.")
+        time.sleep(0.1)
+
+
+def _half_a_request(path: str, size: int) -> bytes:
+    head = f"POST {path} HTTP/1.1\r\nHost: {HOST}\r\nContent-Length: {2**23}\r\n"
+    head += "Content-Type: multipart/form-data; boundary=b"
+    part = '--b\r\nContent-Disposition: form-data; name="file"; filename="trainer_state.json"'
+    return f"{head}\r\n\r\n{part}\r\n\r\n".encode() + b" " * size
+
+
+def _leftovers(target: Target) -> list[object]:
+    """A temporary file has no name, so it shows only among the open ones."""
+    opened = []
+    for descriptor in Path(f"/proc/{target.process.pid}/fd").glob("*"):
+        try:
+            opened.append(str(descriptor.readlink()))
+        except OSError:
+            continue
+    connections = [one for one in target.process.net_connections() if one.status != "LISTEN"]
+    files = [name for name in opened if name.startswith(str(target.temporary))]
+    return [*files, *target.temporary.iterdir(), *connections, *target.process.children()]

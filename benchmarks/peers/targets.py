@@ -1,0 +1,124 @@
+"""What Trainboard must reach, and whether it did."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from .contenders import Trackio
+from .figures import Figure, Result, Unit
+
+
+class Verdict(StrEnum):
+    MET = "met"
+    MISSED = "MISSED"
+    NOT_MEASURED = "not measured"
+    NOT_JUDGED = "not judged"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    figure: Figure
+    target: str
+    measured: str = ""
+    value: float | None = None
+    verdict: Verdict = Verdict.NOT_MEASURED
+
+
+@dataclass(frozen=True)
+class Faster:
+    """Than the named peer, or else than the best one of this run."""
+
+    figure: Figure
+    times: float
+    peer: str | None = None
+
+    def judge(self, ours: Result, peers: Mapping[str, Result]) -> Outcome:
+        lead = "no later" if self.times == 1 else f"{self.times:g} times faster"
+        target = f"{lead} than {self.peer or 'the best peer'}"
+        rivals = {name: result.get(self.figure) for name, result in peers.items() if self.peer in (None, name)}
+        best = min(((value, name) for name, value in rivals.items() if value is not None), default=None)
+        own = ours.get(self.figure)
+        if best is None or own is None:
+            return Outcome(self.figure, target)
+        ratio = best[0] / own
+        measured = f"{Unit.TIMES.show(ratio)} as fast as {best[1]}"
+        return Outcome(self.figure, target, measured, ratio, _verdict(ratio >= self.times))
+
+
+@dataclass(frozen=True)
+class Within:
+    """A multiple of another of our figures."""
+
+    figure: Figure
+    factor: float
+    base: Figure
+
+    def judge(self, ours: Result, peers: Mapping[str, Result]) -> Outcome:
+        name = "the file" if self.base is Figure.FILE_SIZE else "json.loads"
+        is_share = self.factor < 1
+        target = f"within {self.factor:.0%} of {name}" if is_share else f"within {self.factor:g} times {name}"
+        own, base = ours.get(self.figure), ours.get(self.base)
+        if own is None or base is None:
+            return Outcome(self.figure, target)
+        ratio = own / base
+        measured = (Unit.PERCENT if is_share else Unit.TIMES).show(ratio)
+        return Outcome(self.figure, target, measured, ratio, _verdict(ratio <= self.factor))
+
+
+@dataclass(frozen=True)
+class AtMost:
+    figure: Figure
+    limit: float
+
+    def judge(self, ours: Result, peers: Mapping[str, Result]) -> Outcome:
+        show, own = self.figure.unit.show, ours.get(self.figure)
+        target = f"at most {show(self.limit)}"
+        if own is None:
+            return Outcome(self.figure, target)
+        return Outcome(self.figure, target, show(own), own, _verdict(own <= self.limit))
+
+
+@dataclass(frozen=True)
+class Holds:
+    figure: Figure
+
+    def judge(self, ours: Result, peers: Mapping[str, Result]) -> Outcome:
+        own = ours.get(self.figure)
+        if own is None:
+            return Outcome(self.figure, "yes")
+        return Outcome(self.figure, "yes", self.figure.unit.show(own), own, _verdict(bool(own)))
+
+
+TARGETS: list[Faster | Within | AtMost | Holds] = [
+    Faster(Figure.INGEST_LARGE, 20),
+    Within(Figure.INGEST_LARGE, 1.5, Figure.LOADS_LARGE),
+    Faster(Figure.INGEST_HUGE, 20),
+    Within(Figure.INGEST_HUGE, 1.5, Figure.LOADS_HUGE),
+    # Not TensorBoard, which has kept only 1,000 of the points.
+    Faster(Figure.CHART_HUGE, 100, Trackio.name),
+    Within(Figure.CHART_HUGE, 0.01, Figure.LOADS_HUGE),
+    Holds(Figure.SPIKE_HUGE),
+    Within(Figure.RUN_PAGE, 0.04, Figure.LOADS_HUGE),
+    Faster(Figure.COMPARISON, 3),
+    # Not TensorBoard, whose time is only a lower bound.
+    Faster(Figure.VISIBLE_COLD, 5, Trackio.name),
+    Faster(Figure.INTERACTIVE_COLD, 1, Trackio.name),
+    AtMost(Figure.VISIBLE_WARM, 0.4),
+    AtMost(Figure.INTERACTIVE_WARM, 0.4),
+    AtMost(Figure.DISK, 16),
+    Holds(Figure.EXACT),
+    Within(Figure.SLOWEST_PAGE, 0.15, Figure.LOADS_HUGE),
+    Within(Figure.PEAK_MEMORY, 6, Figure.FILE_SIZE),
+    AtMost(Figure.CROWD_MEMORY, 4e9),
+    AtMost(Figure.START, 2),
+    AtMost(Figure.IDLE_MEMORY, 150e6),
+]
+
+
+def judge(ours: Result, peers: Mapping[str, Result], *, is_binding: bool) -> list[Outcome]:
+    outcomes = [target.judge(ours, peers) for target in TARGETS]
+    return [one if is_binding or one.value is None else replace(one, verdict=Verdict.NOT_JUDGED) for one in outcomes]
+
+
+def _verdict(is_met: bool) -> Verdict:
+    return Verdict.MET if is_met else Verdict.MISSED
