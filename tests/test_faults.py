@@ -2,9 +2,10 @@
 
 import pytest
 
+from benchmarks.checking import CheckError
 from benchmarks.faults import scenarios
 from benchmarks.faults.load import Load, Sent
-from benchmarks.faults.target import FaultError, Target
+from benchmarks.faults.target import Target
 
 
 def test_kills_under_load(tmp_path):
@@ -28,11 +29,11 @@ def test_the_check_can_tell_a_loss(tmp_path):
         target.wait()
         load, sent = Load([target], 0), Sent("run", {10, 20}, acknowledged=10)
         load.runs.append(sent)
-        with pytest.raises(FaultError, match="is gone"):
+        with pytest.raises(CheckError, match="is gone"):
             load.check()
         client.post("/runs", files=sent.files(10)[:1])
-        with pytest.raises(FaultError, match="half an upload"):
+        with pytest.raises(CheckError, match="half an upload"):
             load.check()
         sent.acknowledged = 20
-        with pytest.raises(FaultError, match="has 10 steps, of 20"):
+        with pytest.raises(CheckError, match="has 10 steps, of 20"):
             load.check()

@@ -11,7 +11,8 @@ from typing import Any
 
 import httpx
 
-from .target import Target, require
+from ..checking import require
+from .target import Target
 
 _METRICS = ("loss", "grad_norm", "learning_rate")
 _MOST_BATCHES = 100

@@ -1,4 +1,4 @@
-"""Each returns a line on what it did, or raises `FaultError`."""
+"""Each returns a line on what it did, or raises `CheckError`."""
 
 import random
 import select
@@ -12,9 +12,10 @@ from statistics import median
 
 from tests.support.programs import Postgres
 
+from ..checking import require
 from ..server import HOST
 from .load import Load, Sent
-from .target import Target, require
+from .target import Target
 
 _CROWD = 32
 _STALL_SECONDS = 20

@@ -10,16 +10,8 @@ import psutil
 
 from tests.support.programs import free_port
 
+from ..checking import require
 from ..server import HOST, serve_command
-
-
-class FaultError(Exception):
-    pass
-
-
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise FaultError(problem)
 
 
 class Target:

@@ -8,8 +8,8 @@ from playwright.sync_api import Page, sync_playwright
 
 from tests.support import chromium
 
+from ..checking import require
 from ..server import HOST
-from .checks import require
 from .contenders.base import Contender
 from .processes import Tree
 

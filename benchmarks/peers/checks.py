@@ -2,20 +2,12 @@
 
 import numpy as np
 
+from ..checking import require
 from .contenders.base import Series
 from .workload import SPIKE, File
 
 # Allows for 32-bit floats.
 _TOLERANCE = 1e-6
-
-
-class MeasurementError(Exception):
-    pass
-
-
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise MeasurementError(problem)
 
 
 def reaches_end(series: Series, file: File) -> bool:

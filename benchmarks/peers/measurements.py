@@ -5,7 +5,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .checks import check_curve, has_spike, is_exact, reaches_end, require
+from ..checking import require
+from .checks import check_curve, has_spike, is_exact, reaches_end
 from .contenders.base import TIMEOUT, Contender
 from .serving import Server
 from .workload import File

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
-from .checks import check_curve, require
+from ..checking import require
+from .checks import check_curve
 from .contenders import Trainboard
 from .processes import Tree
 from .workload import File

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..checking import require
 from . import measurements, own_measurements
 from .browser import time_curve
-from .checks import require
 from .contenders import Trainboard
 from .contenders.base import CHART_POINTS, Contender
 from .figures import Figure, Result

@@ -12,8 +12,8 @@ import httpx
 
 from tests.support.programs import free_port
 
+from ..checking import require
 from ..server import HOST
-from .checks import require
 from .contenders.base import TIMEOUT, Contender
 from .processes import Tree
 
