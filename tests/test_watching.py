@@ -67,3 +67,16 @@ def test_serve_imports_and_follows_with_several_workers(new_store, tmp_path):
         shutil.rmtree(folder.parent)
         save(folder.parent / "second", 10)
         eventually(lambda: board.names() == ["second", "first"])
+
+
+def test_serve_leaves_a_trashed_run_in_the_trash_until_it_grows(new_store, tmp_path):
+    store, sweep = new_store("sqlite"), tmp_path / "sweep"
+    save(sweep / "first", 10)
+    with serving_command(store, sweep) as (url, _), Board(url) as board:
+        board.delete(f"/api/runs/{only_run(board)['id']}").raise_for_status()
+    write(sweep / "second", {"trainer_state.json": state(training(1, 3))})
+    with serving_command(store, sweep) as (url, _), Board(url) as board:
+        eventually(lambda: "second" in board.names())
+        assert board.names() == ["second"]
+        save(sweep / "first", 20)
+        eventually(lambda: board.names() == ["second", "first"])

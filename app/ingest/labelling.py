@@ -17,5 +17,4 @@ def label(session: Session, run: Run, labels: Labels, derived_name: str | None, 
         run.notes = f"{run.notes}\n\n{labels.notes}".strip()
     run.source_url = labels.source_url or run.source_url
     run.folder = run.folder or folder
-    run.trashed_at = None
     return runs.add_tags(session, run, labels.tags)

@@ -21,9 +21,15 @@ from .saving import save, start_run
 
 
 def ingest(
-    database: Database, caller: Caller, files: Sequence[IncomingFile], labels: Labels, limits: Limits
+    database: Database,
+    caller: Caller,
+    files: Sequence[IncomingFile],
+    labels: Labels,
+    limits: Limits,
+    *,
+    is_automatic: bool = False,
 ) -> Receipt:
-    """Returns only after the commit."""
+    """Returns only after the commit. An automatic upload takes a run out of the trash only if it has news of it."""
     contents = read_files(files, limits)
     trainings = [prepare(training) for training in group(contents, labels)]
     if not trainings:
@@ -45,6 +51,9 @@ def ingest(
                 found = match_within(session, target, training, may_return=displaced)
             match = found if isinstance(found, Match) else start_run(session, project_id, training, fork=found)
             outcome = save(session, match, training, labels, limits)
+            if match.run.trashed_at and not (is_automatic and outcome is Outcome.UNCHANGED):
+                match.run.trashed_at = None
+                runs.mark_changed(match.run)
             matcher.claim(match.run, training)
             _, outcomes = touched.setdefault(match.run.id, (match.run, set()))
             outcomes.add(outcome if match is found else Outcome.CREATED)

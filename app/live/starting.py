@@ -58,6 +58,7 @@ def start_job(
         run.resumed_at = sorted({*run.resumed_at, step})
     name = start.folder and derive_name(UploadedPath.parse(f"{start.folder}/trainer_state.json"))
     label(session, run, labels, name, start.folder)
+    run.trashed_at = None
     runs.mark_changed(run)
     return job, run
 

@@ -29,7 +29,8 @@ def following(paths: Sequence[Path], settings: Settings, address: str, say: Call
 
             def store(parcel: Parcel) -> None:
                 for stored in import_parcel(database, parcel, settings.limits).runs:
-                    if stored.run.id not in known or stored.outcome is Outcome.RESUMED:
+                    is_news = stored.run.id not in known or stored.outcome is Outcome.RESUMED
+                    if is_news and not stored.run.trashed_at:
                         known.add(stored.run.id)
                         say(f"Following {stored.run.name}: {address}/runs/{stored.run.public_id}")
 

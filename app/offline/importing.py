@@ -13,5 +13,6 @@ from ..store.database import Database
 
 def import_parcel(database: Database, parcel: Parcel, limits: Limits) -> Receipt:
     files = [IncomingFile(name, partial(bytes, data)) for name, data in parcel.contents()]
-    receipt = ingest(database, OWNER, files, Labels.model_validate({"origin": parcel.origin}), limits)
+    labels = Labels.model_validate({"origin": parcel.origin})
+    receipt = ingest(database, OWNER, files, labels, limits, is_automatic=True)
     return replace(receipt, skipped=[*(SkippedFile(*one) for one in parcel.skipped.items()), *receipt.skipped])
