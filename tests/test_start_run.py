@@ -13,6 +13,7 @@ import pytest
 import trainboard
 from tests.support.board import Board
 from tests.support.files import curve, manifest, real, state
+from tests.support.folders import write
 from tests.support.history import STORED
 from tests.support.servers import eventually, run_command, run_script, serving_command, unused_url
 from trainboard.client.spool import spool_folder
@@ -70,6 +71,11 @@ def test_nothing_that_is_logged_raises_or_costs_the_other_values(client_board, c
     [
         ("run = start()", "finished"),
         ("run = start(); 1 / 0", "failed"),
+        ("run = start(); sys.exit(1)", "failed"),
+        ("run = start(); sys.exit('out of memory')", "failed"),
+        ("run = start(); sys.exit(0)", "finished"),
+        ("run = trainboard.start_run()\ntry: sys.exit(2)\nexcept SystemExit: run.log(dict(loss=1))", "finished"),
+        ("run = start(); threading.Thread(target=sys.exit, args=[1]).start()", "finished"),
         ("with start(): 1 / 0", "failed"),
         ("with start(): raise SystemExit(0)", "finished"),
         ("with start(): raise KeyboardInterrupt", "failed"),
@@ -77,7 +83,8 @@ def test_nothing_that_is_logged_raises_or_costs_the_other_values(client_board, c
 )
 def test_how_a_script_ends_is_the_status(client_board, code, status):
     run_script(
-        f"import trainboard\ndef start():\n run = trainboard.start_run()\n run.log(dict(loss=1))\n return run\n{code}"
+        "import sys, threading, trainboard\n"
+        f"def start():\n run = trainboard.start_run()\n run.log(dict(loss=1))\n return run\n{code}"
     )
     (run,) = client_board.read("/api/runs")["runs"]
     assert (run["status"], run["metrics"]["loss"]["count"]) == (status, 1)
@@ -241,11 +248,14 @@ def test_a_resumed_job_first_sends_what_its_predecessor_left(client_board):
     assert (client_board.total(), spools()) == (1, [])
 
 
-def test_a_refused_spool_can_be_sent_under_other_labels(client_board):
+def test_a_refused_spool_can_be_sent_under_other_labels(client_board, tmp_path):
     with trainboard.start_run(run="nosuchid") as run:
         run.log({"loss": 1})
     target = client_board.upload(manifest(0))
+    folder = write(tmp_path / "out", {"trainer_state.json": state([{"step": 1, "loss": 2}])})
     assert run_command({}, "push").returncode == 1
+    assert run_command({}, "push", folder).returncode == 0
+    assert run_command({}, "push", *spools(), folder).returncode == 1
     assert run_command({}, "push", *spools(), "--run", target["id"]).returncode == 0
     assert client_board.points(target, "loss") == [(1, 1)]
 

@@ -78,8 +78,11 @@ class _Pushing:
             self._send(parcel_of_folder(folder, self._hasher))
 
         # Before the folders, whose state files would otherwise start the same runs.
+        named_one_failed = self.has_failed
         self.send_spools(own_spools(), were_named=False)
-        self.has_failed &= not paths
+        if has_paths:
+            # Some other job's spool is not what was asked for.
+            self.has_failed = named_one_failed
         # The folder of a job that only logged live has no files to send.
         layout = checked_survey(paths) if paths and not self.replies.runs else survey(paths)
         if layout.loose:

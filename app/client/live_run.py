@@ -7,15 +7,15 @@ from typing import Any, Self
 
 from .connection import Server
 from .job import Job
-from .process import Messages, is_failure, is_rank_zero, uncaught_error
+from .process import CrashWatch, Messages, is_failure, is_rank_zero
 from .values import Flattener, as_config, as_step, start_of
 
 
 class LiveRun:
     """No method raises, and `log` never waits. On every rank but zero it does nothing."""
 
-    def __init__(self, job: Job | None, messages: Messages) -> None:
-        self._job, self._messages = job, messages
+    def __init__(self, job: Job | None, messages: Messages, watch: CrashWatch) -> None:
+        self._job, self._messages, self._watch = job, messages, watch
         self._flattener = Flattener(messages)
 
     @property
@@ -40,6 +40,7 @@ class LiveRun:
             entry["step"] = step = as_step(entry.get("step", given) if step is None else step)
             job.add_entry(entry)
             job.step = max(step, highest)
+            self._watch.note_progress()
         except Exception as error:
             self._messages.about(error)
 
@@ -52,13 +53,17 @@ class LiveRun:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A data set that holds the run can be sent to a worker, where the copy logs nothing."""
-        return LiveRun, (None, Messages())
+        return _idle_run, ()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.finish(failed=is_failure(error))
+
+
+def _idle_run() -> LiveRun:
+    return LiveRun(None, Messages(), CrashWatch())
 
 
 def start_run(
@@ -76,11 +81,7 @@ def start_run(
     token: str | None = None,
 ) -> LiveRun:
     """Starts a new run. With `resume_step` it continues the last one of this folder, and with `run` that one."""
-    messages, job, earlier_error = Messages(), None, uncaught_error()
-
-    def verdict() -> str:
-        return "failed" if uncaught_error() is not earlier_error and is_failure(uncaught_error()) else "ended"
-
+    messages, job, watch = Messages(), None, CrashWatch()
     settings: dict[str, Any] = {}
     # A setting that can't be read is no reason to lose the curves.
     with messages.guard():
@@ -92,6 +93,6 @@ def start_run(
     with messages.guard():
         if is_rank_zero():
             start = start_of(output_dir, name, project, tags, notes, run) | settings
-            job = Job(Server.of(url, token), start, messages, verdict)
+            job = Job(Server.of(url, token), start, messages, lambda: "failed" if watch.has_crashed() else "ended")
             job.step = settings.get("resume_step")
-    return LiveRun(job, messages)
+    return LiveRun(job, messages, watch)

@@ -7,8 +7,10 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, wraps
 from multiprocessing.util import Finalize
 from types import CodeType, FrameType
+from typing import Any, NoReturn
 
 from ..domain.wording import printable
 
@@ -62,9 +64,41 @@ def is_failure(error: BaseException | None) -> bool:
     return error is not None and not (isinstance(error, SystemExit) and not error.code)
 
 
-def uncaught_error() -> BaseException | None:
+class CrashWatch:
+    """Tells at the end of the process whether it has failed since this was made."""
+
+    def __init__(self) -> None:
+        self._earlier_error, self._exits = _uncaught_error(), _noted_exits()
+        self.note_progress()
+
+    def note_progress(self) -> None:
+        """An exit that was asked for before now must have been caught."""
+        self._exits.clear()
+
+    def has_crashed(self) -> bool:
+        error = _uncaught_error()
+        return (error is not self._earlier_error and is_failure(error)) or any(self._exits[-1:])
+
+
+def _uncaught_error() -> BaseException | None:
     """The latest one that reached the top of the program, or of a notebook's cell."""
     return sys.exception() or getattr(sys, "last_value", None)
+
+
+@cache
+def _noted_exits() -> list[object]:
+    """Wraps `sys.exit`, since nothing that runs at exit is told the code, and Hydra and others end a crash with it."""
+    codes: list[object] = []
+    plain_exit = sys.exit
+
+    @wraps(plain_exit)
+    def noted_exit(code: Any = None, /) -> NoReturn:
+        if threading.current_thread() is threading.main_thread():
+            codes.append(code)
+        plain_exit(code)
+
+    sys.exit = noted_exit
+    return codes
 
 
 def watch_for_leaving(function: str) -> Callable[[], bool]:
