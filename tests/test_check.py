@@ -1,6 +1,8 @@
 """`trainboard check`."""
 
+import gzip
 import json
+import zipfile
 
 import pytest
 from typer.testing import CliRunner
@@ -104,6 +106,33 @@ def test_an_unreadable_folder_does_not_hide_the_rest_of_a_sweep(tmp_path):
     assert "cut short" in result.stderr
     report = json.loads(check(tmp_path, "--json").stdout)
     assert (report["passed"], len(report["runs"]), report["unreadable"][0]["path"]) == (False, 1, str(tmp_path / "a"))
+
+
+def test_each_run_names_the_file_that_it_came_from(tmp_path):
+    write(
+        tmp_path,
+        {
+            "state.json": real("healthy").read_bytes(),
+            "state (1).json.gz": gzip.compress(real("diverged").read_bytes()),
+        },
+    )
+    with zipfile.ZipFile(tmp_path / "packed.zip", "w") as archive:
+        archive.write(real("best_off_grid"), "inner/trainer_state.json")
+    files = sorted(tmp_path.iterdir())
+    alone = [json.loads(check(file, "--json").stdout)["runs"][0] for file in files]
+    together = json.loads(check(*files, "--json").stdout)["runs"]
+    assert [run["path"] for run in alone] == list(map(str, files))
+    assert sorted(together, key=lambda run: run["path"]) == alone
+
+
+def test_an_unreadable_file_is_named_and_hides_no_other(tmp_path):
+    whole = real("healthy").read_bytes()
+    write(tmp_path, {"a.json": whole, "b.json": whole[:900], "c.json": b"Hello"})
+    result = check(*sorted(tmp_path.iterdir()), "--json")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, [run["path"] for run in report["runs"]]) == (2, [str(tmp_path / "a.json")])
+    assert [one["path"] for one in report["unreadable"]] == [str(tmp_path / name) for name in ("b.json", "c.json")]
+    assert "b.json is cut short" in report["unreadable"][0]["reason"]
 
 
 def test_it_prints_all_of_the_checkpoint_advice():

@@ -28,6 +28,8 @@ class Parcel:
     files: dict[str, bytes] = field(default_factory=dict)
     # By name, the reason.
     skipped: dict[str, str] = field(default_factory=dict)
+    # By name, where each file is, if they share no output folder.
+    loose: dict[str, Path] = field(default_factory=dict)
 
     def contents(self) -> list[tuple[str, bytes]]:
         if not self.files:
@@ -35,6 +37,11 @@ class Parcel:
                 next(iter(self.skipped.values()), f"{self.source} holds no training log and no weights.")
             )
         return list(self.files.items())
+
+    def only(self, files: Sequence[Path]) -> "Parcel":
+        """Some of its loose files, under the same names."""
+        loose = {name: file for name, file in self.loose.items() if file in files}
+        return Parcel(files[0], files={name: self.files[name] for name in loose}, loose=loose)
 
 
 def parcels_of(paths: Sequence[Path], hasher: Hasher, *, weights_only: bool = False) -> Iterator[Parcel]:
@@ -63,7 +70,8 @@ def parcel_of_files(files: Sequence[Path]) -> Parcel:
             raise BadInputError(f"{file} holds weights, which are never sent; name its output folder instead.")
         # Files of one name from several folders keep their folder's.
         is_unique = sum(other.name == file.name for other in files) == 1
-        parcel.files[file.name if is_unique else file.as_posix()] = _without_secrets(file.read_bytes())
+        name = file.name if is_unique else file.as_posix()
+        parcel.files[name], parcel.loose[name] = _without_secrets(file.read_bytes()), file
     return parcel
 
 

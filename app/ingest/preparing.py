@@ -46,6 +46,8 @@ class PreparedLog:
 class PreparedTraining:
     folder: str | None
     derived_name: str | None
+    # The incoming file that tells most about it.
+    sent_as: str
     state: PreparedState | None
     logs: Sequence[PreparedLog]
     curves: Mapping[str, Points]
@@ -81,6 +83,7 @@ def prepare(training: Training) -> PreparedTraining:
     return PreparedTraining(
         folder="/".join(training.folder) or None,
         derived_name=next(filter(None, names or [derive_name(training.attachments[0].source.path)]), None),
+        sent_as=(training.states or training.logs or training.attachments)[0].source.sent_as,
         state=_prepare_state(training.states[0]) if training.states else None,
         logs=list(map(_prepare_log, training.logs)),
         curves=training.curves,

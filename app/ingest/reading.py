@@ -27,6 +27,8 @@ _compressors = ThreadPoolExecutor(2, "compressing")
 @dataclass(frozen=True, eq=False)
 class Source:
     path: UploadedPath
+    # The name of the incoming file: for a member of an archive, the archive's.
+    sent_as: str
     format: str
     digest: str | None
     # The size and the bytes of what is kept of the file. The size is 0 if it may not be kept.
@@ -74,7 +76,7 @@ class Contents:
 
 def read_files(files: Sequence[IncomingFile], limits: Limits) -> Contents:
     contents = Contents()
-    for file, data in _unpacked(files, limits):
+    for sent_as, file, data in _unpacked(files, limits):
         path = UploadedPath.parse(file.name)
         if ".ipynb_checkpoints" in path.parts:
             continue
@@ -97,15 +99,16 @@ def read_files(files: Sequence[IncomingFile], limits: Limits) -> Contents:
             compress = partial(_compressed, _giving(reading.without_secrets))
         match content := reading.content:
             case TrainerState():
-                source = Source(path, reading.format, reading.digest, compress)
+                source = Source(path, sent_as, reading.format, reading.digest, compress)
                 history = content.history
                 contents.states.append(StateFile(source, content, fingerprints_of(history), proof_length(history)))
             case Log():
                 placed = path.of_log(is_below_output_folder=content.is_below_output_folder)
-                source = Source(placed, reading.format, None, compress)
+                source = Source(placed, sent_as, reading.format, None, compress)
                 contents.logs.append(LogFile(source, content, fingerprints_of(content.history)))
             case _:
-                contents.attachments.append(Attachment(Source(path, reading.format, reading.digest, compress), content))
+                source = Source(path, sent_as, reading.format, reading.digest, compress)
+                contents.attachments.append(Attachment(source, content))
     return contents
 
 
@@ -123,16 +126,16 @@ def _is_some_other_table(reading: Reading) -> bool:
     return not any({"loss", "reward"} & set(words_of(name)) for name in reading.content.history.series)
 
 
-def _unpacked(files: Sequence[IncomingFile], limits: Limits) -> Iterator[tuple[IncomingFile, bytes]]:
+def _unpacked(files: Sequence[IncomingFile], limits: Limits) -> Iterator[tuple[str, IncomingFile, bytes]]:
     unpacker = Unpacker(limits, len(files))
     for file in files:
         data = file.read()
         if not is_container(data):
             # It is read again if it is kept, so that not all files are in memory at once.
-            yield file, data
+            yield file.name, file, data
             continue
         for name, member in unpacker.unpack(str(UploadedPath.parse(file.name)), data):
-            yield IncomingFile(name, _giving(member)), member
+            yield file.name, IncomingFile(name, _giving(member)), member
 
 
 def _compressed(read: Callable[[], bytes]) -> tuple[int, bytes]:

@@ -53,6 +53,8 @@ class StoredRun:
     run: Run
     outcome: Outcome
     fork: Fork | None
+    # The incoming file that its history came from.
+    sent_as: str
 
 
 @dataclass(frozen=True)

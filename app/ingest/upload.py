@@ -36,6 +36,7 @@ def ingest(
         raise nothing_to_store(contents.skipped)
 
     touched: dict[int, tuple[Run, set[Outcome]]] = {}
+    sent_as: dict[int, str] = {}
     with database.writing(caller) as session:
         target = None if labels.run is None else runs.get(session, labels.run)
         project_id = target.project_id if target else project_of_job(session, trainings, labels)
@@ -57,11 +58,13 @@ def ingest(
             matcher.claim(match.run, training)
             _, outcomes = touched.setdefault(match.run.id, (match.run, set()))
             outcomes.add(outcome if match is found else Outcome.CREATED)
+            if training.state or match.run.id not in sent_as:
+                sent_as[match.run.id] = training.sent_as
         for run in _mark_gone(session, contents, labels, touched):
             if run.id in touched:
                 touched[run.id][1].add(Outcome.EXTENDED)
         stored = [
-            StoredRun(run, max(outcomes, key=list(Outcome).index), runs.fork_of(session, run))
+            StoredRun(run, max(outcomes, key=list(Outcome).index), runs.fork_of(session, run), sent_as[run.id])
             for run, outcomes in touched.values()
         ]
     return Receipt(stored, contents.skipped)

@@ -14,8 +14,11 @@ from ..analysis.recommending import recommend
 from ..client.parcels import Parcel
 from ..domain.access import OWNER
 from ..domain.errors import BadInputError, ConflictError, LimitError
+from ..domain.limits import Limits
 from ..domain.wording import format_number, format_setting
 from ..filters import tree
+from ..ingest.reading import read_files
+from ..ingest.request import IncomingFile, Receipt
 from ..ingest.reviewing import subject_of
 from ..settings import Settings
 from ..store import findings, searching
@@ -26,6 +29,7 @@ from ..store.tables import NameSource, Run
 from .importing import import_parcel
 
 Json = dict[str, Any]
+_REFUSALS = (BadInputError, ConflictError, LimitError)
 
 
 def check_parcels(parcels: Iterable[Parcel], requirement: tree.Filter) -> tuple[list[Json], list[Json], list[Json]]:
@@ -38,20 +42,39 @@ def check_parcels(parcels: Iterable[Parcel], requirement: tree.Filter) -> tuple[
             unreadable: list[Json] = []
             sources: dict[int, Path] = {}
             for parcel in parcels:
-                try:
-                    receipt = import_parcel(database, parcel, settings.limits)
-                except (BadInputError, ConflictError, LimitError) as error:
-                    place = f"{parcel.source}: " if parcel.source.is_dir() else ""
-                    cause = next(iter(parcel.skipped.values()), error)
-                    unreadable.append({"path": str(parcel.source), "reason": f"{place}{cause}"})
-                    continue
+                receipt, refused = _import_what_reads(database, parcel, settings.limits)
                 skipped += map(asdict, receipt.skipped)
-                sources |= {stored.run.id: parcel.source for stored in receipt.runs}
+                unreadable += ({"path": str(path), "reason": reason} for path, reason in refused.items())
+                sources |= {stored.run.id: parcel.loose.get(stored.sent_as, parcel.source) for stored in receipt.runs}
             with database.reading(OWNER) as session:
                 meeting = {run.id for run in searching.find(session, Selection(requirement))[1]}
                 runs = reversed(searching.find(session, Selection())[1])
                 reports = [_report(session, run, sources[run.id], requirement, meeting) for run in runs]
                 return reports, skipped, unreadable
+
+
+def _import_what_reads(database: Database, parcel: Parcel, limits: Limits) -> tuple[Receipt, dict[Path, str]]:
+    """With the reason for each path that is left out. One bad file does not hide the others named beside it."""
+    try:
+        return import_parcel(database, parcel, limits), {}
+    except _REFUSALS as error:
+        cause = str(next(iter(parcel.skipped.values()), error))
+    if not parcel.loose:
+        return Receipt([], []), {parcel.source: f"{parcel.source}: {cause}"}
+    refused = {path: reason for name, path in parcel.loose.items() if (reason := _fault_of(name, parcel, limits))}
+    rest = [path for path in parcel.loose.values() if path not in refused]
+    if not refused or not rest:
+        return Receipt([], []), refused or {parcel.source: cause}
+    receipt, also_refused = _import_what_reads(database, parcel.only(rest), limits)
+    return receipt, refused | also_refused
+
+
+def _fault_of(name: str, parcel: Parcel, limits: Limits) -> str | None:
+    try:
+        read_files([IncomingFile(name, lambda: parcel.files[name])], limits)
+    except _REFUSALS as error:
+        return str(error)
+    return None
 
 
 def _report(session: Session, run: Run, source: Path, requirement: tree.Filter, meeting: set[int]) -> Json:
