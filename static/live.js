@@ -10,9 +10,12 @@ let { revision, revisionUrl } = document.querySelector("#revision").dataset;
 let pause = PAUSE;
 let isPressing = false;
 let isReloadOwed = false;
+let leavingUntil = 0;
 
 addEventListener("pointerdown", () => (isPressing = true), { capture: true });
 for (const type of ["pointerup", "pointercancel", "blur"]) addEventListener(type, () => (isPressing = false), { capture: true });
+// A reload would cancel the way to another page. A download starts alike and never leaves, hence the time limit.
+addEventListener("beforeunload", () => (leavingUntil = performance.now() + LONGEST_PAUSE));
 
 /** Whether the reader is in the middle of a click, a choice or copying. */
 const isHeld = () => isPressing || CSS.supports("selector(:open)") && main.querySelector("select:open") || (!getSelection().isCollapsed && getSelection().anchorNode.parentElement?.closest("[data-live]"));
@@ -21,6 +24,7 @@ const outline = (root) => [...root.querySelectorAll("main :is([data-live], .char
 
 /** Whether loading the page anew would take something from the reader. */
 function isInUse() {
+  if (performance.now() < leavingUntil) return true;
   const isTouched = (field) => field.type !== "hidden" && (field.value !== field.defaultValue || field.checked !== field.defaultChecked);
   const fields = [...main.querySelectorAll("input:not([data-view], [type=checkbox]), textarea")];
   return document.fullscreenElement || main.querySelector("dialog[open], .outcomes li, form button:disabled, form .problem:not([hidden])") || fields.some(isTouched);

@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.browser.plots import drag_zoom, drawn, wait_until
 from tests.support.board import Board
-from tests.support.files import evaluation, training
+from tests.support.files import evaluation, real, training
 from tests.support.jobs import FakeJob
 from tests.support.servers import serving_command
 
@@ -49,6 +49,18 @@ def test_the_history_and_a_comparison_follow_their_runs(board, open_page):
     expect(history.locator(".status.finished")).to_have_count(1)
     comparison.get_by_label("Baseline").select_option(label="second")
     expect(comparison.locator("#results tr", has_text="baseline")).to_contain_text("second")
+
+
+def test_an_update_does_not_cancel_the_way_to_another_page(board, open_page):
+    page, held = open_page(str(board.base_url)), []
+    page.route(f"{board.base_url}/runs/*", lambda route: held.append(route), times=1)
+    page.get_by_label("Files or archives").set_input_files(real("healthy"))
+    page.get_by_role("button", name="Upload").click(no_wait_after=True)
+    # While the run's page is slow to come, the empty history hears of its first run.
+    for _ in range(3):
+        page.wait_for_event("requestfinished", lambda request: "revision" in request.url)
+    held[0].continue_()
+    expect(page.locator(".run-facts")).to_be_visible()
 
 
 def test_a_shared_page_follows_its_run(team, open_page):
