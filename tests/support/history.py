@@ -15,7 +15,9 @@ from tests.support.producers import lines, llama_factory
 from tests.support.servers import eventually, serving
 from tests.support.team import Team
 from trainboard.backup.archive import write_backup
+from trainboard.domain.access import OWNER
 from trainboard.settings import Settings
+from trainboard.store import overdue
 from trainboard.store.migrate import known_versions
 
 STORED = ROOT / "tests" / "stored"
@@ -40,7 +42,15 @@ def fill(server):
         live.key = LIVE_JOB
         board.change(live.send(training(1, 3)), trashed=True)
         team.member("admin").post("/projects/1/webhook", data={"address": "http://127.0.0.1:1/hook"})
-        return board.share(run)["url"].removeprefix(server.url)
+        share_path = board.share(run)["url"].removeprefix(server.url)
+    # The server reviews a live run a moment later, which changes its row.
+    eventually(lambda: _is_all_reviewed(server))
+    return share_path
+
+
+def _is_all_reviewed(server):
+    with server.database.reading(OWNER) as session:
+        return overdue.unreviewed(session, None, None) is None
 
 
 def assert_whole(server, version):
