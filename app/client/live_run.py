@@ -1,7 +1,7 @@
 """`start_run`, for any training loop."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Any, Self
 
@@ -14,8 +14,8 @@ from .values import Flattener, as_config, as_step, start_of
 class LiveRun:
     """No method raises, and `log` never waits. On every rank but zero it does nothing."""
 
-    def __init__(self, job: Job | None, messages: Messages, watch: CrashWatch) -> None:
-        self._job, self._messages, self._watch = job, messages, watch
+    def __init__(self, job: Job | None, messages: Messages, note_progress: Callable[[], None] = lambda: None) -> None:
+        self._job, self._messages, self._note_progress = job, messages, note_progress
         self._flattener = Flattener(messages)
 
     @property
@@ -40,7 +40,7 @@ class LiveRun:
             entry["step"] = step = as_step(entry.get("step", given) if step is None else step)
             job.add_entry(entry)
             job.step = max(step, highest)
-            self._watch.note_progress()
+            self._note_progress()
         except Exception as error:
             self._messages.about(error)
 
@@ -53,17 +53,13 @@ class LiveRun:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A data set that holds the run can be sent to a worker, where the copy logs nothing."""
-        return _idle_run, ()
+        return LiveRun, (None, Messages())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self.finish(failed=is_failure(error))
-
-
-def _idle_run() -> LiveRun:
-    return LiveRun(None, Messages(), CrashWatch())
 
 
 def start_run(
@@ -95,4 +91,4 @@ def start_run(
             start = start_of(output_dir, name, project, tags, notes, run) | settings
             job = Job(Server.of(url, token), start, messages, lambda: "failed" if watch.has_crashed() else "ended")
             job.step = settings.get("resume_step")
-    return LiveRun(job, messages, watch)
+    return LiveRun(job, messages, watch.note_progress)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..analysis.fingerprints import fingerprints_of
@@ -97,17 +97,16 @@ def read_files(files: Sequence[IncomingFile], limits: Limits) -> Contents:
             continue
         if reading.without_secrets is not None:
             compress = partial(_compressed, _giving(reading.without_secrets))
+        source = Source(path, sent_as, reading.format, reading.digest, compress)
         match content := reading.content:
             case TrainerState():
-                source = Source(path, sent_as, reading.format, reading.digest, compress)
                 history = content.history
                 contents.states.append(StateFile(source, content, fingerprints_of(history), proof_length(history)))
             case Log():
                 placed = path.of_log(is_below_output_folder=content.is_below_output_folder)
-                source = Source(placed, sent_as, reading.format, None, compress)
+                source = replace(source, path=placed, digest=None)
                 contents.logs.append(LogFile(source, content, fingerprints_of(content.history)))
             case _:
-                source = Source(path, sent_as, reading.format, reading.digest, compress)
                 contents.attachments.append(Attachment(source, content))
     return contents
 

@@ -1,6 +1,7 @@
 """An upload from start to end. It is stored whole or not at all."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from sqlmodel import Session
 
@@ -20,6 +21,13 @@ from .reviewing import review
 from .saving import save, start_run
 
 
+@dataclass
+class _Touched:
+    run: Run
+    sent_as: str
+    outcomes: set[Outcome] = field(default_factory=set)
+
+
 def ingest(
     database: Database,
     caller: Caller,
@@ -35,8 +43,7 @@ def ingest(
     if not trainings:
         raise nothing_to_store(contents.skipped)
 
-    touched: dict[int, tuple[Run, set[Outcome]]] = {}
-    sent_as: dict[int, str] = {}
+    touched: dict[int, _Touched] = {}
     with database.writing(caller) as session:
         target = None if labels.run is None else runs.get(session, labels.run)
         project_id = target.project_id if target else project_of_job(session, trainings, labels)
@@ -48,7 +55,7 @@ def ingest(
                 found = matcher.find(training)
             else:
                 # An older file of this very request must not displace the folder's newest training.
-                displaced = target.id in touched and Outcome.RESUMED in touched[target.id][1]
+                displaced = target.id in touched and Outcome.RESUMED in touched[target.id].outcomes
                 found = match_within(session, target, training, may_return=displaced)
             match = found if isinstance(found, Match) else start_run(session, project_id, training, fork=found)
             outcome = save(session, match, training, labels, limits)
@@ -56,16 +63,16 @@ def ingest(
                 match.run.trashed_at = None
                 runs.mark_changed(match.run)
             matcher.claim(match.run, training)
-            _, outcomes = touched.setdefault(match.run.id, (match.run, set()))
-            outcomes.add(outcome if match is found else Outcome.CREATED)
-            if training.state or match.run.id not in sent_as:
-                sent_as[match.run.id] = training.sent_as
+            entry = touched.setdefault(match.run.id, _Touched(match.run, training.sent_as))
+            entry.outcomes.add(outcome if match is found else Outcome.CREATED)
+            if training.state:
+                entry.sent_as = training.sent_as
         for run in _mark_gone(session, contents, labels, touched):
             if run.id in touched:
-                touched[run.id][1].add(Outcome.EXTENDED)
+                touched[run.id].outcomes.add(Outcome.EXTENDED)
         stored = [
-            StoredRun(run, max(outcomes, key=list(Outcome).index), runs.fork_of(session, run), sent_as[run.id])
-            for run, outcomes in touched.values()
+            StoredRun(one.run, max(one.outcomes, key=list(Outcome).index), runs.fork_of(session, one.run), one.sent_as)
+            for one in touched.values()
         ]
     return Receipt(stored, contents.skipped)
 

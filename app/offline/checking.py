@@ -59,8 +59,8 @@ def _import_what_reads(database: Database, parcel: Parcel, limits: Limits) -> tu
         return import_parcel(database, parcel, limits), {}
     except _REFUSALS as error:
         cause = str(next(iter(parcel.skipped.values()), error))
-    if not parcel.loose:
-        return Receipt([], []), {parcel.source: f"{parcel.source}: {cause}"}
+    if len(parcel.loose) < 2:
+        return Receipt([], []), {parcel.source: cause if parcel.loose else f"{parcel.source}: {cause}"}
     refused = {path: reason for name, path in parcel.loose.items() if (reason := _fault_of(name, parcel, limits))}
     rest = [path for path in parcel.loose.values() if path not in refused]
     if not refused or not rest:
