@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     max_request_mb: PositiveInt = 256
     max_unpacked_mb: PositiveInt = Limits.unpacked_mb
     max_files: PositiveInt = Limits.files
+    max_points: PositiveInt = Limits.points
     max_metrics: PositiveInt = Limits.metrics
     max_checkpoints: PositiveInt = Limits.checkpoints
     # The JSON parser itself stops at 200 levels.
@@ -31,6 +32,7 @@ class Settings(BaseSettings):
         return Limits(
             files=self.max_files,
             unpacked_mb=self.max_unpacked_mb,
+            points=self.max_points,
             metrics=self.max_metrics,
             checkpoints=self.max_checkpoints,
             nesting=self.max_nesting,

@@ -37,12 +37,6 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Manifest:
-    weights: Sequence[Weights]
-    listing: Listing | None = None
-
-
-@dataclass(frozen=True)
 class Ledger:
     """The manifests' own records, by step."""
 

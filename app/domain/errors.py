@@ -28,6 +28,10 @@ class NotFoundError(TrainboardError):
     pass
 
 
+class GoneError(TrainboardError):
+    """The run that a job logged to was deleted for good."""
+
+
 class ForbiddenError(TrainboardError):
     pass
 
@@ -60,3 +64,12 @@ def said_of(subject: str) -> Iterator[None]:
         yield
     except TrainboardError as error:
         raise type(error)(f"{subject} {error}.") from None
+
+
+@contextmanager
+def perhaps_no_log() -> Iterator[None]:
+    """Data sets and predictions have steps too, and a folder must not fail for them. A loose file still does."""
+    try:
+        yield
+    except BadInputError as error:
+        raise UnknownFormatError(str(error)) from None

@@ -26,6 +26,8 @@ class Kind(StrEnum):
     SPIKE = "spike"
     IMPLAUSIBLE_SIZE = "implausible_size"
     NON_FINITE = "non_finite"
+    SETTINGS_CHANGED = "settings_changed"
+    PLATEAU = "plateau"
     STILL_IMPROVING = "still_improving"
     EVAL_OVERHEAD = "eval_overhead"
     SKIPPED_UPDATES = "skipped_updates"

@@ -13,12 +13,17 @@ MAX_NAME_LENGTH = 200
 MAX_NOTES_LENGTH = 100_000
 MAX_TAG_LENGTH = 100
 MAX_TAGS = 100
+# JSON that is parsed in one piece: anything but a long log, or one line of that.
+MAX_DOCUMENT_MB = 64
+MAX_DOCUMENT_VALUES = 4_000_000
+MAX_SETTINGS = 20_000
 
 
 @dataclass(frozen=True)
 class Limits:
     files: int = 10_000
     unpacked_mb: int = 256
+    points: int = 20_000_000
     metrics: int = 10_000
     checkpoints: int = 10_000
     nesting: int = 64
@@ -29,3 +34,53 @@ class Limits:
             raise LimitError(
                 f"This gives the run more than the limit of {self.metrics:,} metrics (TRAINBOARD_MAX_METRICS)."
             )
+
+
+class Allowance:
+    """What one request may still take in memory, counted in points. Its errors are predicates, like the readers'."""
+
+    # What an entry, a metric of a file, and a value of a config or a manifest each count as.
+    ENTRY, METRIC, VALUE = 2, 50, 5
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self._left = limits.points
+
+    def spend(self, points: int) -> None:
+        self._left -= points
+        if self._left < 0:
+            raise self._too_many()
+
+    def spend_on_entries(self, count: int) -> None:
+        self.spend(self.ENTRY * count)
+
+    def spend_on_metric(self, number: int) -> None:
+        self.check_metrics(number)
+        self.spend(self.METRIC)
+
+    def spend_on_documents(self, values: int) -> None:
+        self.spend(self.VALUE * values)
+
+    def check_lines(self, text: bytes) -> None:
+        """Refuses a log with too many lines before they are read. Each is an entry with at least one point."""
+        if (self.ENTRY + 1) * text.count(b"\n") > self._left:
+            raise self._too_many()
+
+    def check_request(self, values: int) -> None:
+        """For a request that is parsed in one piece, where each value is an object for a while."""
+        if 2 * values > self._left:
+            raise self._too_many()
+
+    def check_metrics(self, count: int) -> None:
+        if count > self.limits.metrics:
+            raise LimitError(f"has more than the limit of {self.limits.metrics:,} metrics (TRAINBOARD_MAX_METRICS)")
+
+    def check_settings(self, count: int) -> None:
+        if count > MAX_SETTINGS:
+            raise LimitError(f"has more than the limit of {MAX_SETTINGS:,} settings; leave it out")
+
+    def _too_many(self) -> LimitError:
+        return LimitError(
+            f"takes the request over the limit of {self.limits.points:,} points (TRAINBOARD_MAX_POINTS); "
+            "send fewer files at once, or raise the limit"
+        )

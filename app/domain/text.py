@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from .limits import MAX_NAME_LENGTH, MAX_NOTES_LENGTH, MAX_TAG_LENGTH, MAX_TAGS
+from .limits import MAX_KEY_LENGTH, MAX_NAME_LENGTH, MAX_NOTES_LENGTH, MAX_TAG_LENGTH, MAX_TAGS
+from .secrets import without_credentials
 
 DEFAULT_PROJECT = "default"
 
@@ -35,10 +36,12 @@ _NO_NUL = AfterValidator(without_nul)
 Verbatim = Annotated[str, _NO_NUL]
 Text = Annotated[str, StringConstraints(strip_whitespace=True), _NO_NUL]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH), _NO_NUL]
+MetricName = Annotated[str, StringConstraints(min_length=1, max_length=MAX_KEY_LENGTH), _NO_NUL]
 Notes = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NOTES_LENGTH), _NO_NUL]
 WebAddress = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=2000), _NO_NUL, AfterValidator(_web_address)
 ]
+SourceAddress = Annotated[WebAddress, AfterValidator(without_credentials)]
 TagNames = Annotated[
     list[Annotated[str, StringConstraints(max_length=MAX_TAG_LENGTH), _NO_NUL]],
     Field(max_length=MAX_TAGS),

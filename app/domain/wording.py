@@ -5,13 +5,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .metrics import words_of
+from .meaning.words import words_of
 
 _ACRONYMS = frozenset({"cer", "wer", "bleu", "f1", "auc", "mse", "rmse", "mae", "mcc", "ppl", "kl"})
 # What the Trainer puts in `num_train_epochs` for data without a length.
 _ENDLESS = 2**63 - 1
 _STEPS_SPELT_OUT = 3
-_TITLES = {"loss": "Loss", "learning_rate": "Learning rate", "grad_norm": "Gradient norm"}
+_TITLES = {
+    "loss": "Loss",
+    "learning_rate": "Learning rate",
+    "grad_norm": "Gradient norm",
+    "reward": "Reward",
+    "kl": "KL",
+    "entropy": "Entropy",
+    "completions/mean_length": "Completion length",
+}
 
 
 def format_number(value: float, digits: int = 4) -> str:
@@ -60,7 +68,7 @@ def format_steps(steps: Sequence[int]) -> str:
 def title_of(metric: str) -> str:
     """A plain title for the best-known keys; any other key is its own title."""
     measure = metric.removeprefix("eval_")
-    if measure != metric and words_of(measure) == [measure]:
+    if measure != metric and words_of(measure) == (measure,):
         return f"Eval {measure.upper() if measure in _ACRONYMS else measure}"
     return _TITLES.get(metric, metric)
 

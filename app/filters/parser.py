@@ -8,7 +8,7 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from ..domain.checkpoints import as_digest
 from ..domain.errors import BadInputError
 from ..domain.findings import Kind, Severity
-from ..domain.history import Status
+from ..domain.runs import Status
 from .tree import EVERYTHING, AllOf, AnyOf, Comparison, Field, Filter, Label, Not, Search
 
 LABELS: dict[str, tuple[str, ...] | None] = {

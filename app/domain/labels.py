@@ -1,0 +1,31 @@
+"""What a sender says about the run that its upload or its job is for."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
+
+from .text import Name, Notes, SourceAddress, TagNames, Text
+
+
+class Labels(BaseModel):
+    """The text fields of an upload. A blank field counts as absent."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: Name | None = Field(None, description="Derived from the files if absent.")
+    project: Name | None = Field(None, description="`default`, unless the sender has a run for the folder elsewhere.")
+    tags: Annotated[TagNames, WithJsonSchema({"type": "string"})] = Field(
+        default_factory=list, description="Comma-separated."
+    )
+    notes: Notes = ""
+    source_url: SourceAddress | None = Field(None, description="An http or https address.")
+    origin: Text | None = Field(None, max_length=500, description="Stands for the output folder.")
+    place: Text | None = Field(None, max_length=100, description="Stands for that folder from whichever host.")
+    within: Text | None = Field(None, max_length=200, description="The places of the folders above, comma-separated.")
+    automatic: bool = Field(False, description="Set by a watcher, which brings back no run that was thrown away.")
+    run: Text | None = Field(None, description="The id of the run to add to.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if not isinstance(value, str) or value.strip()}

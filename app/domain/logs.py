@@ -1,0 +1,82 @@
+"""The entries that a source logged, as columns."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .meaning.roles import AXES, training_loss_among
+from .series import Floats, Ints, Mask, Series
+
+Columns = Mapping[str, Series]
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """What a reader took from a file or a batch, in the order of logging."""
+
+    steps: Ints
+    series: Columns
+    # Per entry, a checksum of the values that are no points (strings, lists), so that they count in comparisons.
+    other_values: Ints
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def holding(self, names: Iterable[str]) -> Mask:
+        """Which entries hold at least one of these metrics."""
+        found = np.zeros(len(self), np.bool_)
+        for name in names:
+            if name in self.series:
+                found[self.series[name].positions] = True
+        return found
+
+    def between(self, start: int, end: int) -> "Entries":
+        parts = ((name, one[slice(*np.searchsorted(one.positions, (start, end)))]) for name, one in self.series.items())
+        series = {name: Series(part.steps, part.values, part.positions - start) for name, part in parts if len(part)}
+        return Entries(self.steps[start:end], series, self.other_values[start:end])
+
+
+class Log:
+    """Entries that are ready to be stored and compared. A stored log reads each part when it is first asked for."""
+
+    def __init__(self, curves: Columns, summaries: Columns, fingerprints: Ints, times: Floats | None = None) -> None:
+        # In order of step, then of logging.
+        self.curves = curves
+        # The closing summary and the evaluations after it, in order of logging.
+        self.summaries = summaries
+        self.fingerprints = fingerprints
+        # For each entry the seconds since its source started, or NaN. None if it tells no time at all.
+        self.times = times
+
+    def __len__(self) -> int:
+        return len(self.fingerprints)
+
+    @cached_property
+    def steps(self) -> Ints:
+        """The step of each entry, or 0 for one without a point."""
+        steps = np.zeros(len(self), np.int64)
+        for series in (*self.curves.values(), *self.summaries.values()):
+            steps[series.positions] = series.steps
+        return steps
+
+    def step_reached_by(self, entries: int) -> int:
+        """The highest step among that many leading entries, or -1 for none."""
+        return int(self._highest_steps[entries - 1]) if entries else -1
+
+    @cached_property
+    def _highest_steps(self) -> Ints:
+        return np.maximum.accumulate(self.steps)
+
+    @cached_property
+    def loss(self) -> Series | None:
+        """The training loss, which is what shows how a training went on."""
+        name = training_loss_among(self.curves)
+        return None if name is None else self.curves[name]
+
+    @cached_property
+    def opening_steps(self) -> list[int]:
+        """The first few steps at which it trained, or without a loss logged anything."""
+        curves = [self.loss] if self.loss else [one for name, one in self.curves.items() if name not in AXES]
+        return sorted({step for curve in curves for step in curve.steps[:9].tolist()})[:9]

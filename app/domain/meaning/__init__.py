@@ -1,0 +1,1 @@
+"""What a metric's name says about it. Every source, rule and page asks here."""

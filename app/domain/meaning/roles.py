@@ -1,0 +1,191 @@
+"""What a metric is measured on, and the standard name that it also answers to."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import lru_cache
+
+from .directions import Direction, read_direction
+from .words import words_of
+
+
+class Role(StrEnum):
+    TRAIN = "train"
+    VALIDATION = "validation"
+    TEST = "test"
+    RATE = "rate"
+    TIMING = "timing"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Meaning:
+    role: Role
+    # Whether it is measured by a pass of its own, which can be over the training set too.
+    is_evaluation: bool
+    # The name that the Trainer would give it.
+    standard: str
+    # That name without what it is measured on, such as `cer` for `eval_validation_cer`.
+    measure: str
+    direction: Direction | None
+    is_beyond_doubt: bool
+
+
+AXES = frozenset({"epoch", "progress_or_epoch", "num_input_tokens_seen"})
+
+_ROLES = {
+    **dict.fromkeys(("train", "training", "trn", "rollout"), Role.TRAIN),
+    **dict.fromkeys(
+        ("val", "valid", "validation", "validate", "dev", "eval", "evaluation", "holdout"), Role.VALIDATION
+    ),
+    **dict.fromkeys(("test", "testing", "tst", "predict"), Role.TEST),
+}
+_PREFIXES = {Role.TRAIN: "", Role.VALIDATION: "eval_", Role.TEST: "test_"}
+_SET = "|".join(sorted(_ROLES, key=len, reverse=True))
+# Coqui's `TrainIterStats/` and the like only say how often it is logged.
+_MARKER = re.compile(
+    rf"(?:^|(?<=[_/ .:-]))({_SET})(?:iter|epoch|step)?(?:stats|metrics|set)?(?:[_/ .:-]|$)", re.IGNORECASE
+)
+_CAMEL_MARKER = re.compile(rf"^((?i:{_SET}))(?=[A-Z])")
+# In TRL's PPO, `val` is the value function.
+_NO_SET = re.compile(r"(ppo/)?val/(ratio|clipfrac|num_eos|vpred|var_explained).*|ppo/val/.*")
+# Ultralytics, MMEngine and Detectron2 measure these only on the validation set, and do not say so.
+_ONLY_VALIDATED = re.compile(
+    r"metrics/(.*\([BMP]\)|accuracy_top\d|mAP.*)|(coco|bbox|segm|keypoints|pascal_voc|icdar)/.*|accuracy/top\d|.*recog/.*"
+    r"|m(IoU|AP|Acc|Dice|Fscore)|aAcc"
+)
+_RATE = re.compile(
+    r"(.*[_/ -])?(lr|learning[_ ]?rate)([_/-](?!scale|mult|decay|ratio|factor)[\w/-]*|\d+)?", re.IGNORECASE
+)
+_TIMING = re.compile(
+    r"(^|[_/])(runtime|per_sec(ond)?(_per_\w+)?|time|timing( in s)?|(batch|reader)_cost|speed(\(.*\))?|throughput"
+    r"|fps|ips|wps|eta(_seconds)?|sps|elapsed|duration|latency|time_(elapsed|per_\w+|s|ms|sec))$"
+    r"|^(time|timing|timings)/(?!total_timesteps)",
+    re.IGNORECASE,
+)
+_INTERVAL = re.compile(r"^(epoch|batch|step)_(?=.)|_(step|epoch)$", re.IGNORECASE)
+_MEASURES = {
+    re.compile(form): standard
+    for form, standard in {
+        r"((avg|mean|total) )?loss( total)?": "loss",
+        r"cer|char(acter)? error rate": "cer",
+        r"wer|word error rate": "wer",
+        r"accuracy": "accuracy",
+        r"acc": "acc",
+        r"f1( score)?": "f1",
+        r"precision": "precision",
+        r"recall": "recall",
+        r"grad(ient)? norm": "grad_norm",
+        r"epoch": "epoch",
+        r"(env |mean )?reward( mean)?|(charts )?episodic return|ep rew mean|objective rlhf reward": "reward",
+    }.items()
+}
+
+
+@lru_cache(maxsize=32_768)
+def meaning_of(name: str) -> Meaning:
+    direction, is_sure = read_direction(name)
+    sets, rest = _sets_in(name, is_a_measure=direction is not None or "loss" in words_of(name))
+    is_evaluation = bool(sets) and (sets[0] is not Role.TRAIN or Role.VALIDATION in sets)
+    # `eval_train_loss` is of the training set, and `eval_test_cer` of the test set.
+    role = next((one for one in (Role.TRAIN, Role.TEST, Role.VALIDATION) if one in sets), Role.TRAIN)
+    prefix = "" if not is_evaluation else "eval_train_" if role is Role.TRAIN else _PREFIXES[role]
+    measure = _standard_measure(rest)
+    # In capitals, these are classes of named entities.
+    if _TIMING.search(name) and not name.endswith(("_TIME", "_DURATION")):
+        return Meaning(Role.TIMING, is_evaluation, name, measure, None, False)
+    if _RATE.fullmatch(name) and not is_evaluation and "loss" not in words_of(name):
+        return Meaning(Role.RATE, False, "learning_rate", "learning_rate", None, False)
+    if not is_evaluation and direction is None and "loss" not in words_of(name):
+        role = Role.OTHER
+    return Meaning(role, is_evaluation, prefix + measure, measure, direction, is_sure)
+
+
+def is_evaluation(name: str) -> bool:
+    return meaning_of(name).is_evaluation
+
+
+def is_timing(name: str) -> bool:
+    return meaning_of(name).role is Role.TIMING
+
+
+def is_rate(name: str) -> bool:
+    return meaning_of(name).role is Role.RATE
+
+
+def is_loss(name: str) -> bool:
+    return "loss" in words_of(name) and meaning_of(name).direction is not Direction.MAX
+
+
+def standard_names(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:
+    """For each metric of a run that has one, its other name. Of several that would get one name, the best fit does."""
+    names = list(names)
+    taken, found = {*names, *taken, "step", "global_step", ""}, {}
+    for name in sorted((one for one in names if meaning_of(one).standard not in taken), key=_fit):
+        if (standard := meaning_of(name).standard) not in taken:
+            found[name] = standard
+            taken.add(standard)
+    return found
+
+
+def known_as(standard: str, names: Collection[str]) -> str | None:
+    """The one of a run's metrics that has this name, or answers to it."""
+    if standard in names:
+        return standard
+    return min((name for name in names if meaning_of(name).standard == standard), key=_fit, default=None)
+
+
+def training_loss_among(names: Collection[str]) -> str | None:
+    """The loss, else a trainer's own, such as `embedding_loss`. A Trainer's `train_loss` is only a mean."""
+    if "loss" in names:
+        return "loss"
+    losses = [
+        name
+        for name in names
+        if "loss" in words_of(name) and meaning_of(name).role is Role.TRAIN and not is_evaluation(name)
+    ]
+
+    def rank(name: str) -> tuple[object, ...]:
+        meaning, is_policy = meaning_of(name), "policy" in words_of(name)
+        is_something_else = meaning.direction is None and not is_policy
+        return is_something_else, name == "train_loss", meaning.standard != "loss", not is_policy, *_fit(name)
+
+    return min(losses, key=rank, default=None)
+
+
+def is_reinforcement(names: Collection[str]) -> bool:
+    """Whether the run learns from a reward. Its loss is then zero, negative or rising by nature."""
+    if known_as("reward", names) is None:
+        return False
+    signs = {"kl", "policy", "completions", "completion", "rollout", "clip", "advantage", "advantages"}
+    return any(not signs.isdisjoint(words_of(name)) or name.endswith("reward_std") for name in names)
+
+
+def _fit(name: str) -> tuple[bool, int, str]:
+    """A training's value is best per step, and an evaluation's per epoch."""
+    return ("step" if is_evaluation(name) else "epoch") in words_of(name), len(name), name
+
+
+def _sets_in(name: str, *, is_a_measure: bool) -> tuple[list[Role], str]:
+    """The data sets that a name speaks of, and the rest of it. Inside, such a word needs a measure beside it."""
+    if _NO_SET.fullmatch(name):
+        return [], name
+    sets: list[Role] = []
+
+    def take(found: re.Match[str]) -> str:
+        is_first = found.start() == 0 or (bool(sets) and name[: found.start()].count("_") == 1)
+        if found[0] == name or not (is_first or is_a_measure) or name[: found.start()].endswith("std_"):
+            return found[0]
+        sets.append(_ROLES[found[1].lower()])
+        return ""
+
+    rest = _MARKER.sub(take, name)
+    rest = (rest if sets else _CAMEL_MARKER.sub(take, name)).strip("_/ .:-")
+    return (sets, rest) if sets or not (is_a_measure and _ONLY_VALIDATED.fullmatch(name)) else ([Role.VALIDATION], name)
+
+
+def _standard_measure(rest: str) -> str:
+    measure = _INTERVAL.sub("", rest.removeprefix("metrics/"))
+    spoken = " ".join(words_of(measure)) if not re.search(r"\d", measure.lower().replace("f1", "")) else ""
+    return next((standard for form, standard in _MEASURES.items() if form.fullmatch(spoken)), measure)

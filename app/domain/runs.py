@@ -1,0 +1,30 @@
+"""How a run stands, and what an upload or a job did to it."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    FINISHED = "finished"
+    STOPPED_EARLY = "stopped_early"
+    PARTIAL = "partial"
+    RUNNING = "running"
+    LOST = "lost"
+    FAILED = "failed"
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the training came to an end in good order."""
+        return self in (Status.FINISHED, Status.STOPPED_EARLY)
+
+
+class Outcome(StrEnum):
+    """In rising order: a run that several files touch reports the last of these that applies."""
+
+    UNCHANGED = "unchanged"
+    EXTENDED = "extended"
+    RESUMED = "resumed"
+    CREATED = "created"
+
+    def unless(self, other: "Outcome") -> "Outcome":
+        """This outcome, unless the other says more."""
+        return max(self, other, key=list(Outcome).index)

@@ -1,0 +1,140 @@
+"""A source is one thing that told us about a training: a file, or a job that logs live."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .checkpoints import Listing, Weights
+
+if TYPE_CHECKING:
+    from .logs import Log
+
+JOB = "job"
+
+
+class Kind(StrEnum):
+    """What a source's entries are like. Where two give the same point, the one that stands higher here supplies it."""
+
+    # A Trainer's own history, whole from its first entry. Two of these compare entry by entry.
+    TRAINER = "trainer"
+    LOOP = "loop"
+    LINES = "lines"
+    EVENTS = "events"
+    TABLE = "table"
+    # Settings, results or a manifest, with no entries.
+    NOTE = "note"
+
+    @property
+    def rank(self) -> int:
+        return list(Kind).index(self)
+
+
+class Life(StrEnum):
+    """What is known of a job."""
+
+    RUNNING = "running"
+    LOST = "lost"
+    FAILED = "failed"
+    ENDED = "ended"
+
+
+class TrainersBest(NamedTuple):
+    """`best_metric` if it is finite, `best_model_checkpoint` and `best_global_step`, as they stood at a step."""
+
+    value: float | None = None
+    checkpoint: str | None = None
+    step: int | None = None
+    as_of: int = 0
+
+
+class Bookmark(NamedTuple):
+    """Names a stretch of a stored source by the position of its first entry."""
+
+    source_id: int
+    position: int
+
+
+@dataclass(eq=False)
+class Source:
+    format: str
+    kind: Kind
+    log: "Log | None" = None
+    # The file's path as it was sent.
+    name: str = ""
+    # Identifies a file that has no entries to be known by, however it was indented or encoded.
+    digest: str | None = None
+
+    # The output folder on its host, the same folder from any host, and the account that sent it.
+    origin: str | None = None
+    place: str | None = None
+    sender_id: int | None = None
+    started_at: datetime | None = None
+    told_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    # By the name that a metric is stored under, the name that it was logged under, if the reader renames.
+    logged_names: Mapping[str, str] = field(default_factory=dict)
+    # Whether the file may end in the middle of its last entry.
+    may_be_cut: bool = False
+    # How many leading entries it takes to hold a clock reading. Sharing that many proves a common past.
+    proof_length: int | None = None
+    # The steps after which the training is known to have been taken up again.
+    joins: Sequence[int] = ()
+
+    # Flat, as they were given. `plan` has those that a Trainer worked out, such as `max_steps` from epochs.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    plan: Mapping[str, Any] = field(default_factory=dict)
+    # The step from which the settings are known to hold.
+    since: int = 0
+    # The names of what was left out as a secret.
+    withheld: Sequence[str] = ()
+    results: Mapping[str, float] = field(default_factory=dict)
+    # What its code declared.
+    main_metric: str | None = None
+    directions: Mapping[str, str] = field(default_factory=dict)
+
+    step: int = 0
+    max_steps: int | None = None
+    epoch: float | None = None
+    has_ended: bool = False
+    best: TrainersBest = field(default_factory=TrainersBest)
+    # The checkpoint folders that were seen, with or without a manifest.
+    saved_steps: Sequence[int] = ()
+
+    # A job's. It resumed from the checkpoint at that step, which held that many of a Trainer's entries.
+    life: Life | None = None
+    resume_step: int | None = None
+    restored: int = 0
+
+    # Given when it is stored.
+    id: int = 0
+    # Its first `borrowed` entries are those of the source `lender_id`, and are stored only there.
+    lender_id: int | None = None
+    borrowed: int = 0
+    # The log that a note came with.
+    anchor_id: int | None = None
+    # What the run showed when this source came, if that was not simply its latest line.
+    follows: Bookmark | None = None
+    # The last step at which it is on the run's curve, if it is, and whether that is its own end.
+    reach: int | None = None
+    is_whole: bool = False
+
+    # The rest is of use only on the way in. A manifest's weights go to the ledger.
+    weights: Sequence[Weights] = ()
+    listing: Listing | None = None
+    # Whether the Trainer wrote it, and so put it in `runs/<date>/` under its output folder.
+    is_below_output_folder: bool = False
+
+    @property
+    def is_job(self) -> bool:
+        return self.format == JOB
+
+    def note_of_its_plan(self) -> "Source":
+        """What is worth keeping of a state that a longer one with another plan replaces."""
+        return Source(self.format, Kind.NOTE, name=self.name, plan=self.plan, since=self.step, told_at=self.told_at)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it says by itself that the training is over."""
+        return self.has_ended or (self.max_steps is not None and 0 < self.max_steps <= self.step)
