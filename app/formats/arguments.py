@@ -4,13 +4,11 @@ import io
 import zipfile
 from typing import Any
 
-from ..domain.attachments import Configuration
 from ..domain.config import flatten_config
 from ..domain.errors import UnknownFormatError
-from ..domain.limits import Limits
+from ..domain.secrets import withhold
+from .containers import ZIP_ERRORS, is_torch_file, read_member
 from .pickles import StandIn, read_pickle
-from .secrets import drop_secrets
-from .zips import ZIP_ERRORS, read_member
 
 _LISTED = frozenset(
     """
@@ -36,25 +34,16 @@ def are_arguments(fields: dict[str, Any]) -> bool:
     return all(name in fields for name in _ALWAYS_THERE)
 
 
-def read_arguments(fields: dict[str, Any], _limits: Limits) -> Configuration:
+def settings_in(fields: dict[str, Any]) -> dict[str, Any]:
     listed = _listed(fields)
     # The Trainer's ways of saying "not set", which must not hide what the state file worked out.
     is_set = (name for name, value in listed.items() if value not in (None, {}) and (name, value) != ("max_steps", -1))
-    return Configuration(flatten_config({name: listed[name] for name in is_set}))
+    return flatten_config({name: listed[name] for name in is_set})
 
 
 def is_pickled(data: bytes) -> bool:
     """torch wraps its pickle in a zip, and Paddle does not."""
     return data.startswith(_PICKLE_STARTS) or is_torch_file(data)
-
-
-def is_torch_file(data: bytes) -> bool:
-    name_length = int.from_bytes(data[26:28], "little")
-    return data.startswith(b"PK\x03\x04") and data[30 : 30 + name_length].endswith(b"/data.pkl")
-
-
-def read_pickled(data: bytes, limits: Limits) -> Configuration:
-    return read_arguments(listed_in_pickle(data), limits)
 
 
 def listed_in_pickle(data: bytes) -> dict[str, Any]:
@@ -73,7 +62,7 @@ def listed_in_pickle(data: bytes) -> dict[str, Any]:
 
 def _listed(fields: dict[str, Any]) -> dict[str, Any]:
     listed = {name: _plain(fields[name]) for name in sorted(_LISTED) if name in fields}
-    drop_secrets(listed)
+    withhold(listed)
     return listed
 
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -10,11 +11,11 @@ from collections.abc import Iterator
 
 from ..domain.errors import BadInputError, LimitError
 from ..domain.limits import Limits
-from .arguments import is_torch_file
-from .zips import ZIP_ERRORS, read_member
 
 Member = tuple[str, bytes]
 
+# All the ways in which `zipfile` reports a damaged archive.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError, ValueError, OverflowError)
 _ARCHIVE_ENDING = re.compile(r"\.(zip|tar|tgz|tar\.gz)$", re.IGNORECASE)
 # A tar.gz in a zip is three.
 _MAX_DEPTH = 4
@@ -31,6 +32,22 @@ def is_container(data: bytes) -> bool:
 def is_workbook(data: bytes) -> bool:
     is_zipped = data.startswith(b"PK") and (b"xl/workbook.xml" in data[-65536:] or b"opendocument" in data[:100])
     return is_zipped or data.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def is_torch_file(data: bytes) -> bool:
+    name_length = int.from_bytes(data[26:28], "little")
+    return data.startswith(b"PK\x03\x04") and data[30 : 30 + name_length].endswith(b"/data.pkl")
+
+
+def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) -> bytes:
+    """At most `most` bytes, whatever size the archive declares."""
+    # The other methods unpack a whole block at once, however large it grows.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise NotImplementedError("it uses another compression than deflate")
+    if member.flag_bits & 1:
+        raise NotImplementedError("it is encrypted")
+    with archive.open(member) as file:
+        return file.read(most)
 
 
 class Unpacker:

@@ -1,142 +1,214 @@
-"""From a list of log entries to columns.
+"""From log entries to columns.
 
 All keys and values are laid end to end and sorted by key, so the cost per value is a few passes in C, however the
 entries' shapes vary. Only the entries that hold something other than numbers are first walked in Python.
 """
 
 import json
+import math
 import reprlib
 import struct
 import zlib
-from collections.abc import Iterator
-from itertools import chain
+from array import array
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, starmap
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from ..domain.errors import BadInputError, LimitError
-from ..domain.history import History
-from ..domain.limits import MAX_KEY_LENGTH, MAX_STEP, Limits
+from ..domain.limits import MAX_KEY_LENGTH, MAX_STEP, Allowance
+from ..domain.logs import Entries
 from ..domain.series import Floats, Ints, Mask, Series
-from .fields import as_float, whole_number
-from .text import check_nesting
 
 # In rising priority. PaddleNLP writes `global_step`, mostly beside `step`.
-_STEP_KEYS = ("global_step", "step")
-_ENTRY_LEVEL = 3
+STEP_KEYS = ("global_step", "step")
 _NUMBER_TYPES = frozenset({int, float})
 _ENTRIES_AT_ONCE = 1000
+# The quick way costs each entry a value for each name, whether it has one or not.
+_MOST_QUICK_NAMES = 48
 
 
 class KeyNumbers(dict[str, int]):
     """Numbers the keys as they first appear, and refuses one too many at once."""
 
-    def __init__(self, max_metrics: int) -> None:
-        super().__init__({key: number for number, key in enumerate(_STEP_KEYS)})
-        self._max_metrics = max_metrics
+    def __init__(self, allowance: Allowance) -> None:
+        super().__init__({key: number for number, key in enumerate(STEP_KEYS)})
+        self._allowance = allowance
 
     def __missing__(self, key: str) -> int:
-        if len(self) - len(_STEP_KEYS) >= self._max_metrics:
-            raise LimitError(f"has more than the limit of {self._max_metrics:,} metrics (TRAINBOARD_MAX_METRICS)")
+        self._allowance.spend_on_metric(len(self) - len(STEP_KEYS) + 1)
         _check_name(key)
         self[key] = len(self)
         return self[key]
 
 
 class Columns:
-    """Takes the entries a part at a time, and keeps nothing of them but numbers."""
+    """Takes entries a part at a time, and keeps nothing of them but numbers. `whole` is what messages call them."""
 
-    def __init__(self, limits: Limits) -> None:
-        self._limits, self._numbers = limits, KeyNumbers(limits.metrics)
+    def __init__(self, allowance: Allowance, whole: str = "the log") -> None:
+        self._allowance, self._whole, self._numbers = allowance, whole, KeyNumbers(allowance)
         # The narrowest type makes the stable sort a radix sort.
-        self._key_type = np.dtype("H" if limits.metrics + len(_STEP_KEYS) < 2**16 else "I")
-        self._parts: list[tuple[Ints, Ints, Ints, NDArray[Any], Floats]] = []
-        self._count = 0
+        self._key_type = np.dtype("H" if allowance.limits.metrics + len(STEP_KEYS) < 2**16 else "I")
+        self._steps, self._other_values = array("q"), array("q")
+        # By key: the positions of its values, and those.
+        self._columns: dict[int, tuple[array[int], array[float]]] = {}
+
+    def __len__(self) -> int:
+        return len(self._steps)
 
     def add(self, entries: list[Any]) -> None:
+        for first in range(0, len(entries), _ENTRIES_AT_ONCE):
+            self._add(entries[first : first + _ENTRIES_AT_ONCE])
+
+    def add_numbers(self, text: bytes) -> bool:
+        """Twice as fast as making dicts, for a JSON list of only finite numbers under names that were seen before.
+
+        Returns False, and takes nothing, for any other.
+        """
+        names = tuple(self._numbers)
+        if len(names) > _MOST_QUICK_NAMES:
+            return False
+        try:
+            rows = map(msgspec.structs.astuple, _decoder(names).decode(text))
+            table = (
+                np.frombuffer(b"".join(starmap(struct.Struct(f"{len(names)}d").pack, rows))).reshape(-1, len(names)).T
+            )
+        except (ValueError, msgspec.MsgspecError):
+            return False
+        steps = np.where(np.isnan(table[1]), table[0], table[1])
+        if not are_steps(steps).all():
+            return False
+        given = ((key, np.flatnonzero(~np.isnan(table[key]))) for key in range(len(STEP_KEYS), len(names)))
+        self._keep(steps, np.zeros(len(steps), np.int64), ((key, own, table[key][own]) for key, own in given))
+        return True
+
+    def entries(self) -> Entries:
+        columns = {name: self._columns[key] for name, key in self._numbers.items() if key in self._columns}
+        self._columns = {}
+        return entries_of(np.frombuffer(self._steps, np.int64), columns, np.frombuffer(self._other_values, np.int64))
+
+    def _add(self, entries: list[Any]) -> None:
         if set(map(type, entries)) - {dict}:
             index = next(index for index, entry in enumerate(entries) if not isinstance(entry, dict))
             raise BadInputError(f"has {reprlib.repr(entries[index])} as {self._place(index)}, which must be an object")
         plain, other_values = entries, np.zeros(len(entries), np.int64)
         if (values := _only_numbers(entries)) is None:
             plain = list(entries)
-            is_plain = np.fromiter(map(_NUMBER_TYPES.issuperset, map(_value_types, entries)), np.bool_, len(entries))
-            for index in np.flatnonzero(~is_plain).tolist():
-                plain[index], other_values[index] = _flatten(entries[index], self._place(index), self._limits)
+            for index in (index for index, entry in enumerate(entries) if not is_plain(entry)):
+                plain[index], other_values[index] = _flatten(entries[index], self._place(index))
             values = _only_numbers(plain)
         if values is None:
             values = np.fromiter(map(as_float, _all_values(plain)), np.float64)
         sizes = np.fromiter(map(len, plain), np.int64, len(plain))
         # With two more keys, it is a tuple also for no key or one.
-        numbers = itemgetter(*_STEP_KEYS, *chain.from_iterable(plain))(self._numbers)
-        keys = _packed(numbers, self._key_type)[len(_STEP_KEYS) :]
+        numbers = itemgetter(*STEP_KEYS, *chain.from_iterable(plain))(self._numbers)
+        keys = _packed(numbers, self._key_type)[len(STEP_KEYS) :]
         indices = np.repeat(np.arange(len(entries)), sizes)
         steps = np.full(len(entries), np.nan)
-        for key in _STEP_KEYS:
-            has_it = np.flatnonzero(keys == self._numbers[key])
-            steps[indices[has_it]] = values[has_it]
-        if not (valid := _are_steps(steps)).all():
+        for key in range(len(STEP_KEYS)):
+            steps[indices[keys == key]] = values[keys == key]
+        if not (valid := are_steps(steps)).all():
             index = int(np.argmin(valid))
-            for key in (key for key in reversed(_STEP_KEYS) if key in entries[index]):
-                whole_number(entries[index][key], f"the step of {self._place(index)}")
+            for name in (name for name in reversed(STEP_KEYS) if name in entries[index]):
+                whole_number(entries[index][name], f"the step of {self._place(index)}")
             raise BadInputError(f'has no "step" in {self._place(index)}; every entry needs one')
-        self._keep(steps, other_values, indices, keys, values)
+        groups = ((key, indices[own], values[own]) for key, own in groups_of(keys) if key >= len(STEP_KEYS))
+        self._keep(steps, other_values, groups)
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(self._numbers)
-
-    def add_table(self, numbers: bytes) -> bool:
-        """For each entry a float under each of `names`, or NaN for none. False, and nothing taken, on a bad step."""
-        table = np.frombuffer(numbers).reshape(-1, len(self._numbers)).T
-        steps, metrics = np.where(np.isnan(table[1]), table[0], table[1]), table[len(_STEP_KEYS) :].ravel()
-        if not _are_steps(steps).all():
-            return False
-        given = np.flatnonzero(~np.isnan(metrics))
-        keys = given // len(steps)
-        indices, keys = given - keys * len(steps), (keys + len(_STEP_KEYS)).astype(self._key_type)
-        self._keep(steps, np.zeros(len(steps), np.int64), indices, keys, metrics[given])
-        return True
-
-    def history(self) -> History:
-        steps, other_values, positions, keys, values = map(np.concatenate, zip(*self._parts, strict=True))
-        self._parts.clear()
-        order = np.argsort(keys, kind="stable")
-        groups = np.split(order, np.searchsorted(keys[order], np.arange(1, len(self._numbers), dtype=keys.dtype)))
-        series = {
-            name: Series(steps[own := positions[group]], values[group], own)
-            for name, group in zip(self._numbers, groups, strict=True)
-            if name not in _STEP_KEYS
-        }
-        return History(steps, series, other_values)
-
-    def _keep(self, steps: Floats, other_values: Ints, indices: Ints, keys: NDArray[Any], values: Floats) -> None:
-        self._parts.append((steps.astype(np.int64), other_values, indices + self._count, keys, values))
-        self._count += len(steps)
+    def _keep(self, steps: Floats, other_values: Ints, groups: Iterable[tuple[int, Ints, Floats]]) -> None:
+        self._allowance.spend_on_entries(len(steps))
+        for key, indices, values in (group for group in groups if len(group[1])):
+            self._allowance.spend(len(values))
+            column = self._columns.get(key) or self._columns.setdefault(key, (array("q"), array("d")))
+            column[0].frombytes((indices + len(self)).tobytes())
+            column[1].frombytes(values.tobytes())
+        self._steps.frombytes(steps.astype(np.int64).tobytes())
+        self._other_values.frombytes(other_values.tobytes())
 
     def _place(self, index: int) -> str:
-        return f"entry {self._count + index + 1} of log_history"
+        return f"entry {len(self) + index + 1} of {self._whole}"
 
 
-def read_entries(entries: list[Any], limits: Limits) -> History:
-    columns = Columns(limits)
-    for first in range(0, len(entries) or 1, _ENTRIES_AT_ONCE):
-        columns.add(entries[first : first + _ENTRIES_AT_ONCE])
-    return columns.history()
+def read_entries(entries: list[Any], allowance: Allowance) -> Entries:
+    columns = Columns(allowance)
+    columns.add(entries)
+    return columns.entries()
 
 
-def _are_steps(steps: Floats) -> Mask:
+def entries_of(steps: Ints, columns: dict[str, Any], other_values: Ints | None = None) -> Entries:
+    """From the positions and the values of each metric. It empties `columns` as it goes, to save memory."""
+    series, everywhere = {}, np.arange(len(steps))
+    for name in list(columns):
+        positions, values = map(np.asarray, columns.pop(name))
+        if name not in STEP_KEYS:
+            # The metrics that are in every entry share their steps and positions.
+            is_dense = len(values) == len(steps)
+            series[name] = (
+                Series(steps, values, everywhere) if is_dense else Series(steps[positions], values, positions)
+            )
+    return Entries(steps, series, np.zeros(len(steps), np.int64) if other_values is None else other_values)
+
+
+def groups_of(keys: NDArray[Any]) -> Iterator[tuple[int, Ints]]:
+    """Each key that occurs, with its indices in rising order."""
+    order = np.argsort(keys, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+    return ((int(keys[group[0]]), group) for group in groups)
+
+
+def is_plain(entry: Any) -> bool:
+    """Whether it is an object of nothing but numbers."""
+    return type(entry) is dict and _NUMBER_TYPES.issuperset(map(type, entry.values()))
+
+
+def are_steps(steps: Floats) -> Mask:
     return (steps >= 0) & (steps <= MAX_STEP) & np.equal(steps, np.floor(steps))
+
+
+def as_float(value: Any) -> float | None:
+    """None for anything but a number. An integer too large for a float is infinite, as `1e999` is."""
+    if type(value) not in (int, float):
+        return None
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def whole_number(value: Any, what: str, highest: int = MAX_STEP) -> int:
+    if type(value) not in (int, float) or not 0 <= value <= highest or value != int(value):
+        raise BadInputError(f"has {reprlib.repr(value)} as {what}, which must be a whole number from 0 to {highest}")
+    return int(value)
+
+
+def check_nesting(values: Iterable[Any], level: int, max_nesting: int) -> None:
+    """`values` are the members of containers at `level`; the document itself is level 1."""
+    while containers := [value for value in values if isinstance(value, dict | list)]:
+        level += 1
+        if level > max_nesting:
+            raise too_deep(max_nesting)
+        values = (item for found in containers for item in (found.values() if isinstance(found, dict) else found))
+
+
+def too_deep(max_nesting: int) -> LimitError:
+    return LimitError(f"is nested deeper than the limit of {max_nesting} levels (TRAINBOARD_MAX_NESTING)")
+
+
+@lru_cache(maxsize=16)
+def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    fields = {f"field_{number}": name for number, name in enumerate(names)}
+    specification = [(field, float, math.nan) for field in fields]
+    entry = msgspec.defstruct("Entry", specification, rename=fields, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(list[entry])  # type: ignore[valid-type]
 
 
 def _all_values(entries: list[dict[str, Any]]) -> Iterator[Any]:
     return chain.from_iterable(map(dict.values, entries))
-
-
-def _value_types(entry: dict[str, Any]) -> Iterator[type]:
-    return map(type, entry.values())
 
 
 def _only_numbers(entries: list[dict[str, Any]]) -> Floats | None:
@@ -155,9 +227,8 @@ def _packed(values: tuple[Any, ...], kind: np.dtype[Any]) -> NDArray[Any]:
     return np.frombuffer(struct.Struct(f"{len(values)}{kind.char}").pack(*values), kind)
 
 
-def _flatten(entry: dict[str, Any], place: str, limits: Limits) -> tuple[dict[str, float], int]:
+def _flatten(entry: dict[str, Any], place: str) -> tuple[dict[str, float], int]:
     """The entry's numbers, nested ones included, and a checksum of its strings and lists."""
-    check_nesting(entry.values(), _ENTRY_LEVEL, limits.nesting)
     numbers, checksum = {}, 0
     for name, value in _leaves(entry):
         if (number := as_float(value)) is None:

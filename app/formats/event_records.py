@@ -12,6 +12,7 @@ from ..domain.errors import BadInputError
 
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
+FRAME_BYTES = _HEADER.size + _FOOTER.size
 _Field = descriptor_pb2.FieldDescriptorProto
 # Number, name and type, as in TensorFlow's event.proto, summary.proto and tensor.proto. A list is a repeated field.
 _MESSAGES: dict[str, list[tuple[int, str, Any]]] = {

@@ -1,91 +1,117 @@
 """TensorBoard event files, without TensorFlow."""
 
 import json
-import math
+import re
 import struct
-from collections.abc import Iterator
+from array import array
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from pydantic_core import from_json
 
+from ..analysis.curves.logs import begins_late
+from ..domain.config import MODEL_PREFIX, flatten_config
 from ..domain.errors import BadInputError, UnknownFormatError
-from ..domain.history import Log, LogKind
-from ..domain.limits import MAX_STEP, Limits
-from ..domain.metrics import AXES, is_evaluation
-from ..domain.series import Points
-from . import arguments, configs
-from .entries import KeyNumbers, read_entries
-from .event_records import event_class, framed, records_in
+from ..domain.limits import MAX_STEP
+from ..domain.logs import Entries
+from ..domain.meaning.roles import AXES
+from ..domain.secrets import is_secret, withhold
+from ..domain.series import Floats, Ints
+from ..domain.sources import Kind, Source
+from . import arguments
+from .entries import KeyNumbers, check_nesting, entries_of, groups_of
+from .event_records import FRAME_BYTES, event_class, framed, is_event_file, records_in
+from .file import File
 from .metric_names import trainer_names
-from .secrets import drop_secrets, may_hold_a_secret
-from .text import check_nesting
 
 # TensorFlow's numbers for float, double, int32, int64 and half.
 _PACKED = {1: "<f", 2: "<d", 3: "<i", 9: "<q", 19: "<e"}
 _TRAINERS_PREFIXES = {"train": "", "eval": "eval_", "test": "test_"}
-_SETTINGS = {b"args/text_summary": arguments.read_arguments, b"model_config/text_summary": configs.read_model_config}
+# Stored entries were grouped by this, so it must not follow what `domain.meaning` learns about names.
+_EVALUATES = re.compile(r"(eval|test|predict|validation|valid|val|dev)_|(eval|test)/")
+_IN_VALIDATION_FOLDER = re.compile(r"(^|/)(val|valid|validation|eval)/[^/]*$")
+_PRINTABLE = re.compile(rb"[ -~]{3,}")
+_MEDIA = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF")
+# A longer record is a picture, a sound or a graph. Parsed, it could take many times its size.
+_LONGEST_PARSED = 2**22
+_LATEST_TIME = 1e11
 
 
-class _Scalar(NamedTuple):
-    tag: str
-    step: int
-    value: float
-    wall_time: float
-
-
-def read(data: bytes, limits: Limits, *, is_validation: bool) -> tuple[Log, bytes]:
-    """Also returns the file without its secrets. Keras tells validation from training only by the file's folder."""
-    scalars: list[_Scalar] = []
-    config: dict[str, Any] = {}
-    tags, replacements, parse = KeyNumbers(limits.metrics), {}, event_class().FromString
-    for number, record in enumerate(records_in(data)):
-        try:
-            event = parse(record)
-        except DecodeError:
-            raise BadInputError(f"is not a TensorBoard event file from record {number + 1} on; copy it again") from None
-        found = [(value.tag.decode(errors="replace"), _number(value)) for value in event.summary.values]
-        for tag, value in found:
-            if value is not None and tags[tag] is not None:
-                scalars.append(_Scalar(tag, event.step, value, event.wall_time))
-        if any(value is None for _, value in found) and (clean := _read_texts(event, record, config, limits)) != record:
-            replacements[number] = clean
-    if replacements:
-        kept = (replacements.get(number, record) for number, record in enumerate(records_in(data)))
-        data = b"".join(framed(record) for record in kept if record)
-
-    sections = {scalar.tag.partition("/")[0] for scalar in scalars}
-    is_trainers = bool(config) or ("train/epoch" in tags and sections <= _TRAINERS_PREFIXES.keys())
-    if is_trainers:
-        names = {tag: _trainers_own_name(tag) for tag in tags}
-    else:
-        # The first is a placeholder of Lightning, and the others are copies that Keras counts in another unit.
-        names = trainer_names(tag for tag in tags if tag != "hp_metric" and not tag.endswith("_vs_iterations"))
-        names = {
-            tag: f"eval_{name}" if is_validation and not is_evaluation(name) else name for tag, name in names.items()
-        }
-    named = [one._replace(tag=names[one.tag]) for one in scalars if one.tag in names and one.step >= 0]
-    if not named:
+def read(file: File) -> list[Source] | None:
+    if not is_event_file(file.data):
+        return None
+    tags, settings = KeyNumbers(file.allowance), dict[str, Any]()
+    keys, steps, values, times = map(np.asarray, _scalars(file, tags, settings))
+    sections = {tag.partition("/")[0] for tag in list(tags)[2:]}
+    is_trainers = bool(settings) or ("train/epoch" in tags and sections <= _TRAINERS_PREFIXES.keys())
+    names = {tag: _trainers_own_name(tag) for tag in tags} if is_trainers else _standard_names(list(tags), file.name)
+    stored = list(dict.fromkeys(names.values()))
+    numbers = {name: number for number, name in enumerate(stored)}
+    keys = np.array([numbers[names[tag]] if tag in names else -1 for tag in tags])[keys]
+    if not (is_wanted := (keys >= 0) & (steps >= 0)).any():
         raise UnknownFormatError("is a TensorBoard event file with no scalars yet; send it again once it has some")
-    entries, times = zip(*_entries(named), strict=True)
-    history = read_entries(list(entries), limits)
-    clock = np.array(times)
-    max_steps = config.get("max_steps")
-    log = Log(
-        LogKind.SESSIONS,
-        # The times make two sessions with the same values two files.
-        replace(history, other_values=clock.view(np.int64)),
-        Points(history.steps, clock),
-        max_steps if type(max_steps) is int and 0 < max_steps <= MAX_STEP else None,
-        config,
+    if steps.max() > MAX_STEP:
+        raise BadInputError(f"has {steps.max()} as a step, which must be a whole number from 0 to {MAX_STEP}")
+    entries, clock = _entries(file, stored, *(column[is_wanted] for column in (keys, steps, values, times)))
+    planned = settings.get("max_steps")
+    sources = file.logs(
+        Kind.EVENTS,
+        entries,
+        clock - clock[0],
+        plans=[(0, planned)] if type(planned) is int and 0 < planned <= MAX_STEP else (),
+        names=names,
+        settings=settings,
         # Each value of an entry is a record of its own.
-        may_be_cut=len(history) > 1,
+        may_be_cut=True,
+        # The times are part of the entries.
+        proof_length=1,
         is_below_output_folder=is_trainers,
     )
-    return log, data
+    position = 0
+    for source in (source for source in sources if source.log):
+        assert source.log is not None
+        source.started_at = moment_of(clock[position])
+        source.since = source.log.opening_steps[0] - 1 if begins_late(source.log) and source.log.loss else 0
+        position += len(source.log)
+    return sources
+
+
+def moment_of(seconds: float) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < _LATEST_TIME else None
+
+
+def _scalars(file: File, tags: KeyNumbers, settings: dict[str, Any]) -> list["array[Any]"]:
+    """The tags' numbers, steps, values and times. It also fills in the Trainer's settings, and takes out secrets."""
+    columns: list[array[Any]] = [array(kind) for kind in "qqdd"]
+    keys, steps, values, times = columns
+    replacements, parse, size = {}, event_class().FromString, 0
+    for number, record in enumerate(records_in(file.data)):
+        try:
+            event = parse(record if len(record) <= _LONGEST_PARSED else b"")
+        except DecodeError:
+            raise BadInputError(f"is not a TensorBoard event file from record {number + 1} on; copy it again") from None
+        found, size = event.summary.values, size + len(record) + FRAME_BYTES
+        file.allowance.spend(max(len(found), 1))
+        count = len(keys)
+        for one in found:
+            if (value := _number(one)) is not None:
+                keys.append(tags[one.tag.decode(errors="replace")])
+                steps.append(event.step)
+                values.append(value)
+                times.append(event.wall_time)
+        if len(keys) - count < max(len(found), 1) and (clean := _read_texts(file, event, record, settings)) != record:
+            replacements[number] = clean
+    if replacements or size < len(file.data):
+        # A record that is still being written can't be searched, so it is not kept either.
+        kept = bytearray()
+        for number, record in enumerate(records_in(file.data)):
+            kept += framed(clean) if (clean := replacements.get(number, record)) else b""
+        file.kept = bytes(kept)
+    return columns
 
 
 def _number(value: Any) -> float | None:
@@ -104,22 +130,41 @@ def _number(value: Any) -> float | None:
     )
 
 
-def _read_texts(event: Any, record: bytes, config: dict[str, Any], limits: Limits) -> bytes:
-    """Adds the Trainer's settings to `config`. Returns the record without secrets, or nothing if only that is safe."""
+def _read_texts(file: File, event: Any, record: bytes, settings: dict[str, Any]) -> bytes:
+    """Adds the Trainer's settings to `settings`. Returns the record without secrets, which can be nothing."""
     values = event.summary.values
+    tag = values[0].tag.decode(errors="replace") if values else ""
+    texts = values[0].tensor.strings if len(values) == 1 else []
     document = None
-    if len(values) == 1 and len(values[0].tensor.strings) == 1:
+    if len(texts) == 1:
         with suppress(ValueError):
-            document = from_json(values[0].tensor.strings[0])
+            document = from_json(texts[0])
     if not isinstance(document, dict):
-        return b"" if may_hold_a_secret(record) else record
-    check_nesting(document.values(), 1, limits.nesting)
-    if drop_secrets(document):
-        values[0].tensor.strings[0] = json.dumps(document, indent=2).encode()
+        name = tag.removesuffix("/text_summary")
+        if not _holds_secret(record, name, texts):
+            return record
+        file.withheld.note([name or "a record"])
+        return b""
+    check_nesting(document.values(), 1, file.allowance.limits.nesting)
+    prefix = MODEL_PREFIX if tag == "model_config/text_summary" else ""
+    if withheld := withhold(document):
+        file.withheld.note(prefix + name for name in withheld)
+        texts[0] = json.dumps(document, indent=2).encode()
         record = event.SerializeToString()
-    if reader := _SETTINGS.get(values[0].tag):
-        config |= reader(document, limits).values
+    if prefix:
+        settings |= flatten_config(document, prefix)
+    elif tag == "args/text_summary":
+        settings |= arguments.settings_in(document)
+    file.allowance.check_settings(len(settings))
     return record
+
+
+def _holds_secret(record: bytes, name: str, texts: Any) -> bool:
+    """A table of texts and the hyper-parameters of a plug-in both put a name before its value."""
+    if not texts and _MEDIA.search(record, 0, 1000):
+        return False
+    words = (word.decode(errors="replace") for word in texts or (found[0] for found in _PRINTABLE.finditer(record)))
+    return any(is_secret(before, word) for before, word in pairwise(chain([name], words)))
 
 
 def _trainers_own_name(tag: str) -> str:
@@ -127,23 +172,33 @@ def _trainers_own_name(tag: str) -> str:
     return _TRAINERS_PREFIXES[section] + name if name and section in _TRAINERS_PREFIXES else tag
 
 
-def _entries(scalars: list[_Scalar]) -> Iterator[tuple[dict[str, float], float]]:
-    """Puts the values of each log call together again, with its time."""
-    entry: dict[str, float] = {}
-    first, kind = scalars[0], None
-    evaluates = {tag: is_evaluation(tag) for tag in {scalar.tag for scalar in scalars} if tag not in AXES}
-    for index, scalar in enumerate(scalars):
-        following = scalars[index + 1].tag if index + 1 < len(scalars) else None
-        opens_summary = (scalar.tag, following) == ("train_runtime", "train_samples_per_second")
-        own_kind = evaluates.get(scalar.tag, kind)
-        if entry and (
-            scalar.step != first.step or scalar.tag in entry or opens_summary or kind not in (None, own_kind)
-        ):
-            yield entry | {"step": first.step}, _time_of(first)
-            entry, first, own_kind = {}, scalar, evaluates.get(scalar.tag)
-        entry[scalar.tag], kind = scalar.value, own_kind
-    yield entry | {"step": first.step}, _time_of(first)
+def _standard_names(tags: list[str], path: str) -> dict[str, str]:
+    # The first is a placeholder of Lightning, and the others are copies that Keras counts in another unit.
+    names = trainer_names(tag for tag in tags if tag != "hp_metric" and not tag.endswith("_vs_iterations"))
+    # Keras tells validation from training only by the file's folder.
+    prefix = "eval_" if _IN_VALIDATION_FOLDER.search(path) else ""
+    return {tag: name if _EVALUATES.match(name) else prefix + name for tag, name in names.items()}
 
 
-def _time_of(scalar: _Scalar) -> float:
-    return scalar.wall_time if math.isfinite(scalar.wall_time) and abs(scalar.wall_time) < 1e15 else 0.0
+def _entries(
+    file: File, names: list[str], keys: Ints, steps: Ints, values: Floats, times: Floats
+) -> tuple[Entries, Floats]:
+    """Puts the values of each log call together again. Also returns the time of each."""
+    evaluates = [None if name in AXES else bool(_EVALUATES.match(name)) for name in names]
+    summary = [names.index(name) if name in names else -1 for name in ("train_runtime", "train_samples_per_second")]
+    opens = np.concatenate(([True], steps[1:] != steps[:-1]))
+    opens[:-1] |= (keys[:-1] == summary[0]) & (keys[1:] == summary[1])
+    held, kind, marks = set[int](), None, opens.data
+    for index, key in enumerate(keys.data):
+        own_kind = evaluates[key]
+        if marks[index] or key in held or (own_kind is not None and kind not in (None, own_kind)):
+            marks[index], kind = True, None
+            held.clear()
+        held.add(key)
+        kind = kind if own_kind is None else own_kind
+    file.allowance.spend_on_entries(int(opens.sum()))
+    positions, clock = np.cumsum(opens) - 1, times[opens]
+    clock[~(np.abs(clock) < 1e15)] = 0
+    columns = {names[key]: (positions[own], values[own]) for key, own in groups_of(keys)}
+    # The times make two sessions with the same values two files.
+    return entries_of(steps[opens], columns, clock.view(np.int64)), clock

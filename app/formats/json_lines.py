@@ -1,23 +1,24 @@
-"""Logs with one JSON object a line: LLaMA-Factory's, ms-swift's, and plain Trainer entries."""
+"""Logs with one JSON object a line: LLaMA-Factory's, ms-swift's, and plain entries."""
 
 import re
-from collections.abc import Iterable
+from array import array
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ..domain.errors import UnknownFormatError
-from ..domain.history import History, Log, LogKind, TrainerState
-from ..domain.limits import Limits
-from ..domain.metrics import is_timing
-from ..domain.series import Points
-from . import trainer_state
-from .entries import read_entries
-from .fields import as_float, whole_number
+from ..domain.errors import BadInputError, UnknownFormatError, perhaps_no_log
+from ..domain.logs import Entries
+from ..domain.meaning.roles import is_timing
+from ..domain.series import Floats
+from ..domain.sources import Kind, Source, TrainersBest
+from .entries import Columns, as_float, whole_number
+from .file import File
 from .metric_names import trainer_names
-from .text import Lines
 
 Line = dict[str, Any]
 
@@ -35,48 +36,38 @@ _DURATIONS = (
     re.compile(r"(?:(\d{1,9}) days?, )?(\d{1,9}):(\d\d):(\d\d)", re.ASCII),
     re.compile(r"(?:(\d{1,9})d ?)?(?:(\d{1,9})h ?)?(?:(\d{1,9})m ?)?(\d{1,9})s", re.ASCII),
 )
-_LINES_TO_RECOGNISE = 5
+_LINES_AT_ONCE = 1000
+_STEPS_REMEMBERED = 200_000
 # As a share of the peak.
 _SPENT_RATE = 0.001
 
 
-def is_llama_factory(lines: list[Line]) -> bool:
-    return "current_steps" in lines[0]
-
-
-def is_swift(lines: list[Line]) -> bool:
-    opening = lines[:_LINES_TO_RECOGNISE]
-    return any(
-        "step" not in line and line.keys() & _SWIFT_PROGRESS[:3] and line.keys() & _SWIFT_METRICS for line in opening
-    )
-
-
-def are_entries(lines: list[Line]) -> bool:
-    return "step" in lines[0]
-
-
-def read_plain(lines: list[Any], limits: Limits) -> TrainerState | Log:
+def read_plain(file: File) -> list[Source] | None:
     """A bare `log_history` is the state file's own, and matches that entry by entry. A loop's own log is not."""
-    state = trainer_state.read({"log_history": lines}, limits)
-    history = state.history
-    if not history.series:
+    if not file.json.opening or "step" not in file.json.opening[0]:
+        return None
+    columns = Columns(file.allowance)
+    for batch in _batches_of(file):
+        with perhaps_no_log():
+            columns.add(batch)
+    entries = columns.entries()
+    if not entries.series:
         raise UnknownFormatError("has steps but no logged numbers; send it again once it has some")
-    is_foreign = any(name.startswith(("val_", "val/", "valid")) for name in history.series) or "train_loss" in lines[0]
-    if "loss" not in history.series and "train_runtime" not in history.series and is_foreign:
-        names = trainer_names(history.series)
-        return Log(
-            LogKind.APPENDED, replace(history, series={names[name]: one for name, one in history.series.items()})
-        )
-    if isinstance(lines, Lines) and "loss" in history.series and (np.diff(history.series["loss"].steps) < 0).any():
-        return Log(LogKind.APPENDED, history)
-    epochs = state.history.series.get("epoch")
-    return replace(state, epoch=float(epochs.values[-1]) if epochs and np.isfinite(epochs.values[-1]) else None)
+    has_own_names = any(name.startswith(("val_", "val/", "valid")) for name in entries.series)
+    if not {"loss", "train_runtime"} & entries.series.keys() and (
+        has_own_names or "train_loss" in file.json.opening[0]
+    ):
+        names = trainer_names(entries.series)
+        renamed = replace(entries, series={names[name]: one for name, one in entries.series.items()})
+        return file.logs(Kind.LINES, renamed, names=names)
+    return [file.history(entries)] if file.json.is_list else file.logs(Kind.LINES, entries)
 
 
-def read_llama_factory(lines: list[Line], limits: Limits) -> Log:
-    timed: list[tuple[Line, float | None]] = []
-    max_steps = None
-    for number, line in enumerate(lines, 1):
+def read_llama_factory(file: File) -> list[Source] | None:
+    if not file.json.opening or "current_steps" not in file.json.opening[0]:
+        return None
+    log, last_step = _TimedLog(file), None
+    for number, line in enumerate(_lines_of(file), 1):
         step = whole_number(line.get("current_steps"), f"current_steps in line {number}")
         values = {
             _LLAMA_FACTORY_NAMES.get(name, name): value
@@ -85,42 +76,117 @@ def read_llama_factory(lines: list[Line], limits: Limits) -> Log:
             and as_float(value) is not None
             and (name, value) != ("total_tokens", 0)
         }
-        seconds = _seconds(line.get("elapsed_time"))
-        if "loss" in values and line.get("total_steps") is not None:
-            max_steps = whole_number(line["total_steps"], f"total_steps in line {number}")
-        elif timed and line.get("total_steps") not in (None, max_steps) and max_steps:
+        seconds, total = _seconds(line.get("elapsed_time")), line.get("total_steps")
+        if "loss" in values and total is not None:
+            log.plan(whole_number(total, f"total_steps in line {number}"))
+        elif last_step is not None and total not in (None, log.max_steps) and log.max_steps:
             # A job that only evaluates counts batches.
-            step = timed[-1][0]["step"]
+            step = last_step
         if _has_metrics(values, ("throughput", "num_input_tokens_seen", "vram_allocated", "vram_reserved")):
-            timed.append((values | {"step": step}, seconds))
-        elif step == max_steps == line.get("total_steps") and seconds is not None:
+            log.add(values | {"step": (last_step := step)}, seconds)
+        elif step == log.max_steps == total and seconds is not None:
             # All that is left of the closing summary. It keeps a later evaluation off the curve.
-            timed.append(({"step": step, "train_runtime": seconds}, seconds))
-    return _log(timed, max_steps, limits)
+            log.add({"step": (last_step := step), "train_runtime": seconds}, seconds)
+    return file.logs(Kind.LINES, *log.finish(), plans=log.plans, names=_LLAMA_FACTORY_NAMES)
 
 
-def read_swift(lines: list[Line], limits: Limits) -> Log:
+def read_swift(file: File) -> list[Source] | None:
     """The last line is a report that repeats the whole history, and others describe the model."""
-    timed, max_steps, best_checkpoint = [], None, None
-    for line in lines:
+    lines = (line for line in file.json.opening if "step" not in line)
+    if not any(line.keys() & _SWIFT_PROGRESS[:3] and line.keys() & _SWIFT_METRICS for line in lines):
+        return None
+    log, best = _TimedLog(file), TrainersBest()
+    for line in _lines_of(file):
         if isinstance(line.get("best_model_checkpoint"), str):
-            best_checkpoint = line["best_model_checkpoint"]
+            best = TrainersBest(checkpoint=line["best_model_checkpoint"])
         if "log_history" not in line and "last_model_checkpoint" not in line and (progress := _swift_progress(line)):
-            step, max_steps = progress[0], progress[1] or max_steps
+            log.plan(progress[1])
             values = {name: value for name, value in line.items() if name not in _SWIFT_PROGRESS}
             if any(as_float(value) is not None for name, value in values.items() if name != "step"):
-                timed.append((values | {"step": step}, _seconds(line.get("elapsed_time"))))
-    log = _log(timed, max_steps, limits)
-    return replace(log, max_steps=max_steps or _end_of_plan(log.history), best_checkpoint=best_checkpoint)
+                log.add(values | {"step": progress[0]}, _seconds(line.get("elapsed_time")))
+    entries, times = log.finish()
+    plans = log.plans or [(0, end) for end in [_end_of_plan(entries)] if end]
+    return file.logs(Kind.LINES, entries, times, plans=plans, best=best)
 
 
-def _end_of_plan(history: History) -> int | None:
+class _TimedLog:
+    """Collects entries with their elapsed time.
+
+    Several processes can write each line, and a resume can repeat lines to the digit. Such a line counts once.
+    """
+
+    def __init__(self, file: File) -> None:
+        self.plans: list[tuple[int, int]] = []
+        self.max_steps: int | None = None
+        self._columns, self._seconds = Columns(file.allowance), array("d")
+        self._waiting: list[Line] = []
+        # What the current line of training holds, with the highest step last.
+        self._seen: OrderedDict[int, tuple[int, ...]] = OrderedDict()
+        self._first_step: int | None = None
+        self._trained_to = 0
+
+    def plan(self, max_steps: int | None) -> None:
+        if max_steps not in (None, self.max_steps) and max_steps:
+            self.max_steps = max_steps
+            self.plans.append((len(self._seconds), max_steps))
+
+    def add(self, entry: Line, seconds: float | None) -> None:
+        step, seen = entry["step"], self._seen
+        content = hash(repr([item for item in entry.items() if not _is_volatile(item[0])]))
+        # A rerun of one seed repeats the first lines too, and is another training.
+        begins_again = "loss" in entry and step == self._first_step and len(seen) > 2
+        if content in seen.get(step, ()) and not begins_again:
+            return
+        if "loss" in entry:
+            while step < self._trained_to and seen and next(reversed(seen)) >= step:
+                seen.popitem()
+            self._trained_to, self._first_step = step, step if self._first_step is None else self._first_step
+        seen[step] = (*seen.get(step, ())[-100:], content)
+        if len(seen) > _STEPS_REMEMBERED:
+            seen.popitem(last=False)
+        self._seconds.append(np.nan if seconds is None else seconds)
+        self._waiting.append(entry)
+        if len(self._waiting) == _LINES_AT_ONCE:
+            self._columns.add(self._waiting)
+            self._waiting.clear()
+
+    def finish(self) -> tuple[Entries, Floats | None]:
+        self._columns.add(self._waiting)
+        times = np.array(self._seconds)
+        seconds = times[is_known := ~np.isnan(times)]
+        # The clock starts again with each resume.
+        times[is_known] = np.cumsum(np.where(np.diff(seconds, prepend=0) < 0, seconds, np.diff(seconds, prepend=0)))
+        return self._columns.entries(), times if len(seconds) else None
+
+
+def _batches_of(file: File) -> Iterator[list[Any]]:
+    if file.json.is_lines:
+        file.allowance.check_lines(file.text)
+    return file.json.batches()
+
+
+def _lines_of(file: File) -> Iterator[Line]:
+    for line in chain.from_iterable(_batches_of(file)):
+        if not isinstance(line, dict):
+            raise BadInputError("has a line that is no object; mend or delete that line")
+        # A line that gives no entry takes time too.
+        file.allowance.spend(1)
+        yield line
+
+
+@lru_cache(maxsize=4096)
+def _is_volatile(name: str) -> bool:
+    """Whether it differs between the processes that write one line."""
+    return is_timing(name) or "speed" in name or "memory" in name or "vram" in name
+
+
+def _end_of_plan(entries: Entries) -> int | None:
     """Without progress bars no line has `max_steps`. A run that closed on a whole epoch with no rate left is done."""
-    if not {"train_runtime", "epoch", "learning_rate"} <= history.series.keys():
+    if not {"train_runtime", "epoch", "learning_rate"} <= entries.series.keys():
         return None
-    rates = history.series["learning_rate"].values
+    rates = entries.series["learning_rate"].values
     is_spent = rates[-1] < _SPENT_RATE * rates.max()
-    return int(history.steps.max()) if is_spent and float(history.series["epoch"].values[-1]).is_integer() else None
+    return int(entries.steps.max()) if is_spent and float(entries.series["epoch"].values[-1]).is_integer() else None
 
 
 def _swift_progress(line: Line) -> tuple[int, int | None] | None:
@@ -133,37 +199,6 @@ def _swift_progress(line: Line) -> tuple[int, int | None] | None:
 def _has_metrics(values: Line, others: Iterable[str]) -> bool:
     ignored = {*others, "epoch", "max_steps", "log_history"}
     return any(as_float(value) is not None for name, value in values.items() if name not in ignored)
-
-
-def _log(timed: list[tuple[Line, float | None]], max_steps: int | None, limits: Limits) -> Log:
-    timed = _without_repeats(timed)
-    history = read_entries([entry for entry, _ in timed], limits)
-    clocked = [position for position, (_, seconds) in enumerate(timed) if seconds is not None]
-    seconds = np.array([timed[position][1] for position in clocked], np.float64)
-    # The clock starts again with each resume.
-    elapsed = np.cumsum(np.where(np.diff(seconds, prepend=0) < 0, seconds, np.diff(seconds, prepend=0)))
-    return Log(LogKind.APPENDED, history, Points(history.steps[clocked], elapsed) if clocked else None, max_steps)
-
-
-def _without_repeats(timed: list[tuple[Line, float | None]]) -> list[tuple[Line, float | None]]:
-    """Several processes can write each line, and a resume can repeat lines to the digit. Only their clocks differ."""
-    names = set(chain.from_iterable(entry for entry, _ in timed))
-    volatile = {name for name in names if is_timing(name) or "speed" in name or "memory" in name or "vram" in name}
-    kept: list[tuple[Line, float | None]] = []
-    # What the current line of training holds, with the highest step last.
-    seen: dict[int, set[str]] = {}
-    trained_to = 0
-    for entry, seconds in timed:
-        step, content = entry["step"], repr([item for item in entry.items() if item[0] not in volatile])
-        if content in seen.get(step, ()):
-            continue
-        if "loss" in entry:
-            while step < trained_to and seen and next(reversed(seen)) >= step:
-                seen.popitem()
-            trained_to = step
-        seen.setdefault(step, set()).add(content)
-        kept.append((entry, seconds))
-    return kept
 
 
 def _seconds(text: Any) -> float | None:

@@ -4,17 +4,18 @@ import reprlib
 from dataclasses import replace
 from typing import Any
 
-from ..domain.checkpoints import Listing, Manifest, Weights, as_digest
+from ..domain.checkpoints import Listing, Weights, as_digest
 from ..domain.errors import BadInputError, LimitError
-from ..domain.limits import MAX_KEY_LENGTH, Limits
-from .fields import whole_number
+from ..domain.limits import MAX_KEY_LENGTH
+from ..domain.sources import Source
+from .entries import whole_number
+from .file import File
 
 
-def recognises(document: dict[str, Any]) -> bool:
-    return isinstance(document.get("checkpoints"), list)
-
-
-def read(document: dict[str, Any], limits: Limits) -> Manifest:
+def read(file: File) -> list[Source] | None:
+    document, limits = file.json.document, file.allowance.limits
+    if not isinstance(document.get("checkpoints"), list):
+        return None
     if len(document["checkpoints"]) > limits.checkpoints:
         raise LimitError(
             f"lists more than the limit of {limits.checkpoints:,} checkpoints (TRAINBOARD_MAX_CHECKPOINTS)"
@@ -31,11 +32,10 @@ def read(document: dict[str, Any], limits: Limits) -> Manifest:
     if isinstance(final := document.get("final"), dict):
         weights[None] = _weights(None, final, '"final"')
     listing = _listing(document, weights)
-    if listing is not None:
-        return Manifest([replace(one, place=listing.place) for one in weights.values()], listing)
-    if not weights:
+    if listing is None and not weights:
         raise BadInputError("is a manifest that lists no checkpoints; send it again once one has been saved")
-    return Manifest(list(weights.values()))
+    placed = [replace(one, place=listing.place if listing else None) for one in weights.values()]
+    return file.note(weights=placed, listing=listing, digest=file.json.digest())
 
 
 def _listing(document: dict[str, Any], weights: dict[int | None, Weights]) -> Listing | None:

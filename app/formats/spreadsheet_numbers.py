@@ -1,8 +1,8 @@
 """Numbers as spreadsheets write them. One file has one decimal mark, which its unambiguous numbers give away."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Iterable
 
 from ..domain.errors import BadInputError
 
@@ -34,32 +34,47 @@ def tidy(cell: str) -> str | None:
     return text if _NUMERIC.fullmatch(text) else None
 
 
-def decimal_mark(numbers: Iterable[Cell], delimiter: str) -> str:
-    """`numbers` are tidy, each with its line."""
-    proofs: dict[str, Cell] = {}
-    doubtful = None
-    for line, text in numbers:
+class DecimalMark:
+    """Collects what a file's numbers say about its decimal mark."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
+        self._proofs: dict[str, Cell] = {}
+        self._doubtful: Cell | None = None
+
+    @property
+    def has_point(self) -> bool:
+        return "." in self._proofs
+
+    def see(self, line: int, text: str) -> bool:
+        """Takes a tidy number. Returns False if it is none with either mark, as a date or a version is."""
         if _EITHER.fullmatch(text):
-            doubtful = doubtful if doubtful or "." in text else (line, text)
+            self._doubtful = self._doubtful if self._doubtful or "." in text else (line, text)
         elif "." in text or "," in text:
             marks = [mark for mark, form in _WRITTEN_WITH.items() if form.fullmatch(text)]
             if not marks:
-                raise BadInputError(f"has {text!r} in line {line}, which is no number; mend that cell")
-            proofs.setdefault(marks[0], (line, text))
-    if len(proofs) > 1:
-        (line, text), (other_line, other) = proofs.values()
-        raise BadInputError(
-            f"mixes decimal marks: {text!r} in line {line}, and {other!r} in line {other_line}; use one of the two"
-        )
-    if not proofs and doubtful and delimiter != ";":
-        raise BadInputError(
-            f"has {doubtful[1]!r} in line {doubtful[0]}, where the comma could mark decimals or thousands; "
-            "save it with decimal points and no grouping"
-        )
-    return next(iter(proofs), "," if doubtful else ".")
+                return False
+            self._proofs.setdefault(marks[0], (line, text))
+        return True
+
+    def decided(self) -> str:
+        if len(self._proofs) > 1:
+            (line, text), (other_line, other) = sorted(self._proofs.values())
+            raise BadInputError(
+                f"mixes decimal marks: {text!r} in line {line}, and {other!r} in line {other_line}; use one of the two"
+            )
+        if not self._proofs and self._doubtful and self._delimiter != ";":
+            raise BadInputError(
+                f"has {self._doubtful[1]!r} in line {self._doubtful[0]}, where the comma could mark decimals or "
+                "thousands; save it with decimal points and no grouping"
+            )
+        return next(iter(self._proofs), "," if self._doubtful else ".")
 
 
 def to_float(text: str, mark: str) -> float:
+    """NaN for a number that was written with the other mark."""
+    if not _WRITTEN_WITH[mark].fullmatch(text) and ("." in text or "," in text):
+        return math.nan
     plain = text.replace("," if mark == "." else ".", "").replace(mark, ".")
     if not plain.endswith("%"):
         return float(plain)

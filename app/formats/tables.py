@@ -1,16 +1,27 @@
-"""CSV: Lightning's `metrics.csv`, Keras's CSVLogger, and a `log_history` saved by pandas or a spreadsheet."""
+"""CSV: Lightning's `metrics.csv`, Keras's CSVLogger, a saved `log_history`, and TensorBoard's downloads."""
 
 import csv
 import io
 import re
-from dataclasses import dataclass
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise, zip_longest
+from pathlib import PurePosixPath
 
-from ..domain.errors import BadInputError, LimitError, UnknownFormatError
-from ..domain.history import Log, LogKind
-from ..domain.limits import MAX_STEP, Limits
-from .entries import read_entries
+import numpy as np
+
+from ..domain.errors import BadInputError, LimitError, UnknownFormatError, perhaps_no_log
+from ..domain.logs import Entries
+from ..domain.secrets import is_secret
+from ..domain.series import Floats, Ints, Mask
+from ..domain.sources import Kind, Source
+from .entries import KeyNumbers, are_steps, entries_of
+from .file import File
+from .json_text import not_text
 from .metric_names import trainer_names
-from .spreadsheet_numbers import MISSING, decimal_mark, tidy, to_float
+from .spreadsheet_numbers import MISSING, DecimalMark, tidy, to_float
 
 _DELIMITERS = ",;\t"
 _LINES_FOR_A_TITLE = 3
@@ -19,143 +30,270 @@ _STEP_COLUMNS = ("step", "steps", "global_step", "train/global_step", "trainer/g
 _INDEX_COLUMN = re.compile(r"(unnamed:_\d+|index|wall_time|column\d+|#)?", re.IGNORECASE)
 _RESTYLED = re.compile(r"(^|_)[A-Z]")
 _LINES_TO_SEARCH = 50
-_CHARACTERS_TO_SEARCH = 2**21
+_BYTES_TO_SEARCH = 2**21
+_LONGEST_ROW = 2**22
+_CELLS_AT_ONCE = 100_000
+DOWNLOAD_NAME = re.compile(r"run[-_](?P<run>.*?)-tag-(?P<tag>.+?)( ?\(\d+\))?\.csv", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Header:
+class _Header:
     # Its offset in the text, and the number of lines above it.
     offset: int
     line: int
     delimiter: str
+    names: list[str]
 
 
-def find_header(text: str) -> Header | None:
+@dataclass
+class _Column:
+    # The rows that have a number here, and those numbers.
+    rows: "array[int]" = field(default_factory=lambda: array("q"))
+    values: "array[float]" = field(default_factory=lambda: array("d"))
+    texts: int = 0
+    first_text: tuple[int, str] = (0, "")
+
+
+def read(file: File) -> list[Source] | None:
+    header = _find_header(file.text)
+    return None if header is None else _sources_in(file, header, Kind.TABLE, {})
+
+
+def read_download(file: File) -> list[Source] | None:
+    """TensorBoard calls every metric `Value`, and gives its tag only in the file's name."""
+    header = _find_header(file.text)
+    if header is None or not {"wall_time", "step", "value"} <= {name.lower() for name in header.names}:
+        return None
+    path = PurePosixPath(file.name)
+    found = DOWNLOAD_NAME.fullmatch(path.name)
+    tag = found["tag"] if found else path.stem if path.suffix == ".csv" else "value"
+    return _sources_in(file, header, Kind.EVENTS, {"value": tag[:200]})
+
+
+def _sources_in(file: File, header: _Header, kind: Kind, tags: dict[str, str]) -> list[Source]:
+    """`tags` are the true names of columns. The file stays the same log under whatever name it is saved."""
+    with perhaps_no_log():
+        entries, logged, times = _Table(file, header).read()
+    # A word that starts with a capital was restyled by a person; `eval_rougeL` and `lr-Adam` were not.
+    spelling = {name: name.lower() if _RESTYLED.search(name) else name for name in entries.series}
+    renamed = _metric_names([tags.get(one, one) for one in spelling.values()])
+    names = {name: renamed[tags.get(one, one)] for name, one in spelling.items()}
+    return file.logs(
+        kind,
+        replace(entries, series={names[name]: one for name, one in entries.series.items()}),
+        times,
+        names={tags.get(spelling[name], logged[name]): stored for name, stored in names.items()},
+        known_by=replace(entries, series={spelling[name]: one for name, one in entries.series.items()})
+        if tags
+        else None,
+        may_be_cut=not file.text.endswith((b"\n", b"\r")),
+    )
+
+
+class _Table:
+    """Reads the rows a batch at a time, and keeps nothing of them but numbers."""
+
+    def __init__(self, file: File, header: _Header) -> None:
+        self._file, self._header = file, header
+        self._reader = _rows_of(file.text, header.offset, header.delimiter)
+        self._heading = next(self._reader)[1]
+        self._names = list(map(_tidy_name, self._heading))
+        self._lowered = [name.lower() for name in self._names]
+        self._has_secret = False
+
+    def read(self) -> tuple[Entries, dict[str, str], Floats | None]:
+        """The entries, how the file spells each of their names, and their times."""
+        lowered, allowance = self._lowered, self._file.allowance
+        named = sorted(name for name in lowered if not _INDEX_COLUMN.fullmatch(name))
+        if twice := next((name for name, other in pairwise(named) if name == other), None):
+            raise BadInputError(f"has two columns named {twice!r}; rename one of them")
+        step_column = next((lowered.index(name) for name in _STEP_COLUMNS if name in lowered), None)
+        if step_column is None:
+            raise UnknownFormatError("is a table with no column named step or epoch; add one")
+        allowance.check_metrics(len(named) - len(_STEP_COLUMNS))
+        allowance.check_lines(self._file.text)
+        marks = DecimalMark(self._header.delimiter)
+        columns, lines = self._columns(marks, ".")
+        if marks.decided() != ".":
+            columns, lines = self._columns(marks, ",")
+        self._keep_without_secrets()
+
+        for index, column in list(columns.items()):
+            if column.texts and (index == step_column or column.texts <= len(column.rows)):
+                line, cell = column.first_text
+                raise BadInputError(
+                    f"has {cell[:40]!r} under {self._names[index]!r} in line {line}, which is no number; mend that cell"
+                )
+        steps, clock = (_spread(columns.get(index), len(lines)) for index in (step_column, self._index_of("wall_time")))
+        metrics, numbers, is_entry = {}, KeyNumbers(allowance), np.zeros(len(lines), np.bool_)
+        for index, column in columns.items():
+            is_metric = lowered[index] == "epoch" or (index != step_column and lowered[index] != "wall_time")
+            if is_metric and column.rows and not column.texts and numbers[self._names[index]] > 1:
+                metrics[self._names[index]] = column
+                is_entry[np.asarray(column.rows)] = True
+        self._check_steps(steps, is_entry, lines, lowered[step_column])
+        positions = np.cumsum(is_entry) - 1
+        found = {name: (positions[np.asarray(column.rows)], column.values) for name, column in metrics.items()}
+        logged = {name: cell.strip() for name, cell in zip(self._names, self._heading, strict=True)}
+        clock = clock[is_entry]
+        times = clock - clock[0] if np.isfinite(clock).all() and np.abs(clock).max() < 1e15 else None
+        return entries_of(steps[is_entry].astype(np.int64), found), logged, times
+
+    def _index_of(self, name: str) -> int:
+        return self._lowered.index(name) if name in self._lowered else -1
+
+    def _check_steps(self, steps: Floats, is_entry: Mask, lines: Ints, name: str) -> None:
+        if (is_wrong := ~np.isnan(steps) & ~are_steps(steps)).any():
+            row = int(is_wrong.argmax())
+            raise BadInputError(f"has {steps[row]:g} as the {name} in line {lines[row]}; it must be a whole number")
+        if (is_missing := np.isnan(steps) & is_entry).any():
+            line = lines[is_missing.argmax()]
+            raise BadInputError(f"has values but no {name} in line {line}; fill it in, or delete the line")
+        if not is_entry.any():
+            raise UnknownFormatError("is a table with no logged values yet; send it again once it has some")
+
+    def _columns(self, marks: DecimalMark, mark: str) -> tuple[dict[int, _Column], Ints]:
+        """By index, with the line of each row. Lines with no number, such as remarks, count for nothing."""
+        allowance, columns, all_lines = self._file.allowance, dict[int, _Column](), array("q")
+        # The reading with the other decimal mark has been paid for.
+        spend = allowance.spend if mark == "." else int
+        rows = self._rows()
+        while batch := list(islice(rows, max(_CELLS_AT_ONCE // len(self._names), 1))):
+            lines, cells = zip(*batch, strict=True)
+            spend(allowance.ENTRY * len(batch))
+            has_number, texts = np.zeros(len(batch), np.bool_), {}
+            for index, written in enumerate(zip_longest(*cells, fillvalue="")):
+                found, values, others = _numbers_in(written, lines, marks, mark)
+                spend(len(found) + len(others))
+                self._has_secret |= any(is_secret(self._names[index], written[row]) for row in others)
+                if not _INDEX_COLUMN.fullmatch(self._names[index]) or self._lowered[index] == "wall_time":
+                    column = columns.setdefault(index, _Column())
+                    column.rows.frombytes((found + len(all_lines)).tobytes())
+                    column.values.extend(values)
+                    has_number[found], texts[index] = True, [(row, written[row]) for row in others]
+            self._has_secret |= any(_blanked(cells[row]) != cells[row] for row in np.flatnonzero(~has_number))
+            for index, others_here in texts.items():
+                if counted := [(lines[row], cell) for row, cell in others_here if has_number[row]]:
+                    column = columns[index]
+                    column.first_text = column.first_text if column.texts else counted[0]
+                    column.texts += len(counted)
+            all_lines.extend(lines)
+        return columns, np.asarray(all_lines)
+
+    def _rows(self) -> Iterator[Row]:
+        width, text = len(self._heading), self._file.text
+        first_width, last = 0, None
+        for line, cells in islice(_rows_of(text, self._header.offset, self._header.delimiter), 1, None):
+            if len(cells) > width and any(cell.strip() for cell in cells[width:]):
+                advice = "mend that line" if first_width else "put quotes around decimal commas"
+                raise BadInputError(f"has more cells in line {line + self._header.line} than in its header; {advice}")
+            # A header comes again where files were joined.
+            if any(cells) and cells != self._heading:
+                if last is not None:
+                    yield last
+                last, first_width = (line + self._header.line, cells[:width]), first_width or len(cells)
+        # A line that is still being written is left for next time.
+        if last is not None and (text.endswith((b"\n", b"\r")) or not len(last[1]) < width <= first_width):
+            yield last
+        elif last is not None:
+            self._has_secret |= _blanked(last[1], self._names) != last[1]
+
+    def _keep_without_secrets(self) -> None:
+        text, header = self._file.text, self._header
+        title = [cells for _, cells in _rows_of(text[: header.offset], 0, header.delimiter)]
+        if self._has_secret or any(_blanked(cells) != cells for cells in (*title, self._heading)):
+            with io.TextIOWrapper(kept := io.BytesIO(), "utf-8", newline="") as out:
+                writer = csv.writer(out, delimiter=header.delimiter)
+                writer.writerows(map(_blanked, [*title, self._heading]))
+                for _, cells in islice(_rows_of(text, header.offset, header.delimiter), 1, None):
+                    writer.writerow(clean := _blanked(cells, self._names))
+                    self._file.withheld.note(
+                        name for name, a, b in zip(self._names, cells, clean, strict=False) if a != b
+                    )
+                out.flush()
+                self._file.kept = kept.getvalue()
+
+
+def _find_header(text: bytes) -> _Header | None:
     """The first line with a cell that names the step or the epoch. Whatever is above it is a title."""
     offset = 0
-    for line, content in enumerate(text[:_CHARACTERS_TO_SEARCH].splitlines(keepends=True)[:_LINES_TO_SEARCH]):
-        if content.lstrip().startswith(("{", "[{")):
+    if text.startswith(b"{"):
+        return None
+    for line, content in enumerate(text[:_BYTES_TO_SEARCH].splitlines(keepends=True)[:_LINES_TO_SEARCH]):
+        if content.lstrip().startswith((b"{", b"[{")):
             break
         # Further down, a table with bars is a model card's.
         for delimiter in _DELIMITERS + "|" * (line < _LINES_FOR_A_TITLE):
-            cells = [_tidy_name(cell.strip().strip('"')).lower() for cell in content.split(delimiter)]
-            if sum(map(bool, cells)) > 1 and any(name in cells for name in _STEP_COLUMNS):
-                return Header(offset, line, delimiter)
+            names = [_tidy_name(cell.strip().strip('"')) for cell in content.decode(errors="replace").split(delimiter)]
+            if sum(map(bool, names)) > 1 and any(name.lower() in _STEP_COLUMNS for name in names):
+                return _Header(offset, line, delimiter, names)
         offset += len(content)
     return None
 
 
-def read(text: str, header: Header, limits: Limits) -> Log:
-    names, rows = _rows(text, header, limits)
-    lowered = [name.lower() for name in names]
-    step_column = next((lowered.index(name) for name in _STEP_COLUMNS if name in lowered), None)
-    if step_column is None:
-        raise UnknownFormatError("is a table with no column named step or epoch; add one")
-    columns = _numeric_columns(names, rows, step_column)
-    mark = decimal_mark((cell for cells in columns.values() for cell in cells.items()), header.delimiter)
+def _rows_of(text: bytes, offset: int, delimiter: str) -> Iterator[Row]:
+    """Each with the number of its line."""
+    size = 0
 
-    entries: dict[int, dict[str, float]] = {}
-    for line, written in columns[step_column].items():
-        step = to_float(written, mark)
-        if not (0 <= step <= MAX_STEP and step.is_integer()):
-            raise BadInputError(
-                f"has {written!r} as the {lowered[step_column]} in line {line}; it must be a whole number"
-            )
-        entries[line] = {"step": step}
-    metrics = [index for index in columns if index != step_column or lowered[index] == "epoch"]
-    # A word that starts with a capital was restyled by a person; `eval_rougeL` and `lr-Adam` were not.
-    spelling = [name.lower() if _RESTYLED.search(name) else name for name in names]
-    renamed = _metric_names([spelling[index] for index in metrics])
-    for index in metrics:
-        name = renamed[spelling[index]]
-        for line, written in columns[index].items():
-            if line not in entries:
-                raise BadInputError(
-                    f"has values but no {lowered[step_column]} in line {line}; fill it in, or delete the line"
-                )
-            entries[line].setdefault(name, to_float(written, mark))
-    _number_on(list(entries.values()))
-    if not any(len(entry) > 1 for entry in entries.values()):
-        raise UnknownFormatError("is a table with no logged values yet; send it again once it has some")
-    history = read_entries([entry for entry in entries.values() if len(entry) > 1], limits)
-    return Log(LogKind.TABLE, history, may_be_cut=len(history) > 1 and not text.endswith(("\n", "\r")))
+    def lines() -> Iterator[str]:
+        nonlocal size
+        (stream := io.BytesIO(text)).seek(offset)
+        with io.TextIOWrapper(stream, "utf-8", newline="") as decoded:
+            while line := decoded.readline(_LONGEST_ROW):
+                if (size := size + len(line)) >= _LONGEST_ROW:
+                    raise LimitError(f"has a row over the limit of {_LONGEST_ROW // 2**20} MB; leave that row out")
+                yield line
 
-
-def _number_on(entries: list[dict[str, float]]) -> None:
-    """Keras counts from 0 again when it appends, and some loops do in each epoch. A sorted table repeats no step."""
-    seen: set[float] = set()
-    offset, previous = 0.0, None
-    for entry in entries:
-        step, epoch = entry["step"], entry.get("epoch")
-        if "loss" in entry:
-            counts_anew = previous is not None and epoch is not None and (epoch == step or epoch > previous[1])
-            if previous is not None and counts_anew and step < previous[0] and step in seen:
-                offset += previous[0] + (step == 0)
-            seen.add(step)
-            previous = step, epoch or 0.0
-        entry["step"] = step + offset
-
-
-def _rows(text: str, header: Header, limits: Limits) -> tuple[list[str], list[Row]]:
-    reader = csv.reader(
-        io.StringIO(text[header.offset :], newline=""), delimiter=header.delimiter, skipinitialspace=True
-    )
-    rows = []
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
     try:
-        heading = next(reader)
-        if len(heading) > limits.metrics + len(_STEP_COLUMNS):
-            raise LimitError(f"has more than the limit of {limits.metrics:,} metrics (TRAINBOARD_MAX_METRICS)")
         for cells in reader:
-            line = header.line + reader.line_num
-            if any(cell.strip() for cell in cells[len(heading) :]):
-                raise BadInputError(
-                    f"has more cells in line {line} than in its header; put quotes around decimal commas"
-                )
-            # A header comes again where files were joined.
-            if any(cells) and cells != heading:
-                rows.append((line, cells[: len(heading)]))
+            size = 0
+            yield reader.line_num, cells
     except csv.Error as error:
-        raise BadInputError(
-            f"is not valid CSV in line {header.line + reader.line_num} ({error}); mend that line"
-        ) from None
-    # A line that is still being written is left for next time.
-    if len(rows) > 1 and not text.endswith(("\n", "\r")) and len(rows[-1][1]) < len(rows[0][1]) == len(heading):
-        rows.pop()
-    names = list(map(_tidy_name, heading))
-    named = [name.lower() for name in names if not _INDEX_COLUMN.fullmatch(name)]
-    if len(set(named)) < len(named):
-        twice = next(name for name, other in zip(sorted(named), sorted(named)[1:], strict=False) if name == other)
-        raise BadInputError(f"has two columns named {twice!r}; rename one of them")
-    return names, rows
+        raise BadInputError(f"is not valid CSV in line {reader.line_num} ({error}); mend that line") from None
+    except UnicodeDecodeError:
+        raise not_text() from None
 
 
-def _numeric_columns(names: list[str], rows: list[Row], step_column: int) -> dict[int, dict[int, str]]:
-    """By column, then by line. Columns of text are left out, and so are lines with no number, such as remarks."""
-    columns: dict[int, dict[int, str]] = {step_column: {}}
-    texts: dict[int, list[tuple[int, str]]] = {}
-    is_wanted = [not _INDEX_COLUMN.fullmatch(name) for name in names]
-    for line, cells in rows:
-        filled = [
-            (index, cell)
-            for index, cell in enumerate(cells)
-            if is_wanted[index] and cell.strip().lower() not in MISSING
-        ]
-        numbers = [tidy(cell.strip()) for _, cell in filled]
-        for (index, cell), number in zip(filled, numbers, strict=True) if any(numbers) else ():
-            if number is None:
-                texts.setdefault(index, []).append((line, cell))
+def _numbers_in(
+    cells: Sequence[str], lines: Sequence[int], marks: DecimalMark, mark: str
+) -> tuple[Ints, list[float], list[int]]:
+    """The rows with a number, those numbers, and the rows with text."""
+    # Python reads the usual number many times faster, but would also take `1_000`.
+    if mark == "." and "_" not in (joined := "".join(cells)):
+        with suppress(ValueError):
+            values = list(map(float, filter(None, cells)))
+            for line, cell in zip(lines, cells, strict=True) if "." in joined and not marks.has_point else ():
+                if marks.see(line, tidy(cell) or "") and marks.has_point:
+                    break
+            return np.flatnonzero(np.fromiter(map(bool, cells), np.bool_, len(cells))), values, []
+    rows, values, others = [], [], []
+    for row, cell in enumerate(cells):
+        if cell and cell.strip().lower() not in MISSING:
+            if (number := tidy(cell.strip())) is not None and marks.see(lines[row], number):
+                rows.append(row)
+                values.append(to_float(number, mark))
             else:
-                columns.setdefault(index, {})[line] = number
-    for index, found in texts.items():
-        if index == step_column or len(found) <= len(columns.get(index, ())):
-            line, cell = found[0]
-            raise BadInputError(
-                f"has {cell[:40]!r} under {names[index]!r} in line {line}, which is no number; mend that cell"
-            )
-        columns.pop(index, None)
-    return columns
+                others.append(row)
+    return np.array(rows, np.int64), values, others
+
+
+def _spread(column: _Column | None, rows: int) -> Floats:
+    """A value for each row, or NaN."""
+    values = np.full(rows, np.nan)
+    if column is not None:
+        values[np.asarray(column.rows)] = column.values
+    return values
+
+
+def _blanked(cells: list[str], names: Sequence[str] = ()) -> list[str]:
+    """A row without its secrets. A cell stands under its column's name, and in a title after the cell before it."""
+    return [
+        "" if cell and tidy(cell) is None and (is_secret(name, cell) or is_secret(before, cell)) else cell
+        for cell, name, before in zip(cells, [*names, *[""] * len(cells)], ["", *cells], strict=False)
+    ]
 
 
 def _tidy_name(name: str) -> str:

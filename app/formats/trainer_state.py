@@ -5,40 +5,39 @@ from typing import Any
 
 from ..domain.config import flatten_config
 from ..domain.errors import BadInputError
-from ..domain.history import History, TrainersBest, TrainerState
-from ..domain.limits import MAX_STEP, Limits
-from .entries import read_entries
-from .fields import as_float, whole_number
+from ..domain.limits import MAX_STEP
+from ..domain.sources import Source, TrainersBest
+from .entries import as_float, whole_number
+from .file import File
 
 _ARGUMENTS = ("max_steps", "num_train_epochs", "train_batch_size", "logging_steps", "eval_steps", "save_steps")
 # Some scripts ask for "no end" with the largest 64-bit integer.
 _MAX_PLANNED_STEPS = 2**63 - 1
 
 
-def recognises(document: dict[str, Any]) -> bool:
-    return "log_history" in document
-
-
-def read(document: dict[str, Any], limits: Limits) -> TrainerState:
-    entries = document["log_history"]
-    if not isinstance(entries, list):
+def read(file: File) -> list[Source] | None:
+    document, entries = file.json.document, file.json.history
+    if "log_history" in document:
         raise BadInputError('has a "log_history" that is not a list; send the file as the trainer wrote it')
-    return state_of(document, read_entries(entries, limits))
+    if entries is None:
+        return None
+    facts = facts_in(document, int(entries.steps.max(initial=0)))
+    return [file.history(entries, digest=None if len(entries) else file.json.digest(), **facts)]
 
 
-def state_of(document: dict[str, Any], history: History) -> TrainerState:
+def facts_in(document: dict[str, Any], last_step: int) -> dict[str, Any]:
+    """What a state says beside its entries, under the names of a source's fields."""
     given = document.get("global_step")
-    step = int(history.steps.max(initial=0)) if given is None else whole_number(given, "global_step")
+    step = last_step if given is None else whole_number(given, "global_step")
     epoch = as_float(document.get("epoch"))
-    return TrainerState(
-        history=history,
-        step=step,
-        max_steps=_max_steps(document.get("max_steps")),
-        epoch=epoch if epoch is not None and math.isfinite(epoch) else None,
-        arguments=_arguments(document),
-        should_stop=_dig(document, "stateful_callbacks", "TrainerControl", "args", "should_training_stop") is True,
-        best=_best(document, step),
-    )
+    return {
+        "step": step,
+        "max_steps": _max_steps(document.get("max_steps")),
+        "epoch": epoch if epoch is not None and math.isfinite(epoch) else None,
+        "plan": _arguments(document),
+        "has_ended": _dig(document, "stateful_callbacks", "TrainerControl", "args", "should_training_stop") is True,
+        "best": _best(document, step),
+    }
 
 
 def _best(document: dict[str, Any], as_of: int) -> TrainersBest:

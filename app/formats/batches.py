@@ -1,0 +1,135 @@
+"""What a live job sends: its start, and numbered batches of entries."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from ..domain.config import flatten_config
+from ..domain.errors import BadInputError, LimitError, said_of
+from ..domain.labels import Labels
+from ..domain.limits import MAX_STEP, Allowance, Limits
+from ..domain.logs import Entries
+from ..domain.meaning.directions import Direction
+from ..domain.secrets import Withheld, withhold
+from ..domain.series import Floats
+from ..domain.text import MetricName, Text
+from .entries import Columns, check_nesting, is_plain, read_entries
+from .trainer_state import facts_in
+
+_SPARE_METRICS = 50_000
+
+Step = Annotated[int, Field(ge=0, le=MAX_STEP)]
+Seconds = Annotated[float, Field(ge=0, lt=1e12)]
+
+
+class _Model(BaseModel):
+    """A spool can be from a newer client than the server, so unknown keys are passed over."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Start(_Model):
+    started_at: AwareDatetime
+    labels: Labels
+    place: Text = Field(max_length=100, description="Stands for the output folder, from whichever node.")
+    folder: Text | None = Field(None, max_length=1000, description="Its last two names, to call the run by.")
+    is_trainer: bool = Field(False, description="Whether the entries are those of a Trainer's `log_history`.")
+    config: dict[str, Any] = {}
+    withheld: list[str] = Field([], description="The names of the secrets that the client left out of `config`.")
+    max_steps: Step | None = None
+    history: list[Any] = Field([], description="The entries that a resumed Trainer restored.")
+    resume_step: Step | None = Field(None, description="The step of the checkpoint that the job resumes from.")
+
+
+class Batch(_Model):
+    entries: list[Any] = Field([], description="Objects of values, each with a `step`.")
+    times: list[Seconds] = Field([], description="For each entry, the seconds since the job's start.")
+    step: Step | None = None
+    seconds: Seconds | None = Field(None, description="Since the job's start.")
+    state: dict[str, Any] | None = Field(None, description="A trainer state without its history.")
+    saved_steps: list[Step] | None = Field(None, max_length=10_000, description="The checkpoints that exist.")
+    main_metric: MetricName | None = Field(None, description="The metric that the run is to be judged by.")
+    directions: dict[MetricName, Direction] = Field({}, max_length=1000, description="They add to those sent before.")
+    ending: Literal["ended", "failed"] | None = None
+
+
+class Delivery(_Model):
+    job: str = Field(pattern="^[0-9a-f]{32}$", description="Random, and new for each start of a job.")
+    start: Start | None = Field(None, description="Needed until the server has answered with a run.")
+    first: int = Field(0, ge=0, le=MAX_STEP, description="The number of the first batch, counted from 0.")
+    batches: list[Batch] = Field([], max_length=100_000)
+    is_alive: bool | None = Field(True, description="False once all that a dead job left is sent, and null until then.")
+    salvage: bool = Field(False, description="Store what can be stored of the batches, instead of refusing them.")
+
+
+@dataclass(frozen=True, eq=False)
+class News:
+    """Batches as one."""
+
+    entries: Entries
+    times: Floats | None
+    # What else they tell, under the names of a source's fields.
+    facts: dict[str, Any]
+
+
+def read_start(start: Start, limits: Limits) -> tuple[Entries, dict[str, Any]]:
+    """The entries that the job restored, and the fields of its source that have its settings."""
+    allowance = Allowance(limits)
+    with said_of("The job's config"):
+        check_nesting(start.config.values(), 1, limits.nesting)
+        withheld = Withheld(*start.withheld, *withhold(start.config)).names
+        allowance.check_settings(len(settings := flatten_config(start.config)))
+    with said_of("The job's log"):
+        return read_entries(_cleaned(start.history, limits), allowance), {"settings": settings, "withheld": withheld}
+
+
+def read_batches(batches: Sequence[Batch], limits: Limits, *, salvage: bool) -> News:
+    logged = [entry for batch in batches for entry in batch.entries]
+    times = [
+        seconds
+        for batch in batches
+        for seconds in (batch.times if len(batch.times) == len(batch.entries) else [batch.seconds] * len(batch.entries))
+    ]
+    if salvage:
+        # Which metrics there is room for depends on the run.
+        limits = replace(limits, metrics=limits.metrics + _SPARE_METRICS)
+    with said_of("The job's log"):
+        try:
+            entries = read_entries(_cleaned(logged, limits), Allowance(limits))
+        except (BadInputError, LimitError):
+            if not salvage:
+                raise
+            entries, kept = _salvaged(logged, limits)
+            times = [times[index] for index in kept]
+    facts: dict[str, Any] = {}
+    if document := next((batch.state for batch in reversed(batches) if batch.state is not None), None):
+        with suppress(*(BadInputError, LimitError) * salvage), said_of("The job's state"):
+            told = facts_in(_cleaned([document], limits)[0], 0)
+            Allowance(limits).check_settings(len(told["plan"]))
+            facts = {name: told[name] for name in ("plan", "best", "max_steps", "epoch")}
+    if (epochs := entries.series.get("epoch")) and np.isfinite(epochs.values[-1]):
+        facts["epoch"] = float(epochs.values[-1])
+    facts["step"] = max([int(entries.steps.max(initial=0)), *(batch.step or 0 for batch in batches)])
+    facts["saved_steps"] = next((sorted(set(one.saved_steps)) for one in reversed(batches) if one.saved_steps), None)
+    return News(entries, np.array(times, np.float64) if any(one is not None for one in times) else None, facts)
+
+
+def _cleaned(objects: list[Any], limits: Limits) -> list[Any]:
+    mixed = [one for one in objects if not is_plain(one)]
+    check_nesting(mixed, 2, limits.nesting)
+    withhold(mixed)
+    return objects
+
+
+def _salvaged(logged: list[Any], limits: Limits) -> tuple[Entries, list[int]]:
+    """The entries that can be read, and the index of each."""
+    columns, kept = Columns(Allowance(limits)), []
+    for index, entry in enumerate(logged):
+        with suppress(BadInputError, LimitError):
+            columns.add(_cleaned([entry], limits))
+            kept.append(index)
+    return columns.entries(), kept

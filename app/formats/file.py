@@ -1,0 +1,141 @@
+"""One file on its way from bytes to sources.
+
+The messages of this package's errors are predicates, such as "is empty", and `read_file` puts the file's name first.
+"""
+
+import codecs
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..analysis.curves.logs import fingerprints_of, log_of, proof_length, resumes_in, trainings_in
+from ..analysis.curves.summary import summary_entries
+from ..domain.errors import UnknownFormatError, said_of
+from ..domain.limits import Allowance
+from ..domain.logs import Entries
+from ..domain.secrets import Withheld
+from ..domain.series import Floats
+from ..domain.sources import Kind, Source
+from .containers import is_workbook
+from .json_text import JsonText, not_text
+from .registry import FORMATS
+
+_PIECE = 2**20
+
+
+class File:
+    def __init__(self, name: str, data: bytes, allowance: Allowance) -> None:
+        self.name, self.data, self.allowance = name, data, allowance
+        # The format whose reader has the file.
+        self.format = ""
+        # What may be kept of it, which is the file itself unless it holds a secret.
+        self.kept: bytes | None = data
+        self.withheld = Withheld()
+
+    @cached_property
+    def text(self) -> bytes:
+        """The file in UTF-8. It stays bytes, since a string can take four times the memory."""
+        if is_workbook(self.data):
+            raise UnknownFormatError("is a spreadsheet's own file; save the sheet as CSV and send that")
+        if self.data[5:9] == b"\0\0\0{":
+            raise UnknownFormatError("holds weights, which Trainboard does not need; leave it out")
+        encoding = json.detect_encoding(self.data)
+        try:
+            if encoding == "utf-8":
+                codecs.getincrementaldecoder(encoding)().decode(self.data[: _PIECE // 16])
+                return self.data
+            with io.TextIOWrapper(io.BytesIO(self.data), encoding, newline="") as text:
+                return b"".join(piece.encode() for piece in iter(lambda: text.read(_PIECE), ""))
+        except UnicodeError:
+            raise not_text() from None
+
+    @cached_property
+    def json(self) -> JsonText:
+        return JsonText(self.text, self.allowance, self.withheld.note)
+
+    def note(self, **fields: Any) -> list[Source]:
+        """The source of a file without entries."""
+        return [Source(self.format, Kind.NOTE, **fields)]
+
+    def history(self, entries: Entries, **fields: Any) -> Source:
+        """The source of a Trainer's own entries."""
+        return self._source(Kind.TRAINER, entries, None, None, fields)
+
+    def logs(
+        self,
+        kind: Kind,
+        entries: Entries,
+        times: Floats | None = None,
+        *,
+        plans: Sequence[tuple[int, int]] = (),
+        names: dict[str, str] | None = None,
+        known_by: Entries | None = None,
+        **fields: Any,
+    ) -> list[Source]:
+        """One source for each training in a log.
+
+        `plans` are the planned steps, each with the position from which they hold. `names` has the name that each
+        metric is stored under, by the name that it was logged under. The fingerprints are those of `known_by`.
+        """
+        if not entries.series:
+            raise UnknownFormatError("is a log with no values yet; send it again once it has some")
+        # A trainer that knows its plan also knows its step.
+        entries, restarts, numbered = trainings_in(entries, kind, may_number_on=not plans)
+        sources = []
+        for start, end in pairwise([0, *restarts, len(entries)]):
+            part = entries.between(start, end) if restarts else entries
+            own = fields | {
+                "max_steps": next((steps for position, steps in reversed(plans) if position < end), None),
+                "logged_names": {new: old for old, new in (names or {}).items() if new in part.series},
+                "joins": [int(entries.steps[position - 1]) for position in numbered if start < position < end][:200],
+                "may_be_cut": fields.get("may_be_cut", False) and end == len(entries) and len(part) > 1,
+            }
+            seconds = None if times is None else times[start:end] - np.nanmax(times[:start], initial=0)
+            sources.append(self._source(kind, part, seconds, None if restarts or numbered else known_by, own))
+        return sources
+
+    def _source(
+        self, kind: Kind, entries: Entries, times: Floats | None, known_by: Entries | None, fields: dict[str, Any]
+    ) -> Source:
+        closing = summary_entries(entries)
+        log = log_of(entries, closing, fingerprints_of(known_by or entries), times)
+        last = 0 if kind is Kind.TRAINER else max(resumes_in(log, kind), default=0)
+        epochs = entries.series.get("epoch")
+        found = Source(
+            self.format,
+            kind,
+            log,
+            proof_length=proof_length(entries),
+            step=int(entries.steps[last:].max(initial=0)),
+            epoch=float(epochs.values[-1]) if epochs and np.isfinite(epochs.values[-1]) else None,
+        )
+        found = replace(found, **fields)
+        found.has_ended |= bool(closing[-1:].any())
+        return found
+
+
+def read_file(name: str, data: bytes, allowance: Allowance) -> tuple[list[Source], bytes | None]:
+    """The sources in a file, and what may be kept of it. Every error that it raises names the file."""
+    file = File(name, data, allowance)
+    with said_of(name):
+        for known in FORMATS:
+            module, _, function = known.reader.partition(".")
+            file.format = known.name
+            if sources := getattr(import_module(f".{module}", __package__), function)(file):
+                break
+        else:
+            raise file.json.of_no_known_kind()
+        if "json" in vars(file) and file.kept is not None:
+            file.kept = file.json.without_secrets() or file.kept
+            allowance.spend_on_documents(file.json.values_kept)
+        for source in sources:
+            allowance.check_settings(len(source.settings) + len(source.plan))
+            source.name, source.withheld = name, file.withheld.names
+    return sources, file.kept

@@ -1,0 +1,91 @@
+"""The formats that Trainboard reads. The server, `push` and the browser's folder picker all go by this one table.
+
+A file's content picks its reader. Its name and its opening only decide whether it is sent from a folder. This module
+loads no reader, so that a training machine can use it.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Role(StrEnum):
+    STATE = "states"
+    LOG = "logs"
+    NOTE = "notes"
+
+
+@dataclass(frozen=True)
+class Format:
+    """Browsers use the patterns too, so they keep to what Python and JavaScript both understand."""
+
+    name: str
+    # A function of this package, as `module.function`. It takes a `File`, and gives its sources or None.
+    reader: str
+    role: Role
+    # The names that such files usually have.
+    names: str | None = None
+    # Under another name with this suffix, a file is known by how it opens, so that no data set is sent.
+    suffix: str | None = None
+    opening: str | None = None
+
+
+# The first that recognises a file reads it.
+FORMATS = (
+    Format("tensorboard", "events.read", Role.LOG, r".*\.tfevents.*"),
+    Format("training_arguments", "configs.read_pickled_arguments", Role.NOTE, r"training_args\.bin"),
+    Format("tensorboard_csv", "tables.read_download", Role.LOG, r"run[-_].*-tag-.+\.csv"),
+    Format("csv", "tables.read", Role.LOG, r"metrics\.csv", ".csv", r"^(?=[^\n]*\b(step|epoch)\b)[^\n]*loss"),
+    Format(
+        "trainer_state",
+        "trainer_state.read",
+        Role.STATE,
+        r"trainer_state.*\.json",
+        ".json",
+        r'^[^{]*\{[^{\[]*"log_history"\s*:\s*\[',
+    ),
+    Format("manifest", "manifest.read", Role.NOTE, r"manifest\.json"),
+    Format("training_arguments", "configs.read_arguments", Role.NOTE, r"(training_)?args\.json"),
+    Format("adapter_config", "configs.read_adapter_config", Role.NOTE, r"adapter_config\.json"),
+    Format("model_config", "configs.read_model_config", Role.NOTE, r"config\.json"),
+    Format("llama_factory_log", "json_lines.read_llama_factory", Role.LOG, r"trainer_log\.jsonl"),
+    Format(
+        "log_history",
+        "json_lines.read_plain",
+        Role.LOG,
+        r"log_history\.json",
+        ".jsonl",
+        r'^(?=[^\n]*"(global_|current_)?steps?[/"])[^\n]*loss"\s*:\s*[\d.NI-]',
+    ),
+    Format("swift_log", "json_lines.read_swift", Role.LOG, r"logging\.jsonl"),
+    Format("results", "configs.read_results", Role.NOTE, r"\w+_results\.json"),
+)
+# Folders that hold nothing of a training's own.
+PASSED_OVER = r"\..*|tmp-checkpoint-\d+|__pycache__|site-packages|node_modules|wandb|mlruns"
+OPENING_BYTES = 2000
+# A folder of more files is a data set's, and only their names are looked at.
+MOST_OPENED = 200
+
+
+def role_of(name: str, opening: Callable[[], bytes] | None = None) -> Role | None:
+    """None for a file that is not worth sending."""
+    if name.startswith("."):
+        return None
+    if named := next((one for one in FORMATS if one.names and re.fullmatch(one.names, name)), None):
+        return named.role
+    for one in FORMATS if opening else ():
+        if opening and one.suffix and one.opening and name.endswith(one.suffix):
+            return one.role if re.search(one.opening, opening().decode(errors="replace"), re.IGNORECASE) else None
+    return None
+
+
+def for_browser() -> dict[str, Any]:
+    return {
+        "names": "|".join(one.names for one in FORMATS if one.names),
+        "openings": {one.suffix: one.opening for one in FORMATS if one.suffix},
+        "passedOver": PASSED_OVER,
+        "openingBytes": OPENING_BYTES,
+        "mostOpened": MOST_OPENED,
+    }
