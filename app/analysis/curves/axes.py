@@ -7,9 +7,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from ..domain.limits import MAX_STEP
-from ..domain.metrics import Statistics
-from ..domain.series import Floats, Ints, Points
+from ...domain.limits import MAX_STEP
+from ...domain.metrics import Statistics
+from ...domain.series import Floats, Ints, Points
 
 
 class XAxis(StrEnum):

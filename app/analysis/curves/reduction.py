@@ -6,7 +6,7 @@ so a curve's outline (each block's extremes) reduces to exactly the same points 
 
 import numpy as np
 
-from ..domain.series import NO_POINTS, Floats, Ints, Mask, Points
+from ...domain.series import NO_POINTS, Floats, Ints, Mask, Points
 
 BLOCK = 128
 SPARKLINE_POINTS = 64

@@ -1,24 +1,20 @@
-"""A live run's clock, and how long it still has to go."""
-
-from collections.abc import Sequence
+"""A run's clock, which places its steps on a time axis, and how long a live run still has to go."""
 
 import numpy as np
 
-from ..domain.series import NO_POINTS, Points
+from ...domain.series import Points
 
 _MOST_READINGS = 1000
 _SHORTEST_SECONDS = 2
 
 
-def extend_clock(clock: Points | None, readings: Sequence[tuple[int, float]]) -> Points:
+def thinned(clock: Points) -> Points:
     """Seconds by step, from when each step was first reached. A full clock keeps readings evenly apart."""
-    steps, seconds = zip(*readings, strict=True)
-    joined = Points.join([clock or NO_POINTS, Points(np.array(steps, np.int64), np.array(seconds, np.float64))])
-    joined = joined[np.diff(np.maximum.accumulate(joined.steps), prepend=-1) > 0]
-    if len(joined) <= _MOST_READINGS:
-        return joined
-    marks = np.linspace(joined.steps[0], joined.steps[-1], _MOST_READINGS // 2)
-    return joined[np.unique(np.minimum(np.searchsorted(joined.steps, marks), len(joined) - 1))]
+    clock = clock[np.diff(np.maximum.accumulate(clock.steps), prepend=-1) > 0]
+    if len(clock) <= _MOST_READINGS:
+        return clock
+    marks = np.linspace(clock.steps[0], clock.steps[-1], _MOST_READINGS // 2)
+    return clock[np.unique(np.minimum(np.searchsorted(clock.steps, marks), len(clock) - 1))]
 
 
 def seconds_left(clock: Points, step: int, max_steps: int | None) -> float | None:

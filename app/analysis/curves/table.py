@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..domain.series import NO_POINTS, Ints, Points
+from ...domain.series import NO_POINTS, Ints, Points
 
 Row = tuple[int, list[Any]]
 

@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..domain.metrics import Statistics, words_of
+from ..domain.meaning.words import words_of
+from ..domain.metrics import Statistics
 
 _RATIOS = frozenset(
     {"cer", "wer", "accuracy", "acc", "f1", "precision", "recall", "bleu", "sacrebleu", "rouge", "rougel"}

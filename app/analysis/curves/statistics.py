@@ -1,12 +1,15 @@
 """The last, lowest, highest and best value of each metric."""
 
-from collections.abc import Container, Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from ..domain.metrics import Direction, Statistics, direction_of
-from ..domain.series import Mask, Points, Series
+from ...domain.meaning.directions import Direction
+from ...domain.meaning.roles import is_reinforcement, meaning_of, standard_names
+from ...domain.metrics import Metrics, Statistics
+from ...domain.series import Mask, Points, Series
 
 # Through transformers 4.57 the loss has four decimals, so one that is already this small can truly round to 0.0.
 _ROUNDS_TO_ZERO = 0.01
@@ -15,25 +18,43 @@ _ROUNDS_TO_ZERO = 0.01
 def statistics_of(curves: Mapping[str, Series], summaries: Mapping[str, Series]) -> dict[str, Statistics]:
     """Where a metric has no curve, its latest summary value serves."""
     found = {
-        name: replace(_statistics(series[-1:], direction_of(name)), count=0)
+        name: replace(_statistics(series[-1:], meaning_of(name).direction), count=0)
         for name, series in summaries.items()
         if name not in curves
     }
-    return found | {name: _of_curve(name, curves, natural_direction(name, curves)) for name in curves}
+    return found | {name: _of_curve(name, curves, way) for name, way in natural_directions(curves).items()}
 
 
-def natural_direction(name: str, curves: Container[str]) -> Direction | None:
-    # GRPO's loss is zero, negative or rising by nature.
-    is_grpo = "loss" in curves and "reward" in curves and ("reward_std" in curves or "kl" in curves)
-    return None if is_grpo and name in ("loss", "eval_loss") else direction_of(name)
+def natural_directions(names: Collection[str]) -> dict[str, Direction | None]:
+    """A policy's loss is zero, negative or rising by nature."""
+    has_policy = is_reinforcement(names)
+    meanings = ((name, meaning_of(name)) for name in names)
+    return {name: None if has_policy and one.measure == "loss" else one.direction for name, one in meanings}
+
+
+def with_aliases(metrics: Metrics, logged_names: Mapping[str, str]) -> dict[str, Statistics]:
+    """Gives each metric the other names that it answers to. No name stands for two."""
+    owners = {logged: name for name, logged in logged_names.items() if name in metrics and logged not in metrics}
+    logged = {name: alias for alias, name in owners.items()}
+    # A Trainer's closing `train_loss` is a mean, and no loss curve.
+    named = [name for name, one in metrics.items() if one.count or (one.direction and name != "train_loss")]
+    standard = standard_names(named, taken={*metrics, *owners})
+    return {
+        name: one
+        if (one.standard_name, one.logged_name) == (standard.get(name), logged.get(name))
+        else replace(one, standard_name=standard.get(name), logged_name=logged.get(name))
+        for name, one in metrics.items()
+    }
 
 
 def statistics_under(
     direction: Direction | None, name: str, found: Statistics, curves: Mapping[str, Points], last_step: int
 ) -> Statistics:
     if found.count:
-        return _of_curve(name, curves, direction)
-    return replace(_statistics(Points(np.array([last_step]), np.array([found.last])), direction), count=0)
+        new = _of_curve(name, curves, direction)
+    else:
+        new = replace(_statistics(Points(np.array([last_step]), np.array([found.last])), direction), count=0)
+    return replace(new, standard_name=found.standard_name, logged_name=found.logged_name)
 
 
 def extended(known: Statistics | None, points: Points, direction: Direction | None, last: float) -> Statistics:
@@ -45,39 +66,54 @@ def extended(known: Statistics | None, points: Points, direction: Direction | No
     contenders = (one for one in (known, new) if one.best is not None)
     best = min(contenders, key=lambda one: (sign * (one.best or 0), one.best_step), default=new)
     ends = [value for one in (known, new) for value in (one.min, one.max) if value is not None]
-    lowest, highest = min(ends, default=None), max(ends, default=None)
-    return Statistics(known.count + new.count, last, lowest, highest, best.best, best.best_step, direction)
+    return replace(
+        known,
+        count=known.count + new.count,
+        last=last,
+        min=min(ends, default=None),
+        max=max(ends, default=None),
+        best=best.best,
+        best_step=best.best_step,
+    )
+
+
+def has_zeros(loss: Statistics) -> bool:
+    """Whether some may stand for NaN."""
+    return loss.direction is Direction.MIN and (
+        loss.masked_from is not None or (loss.min is not None and loss.min <= 0)
+    )
 
 
 def may_mask_nan(before: Statistics | None, loss: Statistics, new: Mapping[str, Points]) -> bool:
     """Whether the new points can change which zeros of the loss stand for NaN. Only the whole curve tells that."""
-    if loss.direction is not Direction.MIN or loss.min is None or loss.min > 0:
+    if not has_zeros(loss):
         return False
     has_zero = "loss" in new and not new["loss"].values.all()
     has_witness = "eval_loss" in new or ("grad_norm" in new and not np.isfinite(new["grad_norm"].values).all())
-    return has_zero or has_witness or (before is not None and before.last == 0)
+    return has_zero or has_witness or (before is not None and (before.last == 0 or math.isnan(before.last)))
 
 
 def _of_curve(name: str, curves: Mapping[str, Points], direction: Direction | None) -> Statistics:
-    is_loss = name == "loss" and direction is Direction.MIN
-    return _statistics(curves[name], direction, _zeros_that_mask_nan(curves) if is_loss else None)
+    found = _statistics(curves[name], direction)
+    if name != "loss" or not has_zeros(found) or not len(steps := curves[name].steps[_zeros_that_mask_nan(curves)]):
+        return found
+    first, last = int(steps[0]), int(steps[-1])
+    unmasked = replace(found, masked_from=first, masked_to=last).unmasked(curves[name])
+    return replace(_statistics(unmasked, direction), masked_from=first, masked_to=last)
 
 
-def _statistics(points: Points, direction: Direction | None, never_best: Mask | None = None) -> Statistics:
+def _statistics(points: Points, direction: Direction | None) -> Statistics:
     finite = np.isfinite(points.values)
     contenders = points if finite.all() else points[finite]
-    values = contenders.values
-    if never_best is not None and never_best.any():
-        contenders = points[finite & ~never_best]
-    best = None
-    if direction is not None and len(contenders):
-        best = contenders.values.argmin() if direction is Direction.MIN else contenders.values.argmax()
+    values, best = contenders.values, None
+    if direction is not None and len(values):
+        best = values.argmin() if direction is Direction.MIN else values.argmax()
     return Statistics(
         count=len(points),
         last=float(points.values[-1]),
         min=float(values.min()) if len(values) else None,
         max=float(values.max()) if len(values) else None,
-        best=None if best is None else float(contenders.values[best]),
+        best=None if best is None else float(values[best]),
         best_step=None if best is None else int(contenders.steps[best]),
         direction=direction,
     )

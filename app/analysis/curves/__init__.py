@@ -1,0 +1,1 @@
+"""From logs to curves, and what is computed on a curve."""

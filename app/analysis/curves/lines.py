@@ -1,0 +1,332 @@
+"""Lays a run's sources out as lines. This is the only code that decides what a resume replaces.
+
+A line is one way that the training went, from its start to an end. Each source is placed on every line as far as it
+agrees with it. One that resumes or disagrees starts a new line, so nothing is ever taken off a line.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from ...domain.limits import MAX_STEP
+from ...domain.logs import Columns, Log
+from ...domain.meaning.roles import training_loss_among
+from ...domain.series import Ints, Mask
+from ...domain.sources import Bookmark, Kind, Life, Source
+from .agreement import Agreement, agreement
+from .logs import begins_in_the_middle, resumes_in, shared_entries
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Entries `start` up to `end` of a source, during which it did not go back. A cut one stops at step `until`."""
+
+    source: Source
+    log: Log
+    start: int
+    end: int
+    until: int | None = None
+    # The entries that another line shows, if this is what is left for a tail.
+    shown: Sequence["Stretch"] = ()
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self.source.id, self.start)
+
+    @property
+    def is_all(self) -> bool:
+        return (self.start, self.end) == (0, len(self.log)) and self.until is None and not self.shown
+
+    @property
+    def ends_its_source(self) -> bool:
+        return self.until is None and self.end == len(self.log)
+
+    @property
+    def trains(self) -> bool:
+        return training_loss_among(self.curves) is not None
+
+    @cached_property
+    def curves(self) -> Columns:
+        return self._part_of(self.log.curves)
+
+    @cached_property
+    def summaries(self) -> Columns:
+        return self._part_of(self.log.summaries)
+
+    @cached_property
+    def positions(self) -> Ints:
+        positions = np.arange(self.start, self.end)
+        return positions[self._holds(positions, self.log.steps[self.start : self.end])]
+
+    @cached_property
+    def last_step(self) -> int:
+        if self.until is not None:
+            return self.until
+        return self.source.step if self.ends_its_source else int(self.log.steps[self.start : self.end].max())
+
+    def cut(self, step: int, entries: int = MAX_STEP) -> "Stretch":
+        """What is left of it up to that step, and of a Trainer's history up to that many entries."""
+        end = self.end
+        if self.source.kind is Kind.TRAINER:
+            later = np.flatnonzero(self.log.steps[:end] > step)
+            end = min(end, entries, int(later[0]) if len(later) else end)
+        # A job that is still out there may log more, and that must not land on this line.
+        is_open = self.until is None and self.source.is_job and self.source.life not in (Life.ENDED, Life.FAILED)
+        last = (
+            self.last_step
+            if self.until is not None
+            else int(self.log.steps[self.start : end].max(initial=self.last_step))
+        )
+        return (
+            self if end == self.end and last <= step and not is_open else replace(self, end=end, until=min(step, last))
+        )
+
+    def _holds(self, positions: Ints, steps: Ints) -> Mask:
+        held: Mask = (positions >= self.start) & (positions < self.end)
+        if self.until is not None:
+            held &= steps <= self.until
+        for other in self.shown:
+            held &= ~other._holds(positions, steps)
+        return held
+
+    def _part_of(self, columns: Columns) -> Columns:
+        if self.is_all:
+            return columns
+        parts = ((name, series[self._holds(series.positions, series.steps)]) for name, series in columns.items())
+        return {name: part for name, part in parts if len(part)}
+
+
+@dataclass(eq=False)
+class Line:
+    stretches: list[Stretch] = field(default_factory=list)
+
+    def holds(self, bookmark: Bookmark) -> bool:
+        """Whether it goes all the way with that stretch."""
+        return any(one.bookmark == bookmark and one.until is None for one in self.stretches)
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """How a stretch came to lie where it does."""
+
+    stretch: Stretch
+    line: Line
+    # The last step at which it was seen to agree with what was there, or -1.
+    agreed_until: int = -1
+    # The step from which it says that it goes on.
+    resumes_at: int | None = None
+    # What it disagrees with although it does not say so.
+    contradicts: Sequence[Source] = ()
+    starts_a_line: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """What only an abandoned line holds."""
+
+    line: Line
+    stretches: Sequence[Stretch]
+    resumed_at_step: int
+
+
+class Lines:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        """The sources are in the order in which they came."""
+        self.latest = Line()
+        self.all = [self.latest]
+        self.placements: list[Placement] = []
+        for source in _in_order_of_training(sources):
+            if source.follows is not None:
+                self.latest = self.holding(source.follows) or self.latest
+            for stretch in _stretches_of(source):
+                self.placements.append(self._place(stretch))
+
+    def holding(self, bookmark: Bookmark) -> Line | None:
+        return next((line for line in reversed(self.all) if line.holds(bookmark)), None)
+
+    def current(self, head: Bookmark | None, fresh: Collection[Bookmark], leader: Source | None) -> Line:
+        """The line that the run shows: that of `head`, unless a fresh stretch resumes or `leader` goes elsewhere."""
+        line = (head and self.holding(head)) or self.latest
+        began = next((one.stretch.source.started_at for one in self.placements if one.stretch.bookmark == head), None)
+        for one in self.placements:
+            source = one.stretch.source
+            is_late = began is not None and source.started_at is not None and source.started_at < began
+            resumes = one.stretch.bookmark in fresh and one.resumes_at is not None and not is_late
+            goes_furthest = one.stretch.trains and all(source.step >= other.last_step for other in line.stretches)
+            is_whole_training = not source.is_job and (
+                source.kind is Kind.TRAINER or source.is_complete or goes_furthest
+            )
+            leads = source is leader and (one.starts_a_line or is_whole_training)
+            if leads or (resumes and (one.starts_a_line or source.is_job)):
+                line = self.holding(one.stretch.bookmark) or one.line
+        return line
+
+    def head_of(self, line: Line) -> Bookmark | None:
+        """The stretch by which the line is found again, also after its sources have grown."""
+        order = {
+            one.stretch.bookmark: (one.resumes_at or 0, -one.stretch.source.kind.rank, one.stretch.source.is_job, turn)
+            for turn, one in enumerate(self.placements)
+        }
+        elsewhere = {
+            one.bookmark for other in self.all if other is not line for one in other.stretches if one.until is None
+        }
+        uncut = [one for one in line.stretches if one.until is None]
+
+        def rank(one: Stretch) -> tuple[object, ...]:
+            resumed_at, *rest = order[one.bookmark]
+            return one.bookmark not in elsewhere, resumed_at, one.trains, *rest
+
+        return max(uncut, key=rank).bookmark if uncut else None
+
+    def tails(self, current: Line) -> list[Tail]:
+        """The oldest first. An entry that several abandoned lines share is in the newest of their tails."""
+        shown: dict[Bookmark, set[Stretch]] = {}
+        tails = []
+        for line in (current, *(line for line in reversed(self.all) if line is not current)):
+            left = [
+                replace(one, shown=tuple(shown.get(one.bookmark, ())))
+                for one in line.stretches
+                if line is not current and one not in shown.get(one.bookmark, ())
+            ]
+            if left := [one for one in left if len(one.positions)]:
+                joins = (other.last_step for one in left for other in one.shown)
+                before = (one.resumes_at for one in self.placements if one.stretch.bookmark == left[0].bookmark)
+                tails.append(Tail(line, left, max(max(joins, default=None) or next(before, 0) or 0, 0)))
+            for one in line.stretches:
+                shown.setdefault(one.bookmark, set()).add(one)
+        return tails[::-1]
+
+    def _place(self, stretch: Stretch) -> Placement:
+        comparison = _Comparison(stretch)
+        resumes_at = _resumed_step(stretch, self.latest)
+        found = {line: comparison.with_line(line.stretches) for line in self.all}
+        home = self._closest(found, None if stretch.source.kind is Kind.TRAINER else resumes_at)
+        kept, contradicts = comparison.make_room(home.stretches, resumes_at)
+        # What was cut before is whole on another line, so cutting it further loses nothing.
+        starts_a_line = any(
+            new is not old and old.until is None and len(new.positions) < len(old.positions)
+            for new, old in zip(kept, home.stretches, strict=True)
+        )
+        line = Line() if starts_a_line else home
+        # The other lines get it as far as it agrees with them.
+        for other in self.all if resumes_at is None or stretch.source.restored else ():
+            until = found[other].until if resumes_at is None else min(found[other].until, resumes_at)
+            if other is not line and until >= 0:
+                other.stretches = [*other.stretches, stretch.cut(until, comparison.entries_on(other.stretches))]
+        line.stretches = [*(one for one in kept if one.until is None or len(one.positions)), stretch]
+        if starts_a_line:
+            self.all.append(line)
+        if starts_a_line or resumes_at is not None or stretch.end < len(stretch.log):
+            self.latest = line
+        return Placement(stretch, line, found[home].until, resumes_at, contradicts, starts_a_line)
+
+    def _closest(self, found: Mapping[Line, Agreement], resumes_at: int | None) -> Line:
+        """A resume that does not bring its past along is known on a line only by what it logged afterwards."""
+
+        def closeness(line: Line) -> tuple[int, bool, bool]:
+            until, parts = found[line].until, found[line].parts
+            if resumes_at is not None and (parts or until <= resumes_at):
+                until = -1
+            return until, until >= 0 and not parts, line is self.latest
+
+        return max(reversed(self.all), key=closeness)
+
+
+class _Comparison:
+    """Compares one stretch with others, each only once."""
+
+    def __init__(self, stretch: Stretch) -> None:
+        self._stretch = stretch
+        self._known: dict[Stretch, Agreement] = {}
+        self._shared_with: dict[Source, int] = {}
+
+    def witnesses(self, others: Sequence[Stretch]) -> list[Stretch]:
+        """Evaluations that come by themselves are added to a training, and are no reason to leave it."""
+        others = [one for one in others if one.source is not self._stretch.source]
+        if others and not self._stretch.trains and any(one.trains for one in others):
+            return [one for one in others if self._is_by_entry(one)]
+        return others
+
+    def with_line(self, others: Sequence[Stretch]) -> Agreement:
+        return reduce(Agreement.together_with, map(self.with_one, self.witnesses(others)), Agreement())
+
+    def with_one(self, other: Stretch) -> Agreement:
+        if other not in self._known:
+            own = self._stretch
+            if self._is_by_entry(other):
+                shared = self._shared(other)
+                until = own.log.step_reached_by(shared)
+                self._known[other] = Agreement(until, until if shared < min(own.end, other.end) else MAX_STEP)
+            else:
+                exactly = own.source.format == other.source.format
+                self._known[other] = agreement(own.curves, other.curves, exactly=exactly)
+        return self._known[other]
+
+    def entries_on(self, others: Sequence[Stretch]) -> int:
+        """How many of a Trainer's entries these have too."""
+        shared = max((self._shared(one) for one in others if self._is_by_entry(one)), default=MAX_STEP)
+        return min(shared, self._stretch.source.restored or MAX_STEP)
+
+    def make_room(self, others: list[Stretch], resumes_at: int | None) -> tuple[list[Stretch], list[Source]]:
+        """Cuts a line back to where the stretch leaves it. Also returns what the stretch contradicts there."""
+        kept = others if resumes_at is None else self._cut(others, resumes_at)
+        if contradicts := [one.source for one in self.witnesses(kept) if self.with_one(one).parts]:
+            left = self.with_line(kept)
+            kept = self._cut(kept, left.until if resumes_at is None else min(left.limit, resumes_at))
+        return kept, contradicts
+
+    def _cut(self, others: Sequence[Stretch], step: int) -> list[Stretch]:
+        """Takes a line back to a step. Another format that already tells of the way on from there stays."""
+
+        def goes_along(other: Stretch) -> bool:
+            found = self.with_one(other) if other.source.format != self._stretch.source.format else Agreement()
+            return found.until > step and not found.parts
+
+        return [one if goes_along(one) else one.cut(step, self.entries_on([one])) for one in others]
+
+    def _is_by_entry(self, other: Stretch) -> bool:
+        return self._stretch.source.kind is other.source.kind is Kind.TRAINER
+
+    def _shared(self, other: Stretch) -> int:
+        if other.source not in self._shared_with:
+            self._shared_with[other.source] = shared_entries(self._stretch.log, other.log)
+        return min(self._shared_with[other.source], other.end)
+
+
+def _in_order_of_training(sources: Sequence[Source]) -> list[Source]:
+    """Those that tell when they started swap places until they are in that order."""
+    logged = [source for source in sources if source.log is not None]
+    timed = iter(sorted((one for one in logged if one.started_at), key=lambda one: one.started_at or 0))
+    return [next(timed) if source.started_at else source for source in logged]
+
+
+def starts_in(source: Source) -> list[int]:
+    """The position at which each of its stretches starts. A job or a Trainer says itself when it resumes."""
+    if source.log is None or source.kind in (Kind.TRAINER, Kind.LOOP):
+        return [0]
+    return [0, *resumes_in(source.log, source.kind)]
+
+
+def _stretches_of(source: Source) -> list[Stretch]:
+    assert source.log is not None
+    starts = starts_in(source)
+    return [Stretch(source, source.log, *ends) for ends in zip(starts, [*starts[1:], len(source.log)], strict=True)]
+
+
+def _resumed_step(stretch: Stretch, line: Line) -> int | None:
+    """The step after which the stretch takes a training up again, if it does."""
+    source = stretch.source
+    if source.resume_step is not None or source.kind is Kind.TRAINER or not line.stretches:
+        return source.resume_step
+    if stretch.start:
+        first = int(stretch.curves[training_loss_among(stretch.curves) or ""].steps[0])
+    else:
+        alike = [one.log for one in line.stretches if one.trains >= stretch.trains and one.log.opening_steps]
+        is_only_added = not stretch.trains and any(one.trains for one in line.stretches)
+        if is_only_added or not any(begins_in_the_middle(stretch.log, of=log) for log in alike):
+            return None
+        first = stretch.log.opening_steps[0]
+    steps = (one.log.steps[one.positions] for one in line.stretches)
+    return max(int(own[own < first].max(initial=-1)) for own in steps)

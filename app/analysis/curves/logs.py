@@ -1,0 +1,223 @@
+"""Makes a log of a reader's entries, and tells how two logs are related.
+
+Each entry gets a fingerprint: one 64-bit number that stands for the log up to and including that entry. Fingerprints
+are stored, so a change to their arithmetic needs a migration.
+"""
+
+import hashlib
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...domain.errors import LimitError
+from ...domain.logs import Entries, Log
+from ...domain.meaning.roles import training_loss_among
+from ...domain.series import Floats, Ints, Mask, Series
+from ...domain.sources import Kind, Source
+
+_Words = NDArray[np.uint64]
+
+# A log whose steps go back more often is not resuming, and all its values stay on the curve.
+_MOST_RESUMES = 200
+_MOST_TRAININGS = 200
+# In ordinary rises from one point to the next.
+_CLEAR_FALL = 5
+# The trainers' own clocks. Other timings may be coarse enough to agree by chance.
+_CLOCK_KEYS = ("_runtime", "_per_second")
+
+
+def log_of(entries: Entries, in_summary: Mask, fingerprints: Ints, times: Floats | None = None) -> Log:
+    curves, summaries = {}, {}
+    is_closed = in_summary.any()
+    for name, series in entries.series.items():
+        if is_closed and (closing := in_summary[series.positions]).any():
+            summaries[name], series = series[closing], series[~closing]
+        if len(series):
+            curves[name] = series.by_step()
+    return Log(curves, summaries, fingerprints, times)
+
+
+def fingerprints_of(entries: Entries, start: int = 0, previous: int = 0) -> Ints:
+    """The entries can follow `start` others, of which `previous` is the last fingerprint."""
+    words = _scramble(_scramble(entries.steps.astype(np.uint64)) + entries.other_values.astype(np.uint64))
+    for name, series in entries.series.items():
+        # Every NaN is one NaN, and adding 0.0 turns -0.0 into 0.0.
+        values = np.where(np.isnan(series.values), np.nan, series.values + 0.0)
+        salt = np.uint64(int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little"))
+        # A sum, so that the order of keys plays no part.
+        words[series.positions] += _scramble(_scramble(values.view(np.uint64)) ^ salt)
+    placed = _scramble(words + _scramble(np.arange(start, start + len(entries), dtype=np.uint64)))
+    return np.cumsum(placed, dtype=np.uint64).view(np.int64) + np.int64(previous)
+
+
+def proof_length(entries: Entries) -> int | None:
+    """The shortest beginning that holds a clock reading."""
+    firsts = []
+    for name, series in entries.series.items():
+        if name.endswith(_CLOCK_KEYS):
+            firsts += series.positions[np.isfinite(series.values) & (series.values > 0)][:1].tolist()
+    return min(firsts) + 1 if firsts else None
+
+
+def shared_entries(first: Log, second: Log) -> int:
+    """How many leading entries are the same."""
+    length = min(len(first), len(second))
+    if _share(first, second, length):
+        return length
+    return int((first.fingerprints[:length] != second.fingerprints[:length]).argmax()) if length else 0
+
+
+def holds(longer: Source, shorter: Source) -> bool:
+    """Whether one source has all the entries of another, which has some."""
+    if not longer.log or not shorter.log or len(shorter.log) > len(longer.log):
+        return False
+    length = len(shorter.log)
+    if _share(longer.log, shorter.log, length):
+        return True
+    return shorter.may_be_cut and _share(longer.log, shorter.log, length - 1) and _completes(longer.log, shorter.log)
+
+
+def is_copy(source: Source, *, of: Source) -> bool:
+    """Whether the other is the same file, as it was then or later."""
+    if source.format != of.format or source.log is None or of.log is None:
+        return False
+    # An empty history, as PaddleNLP writes it, has only its step to go by.
+    if not source.log and not of.log:
+        return source.step <= of.step
+    # Two of TensorBoard's downloads can have the same values under different tags.
+    is_another_metric = (
+        source.logged_names and of.logged_names and source.logged_names.keys().isdisjoint(of.logged_names)
+    )
+    return holds(of, source) and not is_another_metric
+
+
+def begins_late(log: Log, *, beside: Log | None = None) -> bool:
+    """Whether its first step is later than a training's that logs as often as it does, or as the one `beside` it."""
+    gaps = [later - earlier for earlier, later in pairwise((beside or log).opening_steps)]
+    return bool(gaps) and log.opening_steps[0] > max(gaps)
+
+
+def begins_in_the_middle(log: Log, *, of: Log) -> bool:
+    steps = log.opening_steps
+    if not steps or not of.opening_steps or steps[0] <= max(of.opening_steps[0], 1):
+        return False
+    if len(steps) > 1 or not log.loss or not of.loss:
+        return len(steps) == 1 or begins_late(log)
+    # A rerun that logs less often also has its first point further on, but hardly in the second half.
+    return begins_late(log, beside=of) and 2 * steps[0] > int(of.loss.steps[-1])
+
+
+def is_too_short_to_tell(log: Log, *, beside: Log) -> bool:
+    """Whether it takes a second point to know if the log resumes the other or begins again."""
+    is_one_point = bool(log.loss and beside.loss) and len(log.opening_steps) == 1
+    return is_one_point and begins_late(log, beside=beside) and not begins_in_the_middle(log, of=beside)
+
+
+def resumes_in(log: Log, kind: Kind) -> list[int]:
+    """The positions from which a file's training goes back. A late evaluation is no resume."""
+    if log.loss is None or (np.diff(log.loss.positions) > 0).all():
+        return []
+    loss = log.loss[np.argsort(log.loss.positions)]
+    found = _steps_back(loss, kind)
+    return [_opening(log.steps, loss, index) for index in found] if len(found) <= _MOST_RESUMES else []
+
+
+def trainings_in(entries: Entries, kind: Kind, *, may_number_on: bool) -> tuple[Entries, list[int], list[int]]:
+    """Deals with the places where a file begins again from the start.
+
+    Returns the entries, the positions at which another training starts, and the positions from which only the counter
+    began again. From those on, the entries are numbered on.
+    """
+    loss = entries.series.get(training_loss_among(entries.series) or "loss")
+    if loss is None or not (backs := _steps_back(loss, kind)):
+        return entries, [], []
+    epochs = entries.series.get("epoch")
+    restarts, numbered = [], []
+    offsets, offset, first = np.zeros(len(entries), np.int64), 0, 0
+    for index in backs:
+        # A file that itself began in the middle can go back to its first step by an ordinary resume.
+        gap = int(loss.steps[first + 1] - loss.steps[first])
+        if loss.steps[index] > loss.steps[first] or loss.steps[index] > max(gap, 1):
+            continue
+        position = _opening(entries.steps, loss, index)
+        if may_number_on and (_epoch_rises(epochs, loss, index) or _carries_on(loss.values[first : index + 1])):
+            shift = int(loss.steps[index - 1]) + int(loss.steps[index] == 0)
+            numbered.append(position)
+        else:
+            shift, first = -offset, index
+            restarts.append(position)
+        offsets[position], offset = shift, offset + shift
+    if len(restarts) >= _MOST_TRAININGS:
+        raise LimitError(f"holds more than the limit of {_MOST_TRAININGS} trainings; send them as separate files")
+    if numbered:
+        steps = entries.steps + np.cumsum(offsets)
+        series = {name: Series(steps[one.positions], one.values, one.positions) for name, one in entries.series.items()}
+        entries = Entries(steps, series, entries.other_values)
+    return entries, restarts, numbered
+
+
+def _steps_back(loss: Series, kind: Kind) -> list[int]:
+    """The indices of the points at which the steps go back. A table that was only sorted repeats no step."""
+    backs = np.flatnonzero(np.diff(loss.steps) < 0) + 1
+    is_sorted = kind is Kind.TABLE and len(backs) and len(np.unique(loss.steps)) == len(loss)
+    return [] if is_sorted else backs.tolist()
+
+
+def _opening(steps: Ints, loss: Series, index: int) -> int:
+    """A session can log a rate or an evaluation before its first loss."""
+    after, position = int(loss.positions[index - 1]) + 1, int(loss.positions[index])
+    later = np.flatnonzero(steps[after:position] > loss.steps[index])
+    return after + (int(later[-1]) + 1 if len(later) else 0)
+
+
+def _epoch_rises(epochs: Series | None, loss: Series, index: int) -> bool:
+    """Some loops count their steps within each epoch."""
+    if epochs is None:
+        return False
+    found = np.searchsorted(epochs.positions, loss.positions[index - 1 : index + 1], "right") - 1
+    return bool(found[0] >= 0 and epochs.values[found[1]] > epochs.values[found[0]])
+
+
+def _carries_on(losses: Floats) -> bool:
+    """Whether the loss had fallen by more than its noise, and the last one is where it had got to."""
+    before = np.sort(losses[1:-1][-3:])
+    if not len(before):
+        return False
+    first, reached, last = losses[0], before[(len(before) - 1) // 2], losses[-1]
+    with np.errstate(all="ignore"):
+        fall, rises = first - reached, np.diff(losses[:-1][-10:])
+        noise = np.median(rises[rises > 0]) if (rises > 0).any() else 0
+        is_clear = fall > _CLEAR_FALL * noise and (fall > abs(first) / 10 or last <= reached)
+        return bool(is_clear and abs(last - reached) < abs(last - first))
+
+
+def _share(first: Log, second: Log, length: int) -> bool:
+    return length > 0 and bool(first.fingerprints[length - 1] == second.fingerprints[length - 1])
+
+
+def _completes(longer: Log, shorter: Log) -> bool:
+    """Whether the shorter log's last entry is the longer one's, with values or digits still missing."""
+
+    def entry(log: Log) -> dict[str, float]:
+        columns = (*log.curves.items(), *log.summaries.items())
+        return {
+            name: value for name, one in columns for value in one.values[one.positions == len(shorter) - 1].tolist()
+        }
+
+    whole = entry(longer)
+    return all(
+        name in whole and (not value or repr(whole[name]).startswith(repr(value).removesuffix(".0")))
+        for name, value in entry(shorter).items()
+    )
+
+
+def _scramble(words: _Words) -> _Words:
+    """SplitMix64's output function: one to one, and each input bit moves half the output bits."""
+    words = words + np.uint64(0x9E3779B97F4A7C15)
+    words ^= words >> np.uint64(30)
+    words *= np.uint64(0xBF58476D1CE4E5B9)
+    words ^= words >> np.uint64(27)
+    words *= np.uint64(0x94D049BB133111EB)
+    words ^= words >> np.uint64(31)
+    return words

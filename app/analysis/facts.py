@@ -1,0 +1,179 @@
+"""What a run's sources add up to beside its points: its progress, its status and its settings."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from ..domain.metrics import Choices
+from ..domain.runs import Status
+from ..domain.sources import Kind, Life, Source, TrainersBest
+from .comparison import value_key
+
+Settings = Mapping[str, Any]
+
+# Of settings that were given at one step, the later format here wins.
+_PRECEDENCE = ("manifest", "tensorboard", "job", "adapter_config", "model_config", "training_arguments")
+# These change between the start of a training and its saves, or from node to node, with no effect on the model.
+_BOOKKEEPING = re.compile(r"(use_cache|_version|name_or_path|dtype|token_id|architectures)$")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Each field is the run's of the same name."""
+
+    step: int
+    max_steps: int | None
+    epoch: float | None
+    best_metric: float | None
+    best_checkpoint: str | None
+    best_step: int | None
+    best_as_of: int
+    saved_steps: list[int]
+    resumed_at: list[int]
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    name: str
+    old: Any
+    new: Any
+    # None where a file was only seen to have changed.
+    step: int | None
+    # The last step that is known to have had the old value, and the first with the new.
+    held_until: int
+    seen_at: int
+
+
+def progress_of(sources: Sequence[Source], settings: Settings, last_checkpoint: int) -> Progress:
+    # The source that knows the end of the curve best comes last.
+    logged = sorted(
+        (one for one in sources if one.reach is not None),
+        key=lambda one: (one.is_whole, one.reach, -one.kind.rank, one.told_at),
+    )
+    step = max((one.reach or 0 for one in logged), default=last_checkpoint)
+    max_steps = next((one.max_steps for one in reversed(logged) if one.max_steps), None)
+    epoch = next((one.epoch for one in reversed(logged) if one.is_whole and one.epoch is not None), None)
+    epochs = settings.get("num_train_epochs")
+    if not max_steps and any(one.has_ended and one.reach == step for one in logged) and isinstance(epochs, int | float):
+        max_steps = step if epoch is not None and epoch >= epochs - 0.01 else None
+    bests = (one.best for one in reversed(logged) if one.is_whole or one.best.as_of <= (one.reach or 0))
+    best = max(bests, key=lambda one: (one.value is not None, bool(one.checkpoint), one.as_of), default=TrainersBest())
+    joins = {join for one in logged for join in one.joins if 0 < join < (one.reach or 0) + one.is_whole}
+    return Progress(step, max_steps, epoch, *best, _saved_steps(logged), sorted(joins))
+
+
+def status_of(sources: Sequence[Source], step: int, max_steps: int | None) -> Status:
+    """A job knows best how it is, until a file tells that the training ended or went on without it."""
+    whole = [one for one in sources if one.is_whole]
+    files = [one for one in whole if not one.is_job and one.step == step]
+    job = max(
+        (one for one in whole if one.is_job), key=lambda one: (one.life is Life.RUNNING, one.started_at), default=None
+    )
+    if job is not None and job.life not in (None, Life.ENDED) and not any(_overtakes(one, job) for one in files):
+        return Status(job.life or "")
+    has_ended = any(one.life is Life.ENDED and one.step == step for one in whole)
+    if (max_steps and step >= max_steps) or (has_ended and not max_steps):
+        return Status.FINISHED
+    return Status.STOPPED_EARLY if has_ended or any(one.has_ended for one in files) else Status.PARTIAL
+
+
+def results_of(sources: Sequence[Source]) -> dict[str, float]:
+    """Results describe the end of a training, so they count only while the curve goes there."""
+    whole = {one.id for one in sources if one.is_whole}
+    counted = (one for one in sources if one.anchor_id is None or one.anchor_id in whole)
+    return {name: value for one in counted for name, value in one.results.items()}
+
+
+def settings_of(sources: Sequence[Source]) -> dict[str, Any]:
+    """The latest of each format, on top of what the Trainer worked out."""
+    plans = _plans(sources)
+    return {**(plans[-1].plan if plans else {}), **given_settings(sources)}
+
+
+def given_settings(sources: Sequence[Source]) -> dict[str, Any]:
+    latest = {one.format: one for one in _with_settings(sources)}
+    counted = (one for one in _with_settings(sources) if latest[one.format] is one)
+    return {name: value for one in counted for name, value in one.settings.items()}
+
+
+def setting_changes(sources: Sequence[Source]) -> list[SettingChange]:
+    given = _with_settings(sources)
+    histories = [[(one, one.settings) for one in given if one.format == name] for name in {one.format for one in given}]
+    changes: dict[tuple[str, str, str], SettingChange] = {}
+    for history in (*histories, [(one, one.plan) for one in _plans(sources)]):
+        for (earlier, old), (source, new) in pairwise(history):
+            step = source.since if source.log is not None and source.since else None
+            switched = (name for name in old.keys() & new.keys() if (old[name] is None) != (new[name] is None))
+            for name in (*differences(old, new), *(name for name in switched if not _BOOKKEEPING.search(name))):
+                key = name, value_key(old[name]), value_key(new[name])
+                if key not in changes or changes[key].step is None:
+                    changes[key] = SettingChange(
+                        name, old[name], new[name], step, earlier.since, source.since or source.step
+                    )
+    return sorted(changes.values(), key=lambda one: (one.step is None, one.step, one.name))
+
+
+def logged_names_of(sources: Iterable[Source]) -> dict[str, str]:
+    """For each metric that a reader renamed, its name in the file."""
+    return {name: logged for one in sources for name, logged in one.logged_names.items() if name != logged}
+
+
+def declared_in(sources: Sequence[Source]) -> Choices:
+    """Where jobs disagree, the latest wins."""
+    main = next((one.main_metric for one in reversed(sources) if one.main_metric), None)
+    return Choices(main, {name: direction for one in sources for name, direction in one.directions.items()})
+
+
+def withheld_from(sources: Sequence[Source]) -> list[str]:
+    """The names of what the secret filter took out."""
+    return sorted({name for source in sources for name in source.withheld})
+
+
+def differences(first: Settings, second: Settings) -> list[str]:
+    """The settings that both give, with other values."""
+    return [
+        name
+        for name, value in first.items()
+        if None not in (value, second.get(name))
+        and value_key(value) != value_key(second[name])
+        and not _BOOKKEEPING.search(name)
+    ]
+
+
+def _overtakes(file: Source, job: Source) -> bool:
+    if job.life is not Life.RUNNING and file.kind is Kind.TRAINER and file.step > job.step:
+        return True
+    is_later = job.life is Life.LOST or file.told_at > job.told_at
+    return file.is_complete and is_later and file.step > job.since
+
+
+def _saved_steps(logged: Sequence[Source]) -> list[int]:
+    """A job lists the checkpoints that still exist. A state file only shows that its own did."""
+    seen = [(one, [step for step in one.saved_steps if one.is_whole or step <= (one.reach or 0)]) for one in logged]
+    listed = next((steps for one, steps in reversed(seen) if one.is_job and steps), [])
+    later = (step for one, steps in seen if not one.is_job for step in steps if step > max(listed, default=-1))
+    return sorted({*listed, *later})
+
+
+def _with_settings(sources: Sequence[Source]) -> list[Source]:
+    """The latest last. A resume that was abandoned in its turn has no say."""
+    by_id = {one.id: one for one in sources}
+
+    def order(source: Source) -> tuple[float, int]:
+        anchor = by_id.get(source.anchor_id or -1)
+        since = source.since if anchor is None or anchor.is_whole else min(source.since, anchor.reach or -1)
+        return since + 0.5 * bool(source.is_job and since), _PRECEDENCE.index(source.format)
+
+    return sorted((one for one in sources if one.settings and not _is_abandoned(one)), key=order)
+
+
+def _plans(sources: Sequence[Source]) -> list[Source]:
+    planning = (one for one in sources if one.plan and not _is_abandoned(one))
+    return sorted(planning, key=lambda one: (one.is_whole, one.since if one.reach is None else one.reach, one.told_at))
+
+
+def _is_abandoned(source: Source) -> bool:
+    is_placed = source.log is not None and source.id > 0
+    return is_placed and not source.is_whole and (source.reach is None or source.reach <= source.since)

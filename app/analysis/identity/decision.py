@@ -1,0 +1,286 @@
+"""The one rule for identity. It groups an upload's files, matches them with stored runs, and finds a job's run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...domain.errors import ConflictError
+from ...domain.meaning.roles import meaning_of, training_loss_among
+from ...domain.sources import Kind, Source
+from ..curves.logs import is_too_short_to_tell
+from ..facts import differences, given_settings
+from .evidence import Pair, Training
+from .job_settings import changed_settings, trains_something_else
+
+
+@dataclass(frozen=True)
+class Kin:
+    training: Training
+    # The last step that the two share.
+    step: int
+
+
+@dataclass(frozen=True)
+class Decision:
+    # None for a new run.
+    home: Training | None = None
+    # Those of the newcomer's sources that only lay in the same folder, and are another training's.
+    strays: Sequence[Source] = ()
+    # For a new run: the run that it forks from, and those that turn out to be its own forks.
+    parent: Kin | None = None
+    children: Sequence[Kin] = ()
+    # For a new run: the sender's other runs from its folder, the latest first.
+    neighbours: Sequence[Training] = ()
+    # No run is made yet, since it may turn out to resume one of those.
+    must_wait: bool = False
+
+
+def decide(newcomer: Training, candidates: Sequence[Training], *, named: Training | None = None) -> Decision:
+    """The candidates come oldest first. A run that was `named` overrides every sign of difference."""
+    if named is not None:
+        _require_something_in_common(Pair(newcomer, named))
+        return Decision(named)
+    pairs = [Pair(newcomer, candidate) for candidate in candidates]
+    first = newcomer.sources[0]
+    takes, closeness = (_takes_job, _closeness_to_job) if first.is_job else (_takes_files, _closeness_to_files)
+    if fitting := [(age, pair) for age, pair in enumerate(pairs) if pair.names_allow and takes(pair)]:
+        # In one folder the latest training is the likeliest. Of copies from anywhere, the oldest is the original.
+        _, best = max(
+            fitting, key=lambda one: (*closeness(one[1]), one[0] if first.is_job or one[1].is_here else -one[0])
+        )
+        return Decision(best.old, _strays(best))
+
+    related = [pair for pair in pairs if pair.old.is_in_project and _share_a_past(pair)]
+    children = [pair for pair in related if pair.goes_beyond(newcomer) and _shares_all_of(pair, newcomer)]
+    parents = [pair for pair in related if pair not in children and _forks(pair)]
+    parent = max(
+        parents, key=lambda one: (one.overlap.entries, _shares_all_of(one, one.old), one.is_here), default=None
+    )
+    return Decision(
+        parent=Kin(parent.old, parent.overlap.last_step) if parent else None,
+        children=[Kin(pair.old, pair.overlap.last_step) for pair in children],
+        neighbours=[pair.old for pair in reversed(pairs) if pair.is_stored and _is_next_door(pair)],
+        must_wait=any(pair.is_stored and pair.is_here and _may_yet_resume(pair) for pair in pairs),
+    )
+
+
+def _require_something_in_common(pair: Pair) -> None:
+    """A job that restored nothing may log whatever it likes, and so may a file of evaluations."""
+    unrelated = [
+        source
+        for one in pair.own_placements
+        if one.contradicts and one.agreed_until < 0
+        if (source := one.stretch.source).kind is Kind.TRAINER or (one.stretch.trains and one.resumes_at is None)
+    ]
+    if unrelated or _is_an_empty_state_against_a_real_one(pair):
+        name = (unrelated or pair.new.sources)[0].name or "The checkpoint"
+        raise ConflictError(f"{name} has no entry in common with that run; leave out `run` to store it as a new run.")
+
+
+# Files.
+
+
+def _takes_files(pair: Pair) -> bool:
+    if pair.is_below and not pair.is_here and (pair.copies or pair.agrees):
+        return not (pair.clashes or pair.rivals or pair.settings_differ)
+    if not pair.old.is_in_project and not _is_found_in_any_project(pair):
+        return False
+    if not pair.new.logs or not pair.old.logs:
+        return _takes_with_nothing_to_compare(pair)
+    if pair.goes_beyond(pair.old) or pair.goes_beyond(pair.new):
+        return False
+    return _takes_a_copy(pair) if pair.copies else _takes_another_log(pair)
+
+
+def _takes_a_copy(pair: Pair) -> bool:
+    # A file that is finished, or just as it was, is still that training's, whatever has been put beside it since.
+    is_at_rest = pair.new.is_over or (not pair.unheld and pair.new.step == pair.old.step)
+    is_left_over = pair.is_here and is_at_rest and all(own.kind is not Kind.TRAINER for own in pair.unheld)
+    is_doubtful = pair.is_elsewhere or pair.settings_differ or pair.rivals or (pair.unheld and pair.seems_elsewhere)
+    if is_doubtful and not (pair.overlap.is_proven or is_left_over):
+        return False
+    # A longer copy stays with its run, and a log there that it disagrees with becomes a tail.
+    return all(
+        own in _strays(pair) or (own in pair.copies and not own.kind is one.kind is Kind.TRAINER)
+        for own, one in pair.clashes
+    )
+
+
+def _takes_another_log(pair: Pair) -> bool:
+    """Within a request, the caller also offers the folders nearby."""
+    if (pair.is_stored and not pair.is_here) or pair.rivals or pair.clashes:
+        return False
+    if pair.resumes:
+        return pair.is_here
+    if pair.settings_differ or pair.agrees:
+        return not pair.settings_differ
+    # They have no step or no metric in common, so only their folder can tell. Loose files share none.
+    both_train = all(any(log.loss for log in side.logs.values()) for side in (pair.new, pair.old))
+    is_of_events = all(one.kind is Kind.EVENTS for one in pair.new.logs)
+    if not pair.is_here or (_are_loose(pair) and both_train) or _loss_names(pair.new) & _loss_names(pair.old):
+        return False
+    return is_of_events or not _share_a_format(pair)
+
+
+def _loss_names(training: Training) -> set[str]:
+    """Two losses under one name would be woven into one curve."""
+    return {meaning_of(training_loss_among(log.curves) or "").standard for log in training.logs.values() if log.loss}
+
+
+def _takes_with_nothing_to_compare(pair: Pair) -> bool:
+    digests = {one.digest for one in pair.new.sources if one.weights or one.log is not None} - {None}
+    if any(one.digest in digests for one in pair.old.sources):
+        return not pair.is_elsewhere
+    if not pair.is_here or _is_an_empty_state_against_a_real_one(pair) or (_are_loose(pair) and _share_a_format(pair)):
+        return False
+    return not (pair.settings_differ or any(map(pair.old.contradicts, pair.new.sources)))
+
+
+def _is_found_in_any_project(pair: Pair) -> bool:
+    """With no project, a folder joins the run that its sender has for it, and a file the live run that it is of."""
+    is_same_folder = pair.is_here or (None not in (pair.new.folder, pair.old.folder) and not pair.seems_elsewhere)
+    is_surely_of_it = pair.is_here or pair.overlap.is_proven or (bool(pair.copies) and not pair.unheld)
+    return (pair.is_own and is_same_folder) or (is_surely_of_it and any(one.is_job for one in pair.old.sources))
+
+
+class _Closeness(NamedTuple):
+    """What counts when several runs would take the files, the weightiest first."""
+
+    has_a_copy: bool = False
+    has_the_main_log: bool = False
+    is_proven: bool = False
+    is_here: bool = False
+    is_same_folder: bool = False
+    # Such a run comes before one that would grow, so that sending again changes nothing.
+    holds_everything: bool = False
+    is_in_another_project: bool = False
+    agrees: bool = False
+    nearness_in_steps: int = 0
+
+
+def _closeness_to_files(pair: Pair) -> tuple[object, ...]:
+    if not pair.copies:
+        gap = abs(pair.new.step - pair.old.step)
+        return _Closeness(agrees=True, nearness_in_steps=-gap) if pair.agrees else _Closeness()
+    return _Closeness(
+        has_a_copy=True,
+        has_the_main_log=pair.new.sources[0] in pair.copies,
+        is_proven=pair.overlap.is_proven,
+        is_here=pair.is_here,
+        is_same_folder=pair.new.folder is not None and pair.new.folder == pair.old.folder,
+        holds_everything=not pair.unheld,
+        is_in_another_project=not pair.old.is_in_project,
+    )
+
+
+def _strays(pair: Pair) -> list[Source]:
+    """A folder can hold the files of a rerun beside those of the run that they have begun to replace."""
+    if not pair.copies or not pair.is_stored:
+        return []
+    known, clashing = given_settings(pair.old.sources), dict(pair.clashes)
+    logs = [
+        own
+        for own in pair.unheld
+        if own.kind is not Kind.TRAINER and own not in pair.copies and not own.is_job
+        if own in pair.rivals or own in clashing or (differences(own.settings, known) and not own.since)
+    ]
+    # New settings that come with new entries are a resume's.
+    if len(logs) < len(pair.unheld):
+        return logs
+    digests = {one.digest for one in pair.old.sources} - {None}
+    told = [one.settings for one in pair.old.sources]
+    notes = (own for own in pair.new.sources if own.log is None and not own.weights and own.digest not in digests)
+    return [*logs, *(own for own in notes if pair.old.contradicts(own) and not (own.settings and own.settings in told))]
+
+
+def _is_next_door(pair: Pair) -> bool:
+    return pair.is_below or (pair.is_here and pair.is_own)
+
+
+def _may_yet_resume(pair: Pair) -> bool:
+    """A job and a Trainer's history say themselves where they begin."""
+    if not pair.new.logs or any(own.is_job or own.kind is Kind.TRAINER for own in pair.new.logs):
+        return False
+    known = pair.old.logs.values()
+    return all(any(is_too_short_to_tell(log, beside=one) for one in known) for log in pair.new.logs.values())
+
+
+def _are_loose(pair: Pair) -> bool:
+    return not pair.is_stored and pair.new.folder is None
+
+
+def _share_a_format(pair: Pair) -> bool:
+    return bool(
+        {one.format for one in pair.new.sources if one.log is not None} & {one.format for one in pair.old.sources}
+    )
+
+
+def _is_an_empty_state_against_a_real_one(pair: Pair) -> bool:
+    is_empty = any(one.kind is Kind.TRAINER and not one.log and not one.is_job for one in pair.new.sources)
+    return is_empty and any(one.kind is Kind.TRAINER for one in pair.old.logs)
+
+
+# Jobs.
+
+
+def _takes_job(pair: Pair) -> bool:
+    job = pair.new.sources[0]
+    if job.resume_step is None:
+        return _takes_a_late_spool(pair, job)
+    return pair.is_own and (_takes_a_resumed_trainer(pair, job) if job.restored else _takes_a_resumed_loop(pair, job))
+
+
+def _takes_a_late_spool(pair: Pair, job: Source) -> bool:
+    """A fresh start is a new run, unless its spool comes after its own files or after the job that resumed it."""
+    if any(one.is_job and one.resume_step is None for one in pair.old.sources):
+        return False
+    came_later = job.started_at and pair.old.created_at and pair.old.created_at > job.started_at
+    fits = (pair.copies and not pair.is_elsewhere) or (pair.is_here and pair.agrees and not pair.clashes)
+    return pair.overlap.is_proven or bool(came_later and fits and not pair.settings_differ)
+
+
+def _takes_a_resumed_trainer(pair: Pair, job: Source) -> bool:
+    """From another folder, only a run that was cut off is continued. One that ended or still runs is forked."""
+    if pair.is_here:
+        return bool(
+            pair.overlap.is_proven or pair.copies or (pair.agrees and not (pair.clashes or pair.settings_differ))
+        )
+    was_cut_off = pair.old.is_silent and not pair.old.is_over
+    return was_cut_off and bool(pair.copies) and (pair.overlap.is_proven or not pair.settings_differ)
+
+
+def _takes_a_resumed_loop(pair: Pair, job: Source) -> bool:
+    """With no history to go by, the settings tell the runs of one folder apart."""
+    gives_up_an_end = pair.old.is_over and pair.old.step > job.since
+    if not pair.is_here or not any(one.is_job for one in pair.old.sources):
+        return pair.is_here and job.origin is not None and not (pair.settings_differ or gives_up_an_end)
+    changed = changed_settings(job, pair.old.sources)
+    is_pointed_out = pair.new.is_named or job.origin is not None
+    return not changed or (is_pointed_out and not gives_up_an_end and not trains_something_else(changed))
+
+
+def _closeness_to_job(pair: Pair) -> tuple[object, ...]:
+    return pair.is_here, pair.overlap.entries, not changed_settings(pair.new.sources[0], pair.old.sources)
+
+
+# Forks.
+
+
+def _share_a_past(pair: Pair) -> bool:
+    """With no clock reading to prove it, only one that repeats a whole finished training and goes on is its fork."""
+    repeats = (pair.goes_beyond(one) and _shares_all_of(pair, one) for one in (pair.old, pair.new))
+    return pair.overlap.is_proven or (pair.overlap.is_of_states and any(repeats))
+
+
+def _forks(pair: Pair) -> bool:
+    """Whether the newcomer leaves the known log, or goes on from its end."""
+    first, (_, _, shared, new, known) = pair.new.sources[0], pair.overlap
+    if first.is_job:
+        return first.restored > 0
+    return shared < len(new or ()) and (shared < len(known or ()) or pair.old.is_over)
+
+
+def _shares_all_of(pair: Pair, finished: Training) -> bool:
+    """Whether they share every training step of that one. Its closing summary is not in its last checkpoint."""
+    last = max((int(log.loss.steps[-1]) for log in finished.logs.values() if log.loss), default=0)
+    return finished.is_over and pair.overlap.last_step >= last
