@@ -1,56 +1,151 @@
 """Picks the two metrics by which a run is known: its main curve and its main evaluation."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from ..domain.metrics import AXES, LEARNING_RATES, REWARDS, Statistics, is_evaluation, is_timing, words_of
+from ..domain.meaning.directions import is_measure
+from ..domain.meaning.roles import AXES, Role, is_evaluation, is_loss, is_reinforcement, is_timing, known_as, meaning_of
+from ..domain.meaning.words import words_of
+from ..domain.metrics import Metrics, curves_of
 
-_ERROR_RATES = frozenset({"cer", "wer"})
+_SETS = (Role.VALIDATION, Role.TEST, Role.TRAIN)
+# Among a task's own measures, those that results are usually reported in.
+_REPORTED = (
+    *("cer", "wer", "reward", "map", "ap", "ndcg", "iou", "top1", "f1", "hmean", "accuracy", "acc"),
+    *("bleu", "sacrebleu", "rouge", "spearman", "psnr"),
+)
+# Each of these tells only half of the story.
+_ONE_SIDED = frozenset({"precision", "recall", "specificity", "sensitivity", "fpr", "fnr", "tpr", "tnr"})
+# These words make a measure no narrower. Ultralytics adds B, M or P for boxes, masks or poses.
+_OF_THE_WHOLE = frozenset(
+    {
+        "overall",
+        "mean",
+        "avg",
+        "average",
+        "macro",
+        "micro",
+        "weighted",
+        "total",
+        "all",
+        "score",
+        "rate",
+        "top1",
+        "sum",
+        "b",
+        "m",
+        "p",
+    }
+)
+_NUMBERED = re.compile(r"(?<!top)[_/]\d+$")
 
 
-def main_curve(metrics: Mapping[str, Statistics]) -> str | None:
+def main_curve(metrics: Metrics) -> str | None:
+    """Reinforcement learning is followed by its reward, and everything else by its loss."""
+    curves = curves_of(metrics)
+    return known_as("reward", curves) if is_reinforcement(curves) else training_curve(metrics)
+
+
+def training_curve(metrics: Metrics) -> str | None:
+    """The loss that was logged in training, else the likeliest stand-in."""
     names = [
         name
-        for name, statistics in metrics.items()
-        if statistics.count and not (is_evaluation(name) or is_timing(name) or name in AXES or name in LEARNING_RATES)
+        for name, found in metrics.items()
+        if found.count and meaning_of(name).role in (Role.TRAIN, Role.OTHER) and not is_evaluation(name)
+        if meaning_of(name).standard not in AXES
     ]
+    most = max((metrics[name].count for name in names), default=0)
 
     def rank(name: str) -> tuple[object, ...]:
-        words = words_of(name)
-        return name != "loss", "loss" not in words, "policy" not in words, "reward" not in words, len(name), name
+        words, meaning = words_of(name), meaning_of(name)
+        is_policy = "policy" in words
+        return (
+            name != "loss",
+            not is_loss(name),
+            # Such as `loss_scale`.
+            meaning.direction is None and not is_policy,
+            meaning.standard != "loss",
+            not is_policy,
+            meaning.standard != "reward" and "reward" not in words,
+            2 * metrics[name].count < most,
+            len(name),
+            name,
+        )
 
     return min(names, key=rank, default=None)
 
 
-def main_evaluation(metrics: Mapping[str, Statistics], trainers_metric: str | None = None) -> str | None:
-    """The metric that the Trainer chose by, else CER, else a task's own measure, else the evaluation loss."""
+def main_evaluation(metrics: Metrics, trainers_metric: str | None = None) -> str | None:
+    """The metric that the Trainer chose by, unless a more telling one makes that look like an oversight."""
+    curves = curves_of(metrics)
+    evaluations = most_telling_first(evaluations_among(metrics), metrics)
     # Reinforcement learning is judged by its reward, and often evaluates nothing else.
-    reward = next((name for name in REWARDS if name in metrics and metrics[name].count), None)
-    by_name = next(iter(most_telling_first(evaluations_among(metrics), metrics)), reward)
-    if trainers_metric is None or by_name is None:
+    reward = known_as("reward", curves) or known_as("rewards/accuracies", curves)
+    by_name = evaluations[0] if evaluations and (metrics[evaluations[0]].direction or not reward) else reward
+    if trainers_metric is None or by_name is None or not metrics[by_name].count:
         return trainers_metric or by_name
-    # The loss is what the Trainer takes when nobody chose, and it can rise while the transcripts get better.
-    is_outranked = "loss" in words_of(trainers_metric) and _ERROR_RATES.intersection(words_of(by_name))
-    return by_name if is_outranked and metrics[by_name].count else trainers_metric
+    # The loss is what the Trainer takes when nobody chose, and it can rise while the answers get better.
+    is_outranked = is_loss(trainers_metric) and is_a_tasks_own(by_name, metrics)
+    is_of_the_wrong_set = (
+        meaning_of(by_name).role is Role.VALIDATION and meaning_of(trainers_metric).role is not Role.VALIDATION
+    )
+    return by_name if is_outranked or is_of_the_wrong_set else trainers_metric
 
 
 def evaluations_among(names: Iterable[str]) -> list[str]:
     return [name for name in names if is_evaluation(name) and not is_timing(name)]
 
 
-def most_telling_first(names: Iterable[str], metrics: Mapping[str, Statistics]) -> list[str]:
-    def rank(name: str) -> tuple[object, ...]:
-        words = words_of(name)
-        return (
-            name != "eval_cer",
-            metrics[name].direction is None,
-            # One point at the end, where Lightning tests the model, is not what the run was steered by.
-            name.startswith("test") and metrics[name].count == 1,
-            "loss" in words,
-            *(word not in words for word in ("cer", "wer", "f1", "accuracy", "accuracies")),
-            not name.startswith("eval"),
-            metrics[name].count == 0,
-            len(name),
-            name,
-        )
+def is_a_tasks_own(name: str, metrics: Metrics) -> bool:
+    """Token accuracy, perplexity and calibration say little that the loss does not."""
+    echoes_the_loss = not {"token", "perplexity", "ppl", "nll", "ece", "kld", "calibration"}.isdisjoint(words_of(name))
+    return metrics[name].direction is not None and not is_loss(name) and not echoes_the_loss
 
-    return sorted(names, key=rank)
+
+class _Rank(NamedTuple):
+    """What speaks against a metric as the main one, the weightiest first."""
+
+    data_set: int
+    has_no_direction: bool
+    has_no_finite_value: bool
+    # Preferences are what DPO and its kin learn.
+    is_no_preference: bool
+    is_not_the_tasks_own: bool
+    is_only_an_echo_of_the_loss: bool
+    # Of one class or language, such as `f1_0` or `iou_car`.
+    is_of_a_part: bool
+    rarity: int
+    is_at_one_overlap: bool
+    is_not_the_whole: bool
+    has_no_curve: bool
+    is_not_the_trainers: bool
+    length: int
+
+
+def most_telling_first(names: Iterable[str], metrics: Metrics) -> list[str]:
+    return sorted(names, key=lambda name: (_rank(name, metrics), name))
+
+
+def _rank(name: str, metrics: Metrics) -> _Rank:
+    meaning, found, is_own = meaning_of(name), metrics[name], is_a_tasks_own(name, metrics)
+    words = words_of(meaning.measure)
+    measures = [index for index, word in enumerate(words) if is_measure(word) or word in _REPORTED]
+    others = {word for word in words if not is_measure(word) and word not in _REPORTED}
+    usual = (place for place, word in enumerate(_REPORTED) if word in words)
+    return _Rank(
+        data_set=_SETS.index(meaning.role) if meaning.role in _SETS else len(_SETS),
+        has_no_direction=found.direction is None,
+        has_no_finite_value=found.min is None,
+        is_no_preference=not meaning.measure.endswith("rewards/accuracies"),
+        is_not_the_tasks_own=not is_own,
+        is_only_an_echo_of_the_loss=not is_own and not is_loss(name),
+        is_of_a_part=not _OF_THE_WHOLE.issuperset(words[measures[-1] + 1 :] if measures else ())
+        or bool(_NUMBERED.search(name)),
+        rarity=next(usual, len(_REPORTED) + (not _ONE_SIDED.isdisjoint(words))),
+        is_at_one_overlap="map" in words and any(one in name for one in ("50", "75", "0.5")) and "95" not in name,
+        is_not_the_whole=not others <= _OF_THE_WHOLE,
+        has_no_curve=not found.count,
+        is_not_the_trainers=not name.startswith("eval"),
+        length=len(name),
+    )

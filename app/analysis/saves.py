@@ -17,7 +17,7 @@ _SHARD = re.compile(r"(.*)-(\d{1,6})-of-(\d{1,6})(\.\w+)")
 
 
 def existing_steps(
-    records: Sequence[Record], seen: Sequence[int], picked: int | None, config: Mapping[str, Any]
+    records: Sequence[Record], seen: Sequence[int], picked: int | None, config: Mapping[str, Any], *, was_listed: bool
 ) -> list[int]:
     """A manifest has the last word as far as it reaches. `seen` are the folders whose state file was sent."""
     listed_up_to = max((record["step"] for record in records), default=-1)
@@ -26,7 +26,7 @@ def existing_steps(
     if isinstance(kept, int) and kept > 0:
         later = later[-kept:]
     # Rotation spares the Trainer's best.
-    spared = [picked] if picked is not None and (not records or picked in seen) and picked > listed_up_to else []
+    spared = [picked] if picked is not None and (not was_listed or picked in seen) and picked > listed_up_to else []
     return sorted({*(record["step"] for record in records if not is_gone(record)), *later, *spared})
 
 

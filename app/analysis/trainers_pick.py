@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..domain.checkpoints import step_in_path
-from ..domain.history import TrainersBest
-from ..domain.metrics import Direction, Statistics
+from ..domain.meaning.directions import Direction
+from ..domain.metrics import Statistics
 from ..domain.series import Floats, Points
+from ..domain.sources import TrainersBest
 from .headline import evaluations_among, most_telling_first
 
 _MOST_CANDIDATES = 50

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.planted_runs import subject_from
-from trainboard.analysis.findings import curves
+from trainboard.analysis.findings.rules import check_curves
 from trainboard.domain.findings import Finding, Unchecked
 
 
@@ -35,8 +35,8 @@ def grpo_run(loss, **columns):
 
 
 def findings(subject):
-    return {verdict.kind: verdict for verdict in curves.check(subject) if isinstance(verdict, Finding)}
+    return {verdict.kind: verdict for verdict in check_curves(subject) if isinstance(verdict, Finding)}
 
 
 def unchecked(subject):
-    return {verdict.kind: verdict.reason for verdict in curves.check(subject) if isinstance(verdict, Unchecked)}
+    return {verdict.kind: verdict.reason for verdict in check_curves(subject) if isinstance(verdict, Unchecked)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trainboard.analysis.curves.statistics import statistics_of
 from trainboard.analysis.findings.subject import Subject
 from trainboard.domain.series import Points
 
@@ -131,4 +132,6 @@ def random_scheduler(shape, random):
 
 def subject_with(steps, rates, max_steps, name="learning_rate", **config):
     points = Points(np.array(steps, np.int64), np.array(rates, np.float64))
-    return Subject({name: points}, {name: None}, None, None, int(points.steps[-1]), max_steps, config=config)
+    return Subject(
+        {name: points}, statistics_of({name: points}, {}), None, None, int(points.steps[-1]), max_steps, config=config
+    )

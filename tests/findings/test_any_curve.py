@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.planted_faults import LEAST_FOUND, MOST_FALSE_ALARMS, REPORTED_SEED, outcomes, scores
 from benchmarks.planted_runs import subject_from
 from tests.findings.drawn_curves import falling, run_of
-from trainboard.analysis.findings import curves
+from trainboard.analysis.findings.rules import check_curves
 from trainboard.domain.findings import Finding
 
 VALUES = st.sampled_from([0.0, 1.0, -1.0, 1e308, -1e308, 5e-324, np.nan, np.inf, -np.inf]) | st.floats()
@@ -29,7 +29,7 @@ def any_curve(draw):
 @settings(max_examples=400)
 @given(any_curve(), st.dictionaries(st.sampled_from(NAMES), any_curve(), max_size=4), st.sampled_from([None, 10**18]))
 def test_any_values_give_plain_verdicts(loss, others, max_steps):
-    verdicts = curves.check(subject_from({"loss": loss, **others}, max_steps))
+    verdicts = check_curves(subject_from({"loss": loss, **others}, max_steps))
     assert len({verdict.kind for verdict in verdicts}) == len(verdicts)
     for finding in (verdict for verdict in verdicts if isinstance(verdict, Finding)):
         json.dumps([finding.step, finding.span, finding.evidence], allow_nan=False)
@@ -39,7 +39,7 @@ def test_any_values_give_plain_verdicts(loss, others, max_steps):
 def test_other_metrics_are_not_loaded():
     run = run_of(loss=falling(), entropy=falling(), eval_cer=[3, 2, 1], eval_runtime=[1, 1, 1])
     needed = {name: run.curves[name] for name in ("loss", "eval_cer")}
-    assert curves.check(replace(run, curves=needed)) == curves.check(run)
+    assert check_curves(replace(run, curves=needed)) == check_curves(run)
 
 
 def test_planted_faults_are_found_and_healthy_runs_left_alone():

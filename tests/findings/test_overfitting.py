@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.findings.drawn_curves import falling, findings, noise, run_of, unchecked
-from trainboard.domain.metrics import Direction
+from trainboard.domain.meaning.directions import Direction
 
 VALLEY = np.array([0.8, 0.5, 0.4, 0.45, 0.52])
 

@@ -48,7 +48,8 @@ def test_a_divergence_tells_of_the_blow_up_and_of_the_zeros():
     found = findings(subject_of(DATA / "diverged" / "trainer_state.json"))["diverged"]
     assert found.evidence["first_non_finite_step"] == 60
     assert found.message == (
-        "Loss blew up at step 50, from 2.449 to 265,736,986, and has been logged as 0.0, which hides NaN, "
+        "Loss blew up at step 50: it went from 2.465 at step 45 to 265,736,986 at step 55, "
+        "and has been logged as 0.0, which hides NaN, "
         "since step 60."
     )
 

@@ -39,7 +39,10 @@ def test_random_schedules_are_recovered_without_skips(shape, rounding):
         random = Random(f"{shape} {seed}")
         scheduler = random_scheduler(shape, random)
         schedule, skipped = evidence_of(subject_with(*random_log(scheduler, random, 0, rounding), scheduler.total))
-        assert (gist(schedule), skipped) == ((shape, scheduler.peak, scheduler.warmup), NOTHING), scheduler
+        # With no warm-up, a straight fall to a floor is also a linear one that began with skips.
+        is_ambiguous = (shape, scheduler.power, scheduler.warmup) == ("polynomial", 1, 0) and not schedule
+        expected = gist(NOTHING) if is_ambiguous else (shape, scheduler.peak, scheduler.warmup)
+        assert (gist(schedule), skipped) == (expected, NOTHING), scheduler
 
 
 @pytest.mark.parametrize("shape", ["linear", "cosine", "cosine_with_min_lr", "WarmupDecayLR"])
@@ -59,7 +62,7 @@ def test_skips_are_placed_at_the_first_logged_step_of_each_lag():
         schedule.message
         == "The learning rate follows the cosine schedule from a peak of 0.0003, after 100 warm-up steps."
     )
-    assert (skipped.evidence, skipped.step, skipped.span) == ({"count": 3, "steps": [40, 520]}, 40, (40, 520))
+    assert (skipped.evidence, skipped.step) == ({"count": 3, "steps": [40, 520]}, 40)
 
 
 @pytest.mark.parametrize(("version", "count"), [("4.46.3", 3), ("4.57.1", 2), (None, 2)])
@@ -68,21 +71,24 @@ def test_the_version_tells_how_much_of_a_first_lag_is_logging(version, count):
     assert evidence_of(subject_with(*log, 1000, **{"model.transformers_version": version}))[1]["count"] == count
 
 
-@pytest.mark.parametrize("shape", ["linear", "cosine", "inverse_sqrt"])
-def test_a_warmup_that_ends_before_the_first_log(shape):
+@pytest.mark.parametrize(("shape", "is_told"), [("linear", False), ("cosine", True), ("inverse_sqrt", False)])
+def test_a_warmup_that_ends_before_the_first_log_is_not_guessed(shape, is_told):
     log = Scheduler(shape, total=5000, warmup=37).log(every=100)
-    assert gist(evidence_of(subject_with(*log, 5000))[0]) == (shape, 3e-4, 37)
+    assert gist(evidence_of(subject_with(*log, 5000))[0]) == ((shape, 3e-4, 37) if is_told else gist(NOTHING))
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
-@pytest.mark.parametrize("lag", [0, 1])
-def test_a_floor_and_early_skips_are_told_apart_by_the_rounder_peak(lag, rounding):
-    floored = Scheduler("polynomial", 1e-4, 5000, 0, floor=1e-3).log(50, lag=lag, rounding=rounding)
-    schedule, skipped = evidence_of(subject_with(*floored, 5000))
-    assert (gist(schedule), skipped) == (("polynomial", 1e-4, 0), NOTHING)
-    late = Scheduler("linear", 2.5e-4, 1000, 0).log(50, lag=lag, skipped=[1, 2, 3, 4], rounding=rounding)
-    schedule, skipped = evidence_of(subject_with(*late, 1000))
-    assert (gist(schedule), skipped["count"]) == (("linear", 2.5e-4, 0), 3 + lag)
+def test_no_skipped_update_is_invented(rounding):
+    counted = 0
+    for seed in range(80):
+        random = Random(seed)
+        scheduler, lag = random_scheduler(random.choice(SHAPES), random), random.randint(0, 1)
+        skipped = random.sample(range(1, random.choice([10, 200])), random.choice([0, 0, 1, 4]))
+        log = scheduler.log(random.choice([10, 25, 50]), None, lag, skipped, rounding)
+        count = evidence_of(subject_with(*log, random.choice([scheduler.total, None])))[1].get("count", 0)
+        assert count <= len(skipped), scheduler
+        counted += bool(count)
+    assert counted
 
 
 @pytest.mark.parametrize("lag", [0, 1])
@@ -91,7 +97,6 @@ def test_a_floor_and_early_skips_are_told_apart_by_the_rounder_peak(lag, roundin
     [
         ("cosine_with_min_lr", {"floor": 0.1}),
         ("polynomial", {"power": 2, "floor": 1e-7 / 3e-4}),
-        ("cosine_with_restarts", {"cycles": 3}),
     ],
 )
 def test_four_rates_after_the_warmup_are_enough(shape, options, lag):

@@ -4,9 +4,9 @@ import math
 
 from ...domain.checkpoints import is_gone
 from ...domain.findings import Finding, Kind, Severity
-from ...domain.metrics import Direction
+from ...domain.meaning.directions import Direction
 from ...domain.wording import format_number
-from ..recommending import values_by_step
+from ..recommendation import values_by_step
 from ..trainers_pick import save_interval
 from .subject import Subject, Verdicts
 
@@ -53,7 +53,7 @@ def check(subject: Subject) -> Verdicts:
         return []
     evidence = {"cause": cause, "best": values[best_step], "trainers_value": picked_value}
     evidence |= {"trainers_step": pick.checkpoint}
-    span = subject.around(*sorted((best_step, pick.checkpoint or best_step)))
+    span = subject.window(pick.metric, *sorted((best_step, pick.checkpoint or best_step)))
     return [Finding(Kind.BEST_MISMATCH, Severity.WARNING, message, advice, best_step, evidence, pick.metric, span)]
 
 

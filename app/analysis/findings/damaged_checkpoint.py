@@ -16,7 +16,7 @@ def check(subject: Subject) -> Verdicts:
     if steps:
         message = f"The checkpoint of step {steps[0]:,} is damaged: {damaged[steps[0]][0].rstrip('.')}"
         message += f"; the same goes for {format_steps(steps[1:])}." if steps[1:] else "."
-        span = subject.around(steps[0], steps[-1])
+        span = subject.window(subject.main_curve, steps[0], steps[-1])
         evidence = {"steps": steps}
         return [
             Finding(

@@ -6,11 +6,13 @@ from ...domain.findings import Finding, Kind, Severity
 from ...domain.series import Mask, Points
 from ...domain.wording import format_number, title_of
 from .blow_up import BlowUp, blow_up_in, is_subsiding
+from .noise import median
 from .not_learning import LEAST_TO_SHOW_A_FALL, has_fallen
 from .outline import Outline, outline_of
 from .peaks import UNMISTAKABLE
+from .shapes import GRADIENT_NORM, Shapes, too_few
 from .subject import Verdicts
-from .training import GRADIENT_NORM, Training, too_few
+from .window import window
 
 _LEAST_POINTS = 5
 # A loss that is already this small can truly round to 0.0.
@@ -21,27 +23,32 @@ _OVERFLOWS_IN_A_ROW = 20
 _DEAD_FOR_EACH_ALIVE = 9
 _ALIVE_IN_A_ROW = 3
 _RISE_AT_RESTART = 3
+# For a loss that leaves its start: within so many points, and for at least so many.
+_FIRST_FEW, _TIME_TO_RETURN = 5, 10
+_CLEARLY, _ENDS_ABOVE = 1.3, 1.05
+_NOISES_FROM_THE_START = 3
+_AT_ONCE = "Start again with a much lower learning rate or a longer warm-up."
 
 
-def check(training: Training) -> Verdicts:
-    if found := _went_non_finite(training) or _blew_up(training) or _lost_its_gradient(training):
+def check(shapes: Shapes) -> Verdicts:
+    if found := _went_non_finite(shapes) or _blew_up(shapes) or _lost_its_gradient(shapes):
         return [found]
-    if not training.has_policy_loss and len(training.loss) < _LEAST_POINTS:
-        return [too_few(Kind.DIVERGED, _LEAST_POINTS, "loss values", len(training.loss))]
+    if not shapes.has_policy_loss and len(shapes.loss) < _LEAST_POINTS:
+        return [too_few(Kind.DIVERGED, _LEAST_POINTS, "loss values", len(shapes.loss))]
     return []
 
 
-def _went_non_finite(training: Training) -> Finding | None:
-    loss, name = training.loss, training.loss_name
+def _went_non_finite(shapes: Shapes) -> Finding | None:
+    loss, name = shapes.loss, shapes.loss_name
     if name is None or not len(loss):
         return None
-    first = len(loss) - _dead_points(training, name)
+    first = len(loss) - _dead_points(shapes, name)
     if first == len(loss):
         return None
     alive = outline_of(loss[:first])
-    blow_up = _blow_up_at_end(alive) if training.loss_should_fall else None
+    blow_up = _blow_up_at_end(alive) if shapes.loss_should_fall else None
     dead_from = int(loss.steps[first])
-    if len(loss) - first == 1 and blow_up is None and not _has_witness(training, dead_from):
+    if len(loss) - first == 1 and blow_up is None and not _has_witness(shapes, dead_from):
         return None
     value = float(loss.values[first])
     state = "logged as 0.0, which hides NaN," if value == 0 else format_number(value)
@@ -50,7 +57,7 @@ def _went_non_finite(training: Training) -> Finding | None:
     cause = "masked_nan" if value == 0 else "non_finite"
     evidence: dict[str, object] = {"cause": cause, "first_non_finite_step": dead_from}
     if blow_up is None:
-        index = first - _gradient_was_lost_first(training, first)
+        index = first - _gradient_was_lost_first(shapes, first)
         step = int(loss.steps[index])
         since = f" since step {dead_from:,}"
         if step < dead_from:
@@ -58,48 +65,48 @@ def _went_non_finite(training: Training) -> Finding | None:
         message = f"{title_of(name)} has been {state}{since}."
     else:
         step, index = alive.step_at(blow_up.index), blow_up.index
-        peak = float(alive.points.values[index:].max())
-        evidence |= {"before": blow_up.before, "peak": peak}
+        top = index + int(alive.points.values[index:].argmax())
+        evidence |= {"before": blow_up.before, "peak": float(alive.points.values[top])}
         message = (
-            f"{title_of(name)} blew up at step {step:,}, from {format_number(blow_up.before)} to "
-            f"{format_number(peak)}, and has been {state} since step {dead_from:,}."
+            f"{title_of(name)} blew up at step {step:,}: it went from {alive.quoted(index - 1)} to "
+            f"{alive.quoted(top)}, and has been {state} since step {dead_from:,}."
         )
-    context = max(10, min(len(loss) // 20, 200))
-    span = int(loss.steps[max(index - context, 0)]), int(loss.steps[min(first + context, len(loss) - 1)])
+    began = int(loss.steps[max(int(np.searchsorted(loss.steps, step)) - 1, 0)])
+    span = shapes.subject.window(name, began, dead_from)
     return Finding(Kind.DIVERGED, Severity.ERROR, message, _advice(step, index > 0), step, evidence, name, span)
 
 
-def _dead_points(training: Training, name: str) -> int:
+def _dead_points(shapes: Shapes, name: str) -> int:
     """How many of the last losses are non-finite, or zeros that the Trainer logged in their place."""
-    loss, norm = training.loss, training.gradient_norm
+    loss, norm = shapes.loss, shapes.gradient_norm
     last = loss.values[-_ALIVE_IN_A_ROW:]
     if last.all() and np.isfinite(last).all():
         return 0
     non_finite = ~np.isfinite(loss.values)
     is_blank = non_finite | (loss.values == 0)
     blank, lost = _dead_tail(is_blank), _lost_gradients(norm)
-    if training.loss_should_fall:
+    if shapes.loss_should_fall:
         earlier = loss.values[: len(loss) - blank]
         has_gradient = len(norm) > 0 and not _dead_tail(~np.isfinite(norm.values) | (norm.values == 0))
         fell_off = blank > 1 and len(earlier) > 0 and earlier[-1] > _ROUNDS_TO_ZERO and not (earlier == 0).any()
-        if (fell_off and not has_gradient) or training.subject.metrics[name].last_masks_nan:
+        if (fell_off and not has_gradient) or shapes.subject.metrics[name].masked_to == loss.steps[-1]:
             return blank
     # Where zeros are normal, only a gradient that stays lost gives them away.
-    if lost >= (2 if training.loss_should_fall else 5):
+    if lost >= (2 if shapes.loss_should_fall else 5):
         return _dead_tail(is_blank[np.searchsorted(loss.steps, norm.steps[-lost]) :])
     return _dead_tail(non_finite)
 
 
-def _gradient_was_lost_first(training: Training, first_dead: int) -> bool:
+def _gradient_was_lost_first(shapes: Shapes, first_dead: int) -> bool:
     """A window that is only partly NaN is logged as a plausible loss."""
-    norm = training.gradient_norm
+    norm = shapes.gradient_norm
     lost = _lost_gradients(norm)
-    return first_dead > 0 and lost > 0 and bool(norm.steps[-lost] == training.loss.steps[first_dead - 1])
+    return first_dead > 0 and lost > 0 and bool(norm.steps[-lost] == shapes.loss.steps[first_dead - 1])
 
 
-def _has_witness(training: Training, step: int) -> bool:
+def _has_witness(shapes: Shapes, step: int) -> bool:
     """One bad loss at the very end may yet pass, unless other curves show that the weights are gone."""
-    norm, evaluation = training.gradient_norm, training.curve("eval_loss")
+    norm, evaluation = shapes.gradient_norm, shapes.curve("eval_loss")
     if len(evaluation) and evaluation.steps[-1] >= step and np.isnan(evaluation.values[-1]):
         return True
     return _lost_gradients(norm) >= 2
@@ -111,8 +118,8 @@ def _blow_up_at_end(alive: Outline) -> BlowUp | None:
     return blow_up_in(outline_of(alive.points[:-1]) if is_last_too_low else alive, last=1)
 
 
-def _lost_its_gradient(training: Training) -> Finding | None:
-    norm, loss = training.gradient_norm, training.outline
+def _lost_its_gradient(shapes: Shapes) -> Finding | None:
+    norm, loss = shapes.gradient_norm, shapes.outline
     lost = _lost_gradients(norm)
     if lost < _OVERFLOWS_IN_A_ROW:
         return None
@@ -128,35 +135,62 @@ def _lost_its_gradient(training: Training) -> Finding | None:
         _advice(step, lost < len(norm)),
         step,
         {"cause": "non_finite", "first_non_finite_step": step},
-        GRADIENT_NORM,
-        (int(norm.steps[max(len(norm) - 2 * lost, 0)]), int(norm.steps[-1])),
+        shapes.name_of(GRADIENT_NORM),
+        window(norm, int(norm.steps[max(len(norm) - lost - 1, 0)]), int(norm.steps[-1])),
     )
 
 
-def _blew_up(training: Training) -> Finding | None:
-    if training.loss_name is None or not training.loss_should_fall or len(training.outline) < _LEAST_POINTS:
+def _blew_up(shapes: Shapes) -> Finding | None:
+    if shapes.loss_name is None or not shapes.loss_should_fall or len(shapes.outline) < _LEAST_POINTS:
         return None
-    loss = training.outline
-    blow_up = blow_up_in(loss, last=min(max(len(loss) // 50, 3), 50)) or _explosion(loss)
-    if blow_up is None or is_subsiding(loss, blow_up, training.subject.has_ended):
+    loss = shapes.outline
+    at_once = _left_its_start(loss, shapes.subject.has_ended)
+    blow_up = at_once or blow_up_in(loss, last=min(max(len(loss) // 50, 3), 50)) or _explosion(loss)
+    if blow_up is None or (not at_once and is_subsiding(loss, blow_up, shapes.subject.has_ended)):
         return None
     step = loss.step_at(blow_up.index)
     is_mild = blow_up.after < _RISE_AT_RESTART * blow_up.before
-    if is_mild and training.restarts_between(loss.step_at(blow_up.index - 2), loss.step_at(blow_up.index + 1)):
+    if is_mild and shapes.restarts_between(loss.step_at(blow_up.index - 2), loss.step_at(blow_up.index + 1)):
         return None
+    # Of the last three the middle one, unless the very last is far higher still.
     end = loss.points.values[-3:]
-    after = float(np.sort(end)[1] if end[-1] <= 2 * blow_up.after and blow_up.index <= len(loss) - 3 else end[-1])
+    is_settled = end[-1] <= 2 * blow_up.after and blow_up.index <= len(loss) - 3
+    after = len(loss) - 3 + int(end.argsort(kind="stable")[1]) if is_settled else len(loss) - 1
+    course = f"has risen since step {step:,} and has not come back: it was {loss.quoted(blow_up.index - 1)},"
+    if at_once:
+        top = blow_up.index + int(loss.values[blow_up.index :].argmax())
+        course = f"left its start at step {step:,} and never came back: it was {loss.quoted(0)}, {loss.quoted(top)},"
+        after = len(loss) - 1
+        course = course.removesuffix(f" {loss.quoted(after)},")
     return Finding(
         Kind.DIVERGED,
         Severity.ERROR,
-        f"{title_of(training.loss_name)} has risen from {format_number(blow_up.before)} to {format_number(after)} "
-        f"since step {step:,}, and has not come back.",
-        _advice(step, True),
+        f"{title_of(shapes.loss_name)} {course} and {loss.quoted(after)}.",
+        _AT_ONCE if at_once else _advice(step, True),
         step,
-        {"cause": "blow_up", "before": blow_up.before, "after": after},
-        training.loss_name,
-        loss.span_around(blow_up.index, len(loss) - 1),
+        {"cause": "blow_up", "before": blow_up.before, "after": float(loss.points.values[after])},
+        shapes.loss_name,
+        window(loss.points, loss.step_at(blow_up.index - 1), loss.step_at(len(loss))),
     )
+
+
+def _left_its_start(loss: Outline, has_ended: bool) -> BlowUp | None:
+    """A rate that is far too high wrecks a model in its first updates. What it then learns anew is no recovery."""
+    is_from_the_start = loss.step_at(0) <= max(loss.step_at(2) - loss.step_at(1), 1)
+    if not is_from_the_start or (len(loss) < _TIME_TO_RETURN and not has_ended):
+        return None
+    for index in range(1, min(_FIRST_FEW, len(loss) - 3) + 1):
+        start, later = float(loss.values[:index].max()), loss.values[index:]
+        end = median(later[-max(len(later) // 10, 3) :])
+        # One easy batch in a noisy run is as far from the others as they are from each other.
+        is_beyond_noise = end - start > _NOISES_FROM_THE_START * median(
+            np.abs(np.diff(later[-max(len(later) // 3, 3) :]))
+        )
+        has_left = start > 0 and later[0] > _CLEARLY * start and later[:_FIRST_FEW].max() > 2 * start
+        # While it runs, one that is nearly back may yet get there.
+        if has_left and later.min() > start and end > (_ENDS_ABOVE if has_ended else 2) * start and is_beyond_noise:
+            return BlowUp(index, start, end)
+    return None
 
 
 def _explosion(loss: Outline) -> BlowUp | None:

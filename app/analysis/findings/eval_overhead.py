@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...domain.findings import Finding, Kind, Severity, Unchecked
-from ...domain.metrics import is_evaluation
+from ...domain.meaning.roles import is_evaluation
 from ...domain.wording import format_duration
 from .subject import Subject, Verdicts
 

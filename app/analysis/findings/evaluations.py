@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...domain.metrics import Direction
+from ...domain.meaning.directions import Direction
 from ...domain.series import Floats, Points
 from .noise import bounded, finite_part, median
 

@@ -31,6 +31,6 @@ def check(subject: Subject) -> Verdicts:
             steps[0],
             {"steps": steps},
             subject.main_curve,
-            subject.around(steps[0], steps[-1]),
+            subject.window(subject.main_curve, steps[0], steps[-1]),
         )
     ]

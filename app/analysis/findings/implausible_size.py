@@ -23,7 +23,7 @@ def check(subject: Subject) -> Verdicts:
         )
         message += f", and {format_steps(steps[1:])} stand{'s' * (len(steps) == 2)} out too." if steps[1:] else "."
         advice = "Try to load them: the save or the copy may have been cut short."
-    span = subject.around(steps[0], steps[-1])
+    span = subject.window(subject.main_curve, steps[0], steps[-1])
     evidence = {"steps": steps}
     return [
         Finding(Kind.IMPLAUSIBLE_SIZE, Severity.WARNING, message, advice, steps[0], evidence, subject.main_curve, span)

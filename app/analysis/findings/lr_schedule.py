@@ -3,10 +3,10 @@
 from functools import partial
 
 from ...domain.findings import Finding, Kind, Severity, Unchecked
-from ...domain.metrics import is_evaluation, words_of
+from ...domain.metrics import curve_named
 from ...domain.wording import format_number
 from ..schedules.logging_lag import logging_lag
-from ..schedules.recovering import Recovery, is_warming_up, recover, usable_rates
+from ..schedules.recovery import Recovery, is_warming_up, recover, usable_rates
 from ..schedules.schedule import FLAT, Schedule, Shape
 from .subject import Subject, Verdicts
 
@@ -14,7 +14,7 @@ _FEWEST_RATES = 3
 
 
 def check(subject: Subject) -> Verdicts:
-    metric = _rate_metric(subject)
+    metric = curve_named("learning_rate", subject.metrics)
     if metric is None:
         return []
     rates = usable_rates(subject.curves[metric])
@@ -34,14 +34,10 @@ def check(subject: Subject) -> Verdicts:
         lags = recovery.lags
         # A lag that is there from the first rate hides how much of it is logging. In doubt, count the fewest.
         from_logging = lags.initial if lags.jumps[0][0] > rates.steps[0] else int(known_lag() != 0)
-        findings.append(_skipped_finding([step for step, _ in lags.jumps], lags.final - from_logging, metric))
+        # DeepSpeed counts one step later, which looks just like a single skip at the start.
+        if (count := lags.final - from_logging) > 1 or lags.jumps[0][0] > rates.steps[0]:
+            findings.append(_skipped_finding([step for step, _ in lags.jumps], count, metric, subject))
     return findings
-
-
-def _rate_metric(subject: Subject) -> str | None:
-    if "learning_rate" in subject.metrics:
-        return "learning_rate"
-    return min((name for name in subject.metrics if "lr" in words_of(name) and not is_evaluation(name)), default=None)
 
 
 def _schedule_finding(recovery: Recovery, metric: str, subject: Subject) -> Finding:
@@ -63,7 +59,7 @@ def _describe(schedule: Schedule, subject: Subject) -> str:
     course = f"at {peak}{so_far}" if schedule.shape in FLAT else f"from a peak of {peak}"
     if numbers.get("min_lr"):
         course += f" down to {format_number(numbers['min_lr'])}"
-    details = [f"after {warmup:,} warm-up step{'s' * (warmup != 1)}" if warmup else "with no warm-up"]
+    details = [f"after {warmup:,} warm-up step{'s' * (warmup != 1)}" if warmup else "with no warm-up to be seen"]
     if "power" in numbers:
         details.append(f"with power {format_number(numbers['power'])}")
     if cycles := numbers.get("num_cycles"):
@@ -73,7 +69,7 @@ def _describe(schedule: Schedule, subject: Subject) -> str:
     return f"The learning rate follows the {schedule.shape} schedule {course}, {', '.join(details)}."
 
 
-def _skipped_finding(steps: list[int], count: int, metric: str) -> Finding:
+def _skipped_finding(steps: list[int], count: int, metric: str, subject: Subject) -> Finding:
     skipped = "1 update was" if count == 1 else f"{count:,} updates were"
     when = f"by step {steps[0]:,}"
     if len(steps) > 1:
@@ -81,10 +77,10 @@ def _skipped_finding(steps: list[int], count: int, metric: str) -> Finding:
     return Finding(
         Kind.SKIPPED_UPDATES,
         Severity.INFO,
-        f"The learning rate lags its schedule: {skipped} skipped, {when}.",
+        f"The learning rate lags its schedule: at least {skipped} skipped, {when}.",
         "A few are normal under fp16, while the loss scale settles; if there are many, train in bf16.",
         step=steps[0],
         evidence={"count": count, "steps": steps},
         metric=metric,
-        span=(steps[0], steps[-1]),
+        span=subject.window(metric, steps[0], steps[-1]),
     )

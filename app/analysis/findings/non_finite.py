@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...domain.findings import Finding, Kind, Severity
+from ...domain.meaning.roles import meaning_of
 from ...domain.series import Ints, Points
 from ...domain.wording import format_number, title_of
+from .shapes import GRADIENT_NORM, Shapes
 from .subject import Verdicts
-from .training import GRADIENT_NORM, Training
+from .window import window
 
 # Under fp16 the loss scale overflows at the start until it has found its size, and now and then afterwards.
 _OPENING_OVERFLOWS = 20
@@ -23,17 +25,21 @@ class _Gaps:
     indices: Ints
 
     @property
+    def is_of_the_norm(self) -> bool:
+        return meaning_of(self.name).standard == GRADIENT_NORM
+
+    @property
     def is_routine(self) -> bool:
         count = len(self.indices)
         opening = min(int((self.indices == np.arange(count)).sum()), _OPENING_OVERFLOWS)
         is_rare = count - opening <= max(_ROUTINE_OVERFLOWS, _ROUTINE_SHARE * len(self.points))
-        return self.name == GRADIENT_NORM and is_rare
+        return self.is_of_the_norm and is_rare
 
 
-def check(training: Training, diverged_at: int | None) -> Verdicts:
-    curves = {training.loss_name: training.loss}
-    curves |= {name: training.curve(name) for name in (training.subject.main_evaluation, "eval_loss")}
-    curves[GRADIENT_NORM] = training.gradient_norm
+def check(shapes: Shapes, diverged_at: int | None) -> Verdicts:
+    curves = {shapes.loss_name: shapes.loss}
+    curves |= {name: shapes.curve(name) for name in (shapes.subject.main_evaluation, shapes.name_of("eval_loss"))}
+    curves[shapes.name_of(GRADIENT_NORM)] = shapes.gradient_norm
     found = [_gaps(name, points, diverged_at) for name, points in curves.items() if name]
     found = [gaps for gaps in found if len(gaps.indices)]
     if not found:
@@ -60,11 +66,10 @@ def _finding(gaps: _Gaps, counts: dict[str, int]) -> Finding:
         message = f"{title} was NaN or infinite in {count:,} of {len(points):,} values, first at step {step:,}."
     if gaps.is_routine:
         advice = "Under fp16 this is routine and the update is skipped, so act only if it becomes frequent."
-    elif gaps.name == GRADIENT_NORM:
+    elif gaps.is_of_the_norm:
         advice = "Those updates were probably skipped, so try bf16 or a lower learning rate."
     else:
         advice = "Look for empty or over-long examples in the data, and try bf16 or fp32 in place of fp16."
-    context = max(10, min(len(points) // 20, 200))
     return Finding(
         Kind.NON_FINITE,
         Severity.INFO if gaps.is_routine else Severity.WARNING,
@@ -73,5 +78,5 @@ def _finding(gaps: _Gaps, counts: dict[str, int]) -> Finding:
         step,
         {"count": count, "steps": points.steps[gaps.indices[:_MOST_LISTED]].tolist(), "counts": counts},
         gaps.name,
-        (int(points.steps[max(first - context, 0)]), int(points.steps[min(first + context, len(points) - 1)])),
+        window(points, step, step),
     )

@@ -8,8 +8,8 @@ from ...domain.wording import format_number, title_of
 from .noise import TINY, deviation, median
 from .outline import Outline
 from .peaks import settled
+from .shapes import Shapes, too_few
 from .subject import Verdicts
-from .training import Training, too_few
 
 LEAST_TO_SHOW_A_FALL = 8
 _LEAST_FALL = 0.01
@@ -21,22 +21,22 @@ _EARLY_SHARE, _EARLY_STEPS = 1 / 3, 500
 _EVALUATION_GAIN = 0.1
 
 
-def check(training: Training) -> Verdicts:
-    if training.has_policy_loss:
+def check(shapes: Shapes) -> Verdicts:
+    if shapes.has_policy_loss:
         return []
-    loss = training.outline
-    if training.loss_name is None or len(loss) < LEAST_TO_SHOW_A_FALL:
+    loss = shapes.outline
+    if shapes.loss_name is None or len(loss) < LEAST_TO_SHOW_A_FALL:
         return [too_few(Kind.NOT_LEARNING, LEAST_TO_SHOW_A_FALL, "loss values", len(loss))]
-    if has_fallen(loss.values) or _has_fallen_around_humps(loss) or _evaluation_improved(training):
+    if has_fallen(loss.values) or _has_fallen_around_humps(loss) or _evaluation_improved(shapes):
         return []
-    if reason := _why_too_soon(training):
+    if reason := _why_too_soon(shapes):
         return [Unchecked(Kind.NOT_LEARNING, reason)]
     part = max(len(loss) // 5, 3)
     start, end, noise = median(loss.values[:part]), median(loss.values[-part:]), median(loss.noise)
     first, last = loss.step_at(0), loss.step_at(len(loss))
     course = (
-        f"has not clearly fallen by step {last:,}: it began near {format_number(start)} and is near "
-        f"{format_number(end)}, with noise of {format_number(noise, 2)}"
+        f"has not clearly fallen by step {last:,}: the median of its first {part:,} values is {format_number(start)} "
+        f"and of its last {format_number(end)}, with noise of {format_number(noise, 2)}"
     )
     advice = "Check the learning rate, that the weights are not frozen, and that the labels match the inputs."
     if not loss.values.any():
@@ -46,10 +46,10 @@ def check(training: Training) -> Verdicts:
         Finding(
             Kind.NOT_LEARNING,
             Severity.WARNING,
-            f"{title_of(training.loss_name)} {course}.",
+            f"{title_of(shapes.loss_name)} {course}.",
             advice,
             evidence={"start": start, "end": end, "noise": noise},
-            metric=training.loss_name,
+            metric=shapes.loss_name,
             span=(first, last),
         )
     ]
@@ -102,9 +102,9 @@ def _around_line(values: Floats) -> float:
     return min(scatter, 2 * float(np.abs(np.diff(residuals)).mean()) / 1.128)
 
 
-def _evaluation_improved(training: Training) -> bool:
+def _evaluation_improved(shapes: Shapes) -> bool:
     """Batches can be too noisy to show what the evaluation does."""
-    evaluations = training.evaluations
+    evaluations = shapes.evaluations
     if evaluations is None or len(evaluations) < 4:
         return False
     part = max(len(evaluations) // 5, 2)
@@ -112,8 +112,8 @@ def _evaluation_improved(training: Training) -> bool:
     return gain > max(_EVALUATION_GAIN * evaluations.size_at(0), 4 * evaluations.usual_setback(0, len(evaluations)))
 
 
-def _why_too_soon(training: Training) -> str | None:
-    subject, loss, rates = training.subject, training.outline, training.learning_rate
+def _why_too_soon(shapes: Shapes) -> str | None:
+    subject, loss, rates = shapes.subject, shapes.outline, shapes.learning_rate
     first, last = loss.step_at(0), loss.step_at(len(loss))
     if first > last / 3:
         return f"needs the start of the run, and the loss begins at step {first:,}"

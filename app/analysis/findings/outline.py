@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...domain.series import Floats, Ints, Points
+from ...domain.wording import format_number
 from .noise import TINY, bounded, finite_part, median, running_median
 
 _BLOCKS = 500
@@ -35,9 +36,10 @@ class Outline:
     def step_at(self, index: int) -> int:
         return int(self.points.steps[min(max(index, 0), len(self) - 1)])
 
-    def span_around(self, first: int, last: int) -> tuple[int, int]:
-        context = max(10, last - first, min(len(self) // 20, 200))
-        return self.step_at(first - context), self.step_at(last + context)
+    def quoted(self, index: int) -> str:
+        """A value as it was logged, with its step."""
+        index = min(max(index, 0), len(self) - 1)
+        return f"{format_number(float(self.points.values[index]))} at step {self.step_at(index):,}"
 
     def median_between(self, start: int, stop: int) -> float:
         return median(self.values[max(start, 0) : max(stop, 1)])

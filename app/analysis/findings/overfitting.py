@@ -3,14 +3,15 @@
 import numpy as np
 
 from ...domain.findings import Finding, Kind, Severity
-from ...domain.metrics import words_of
+from ...domain.meaning.words import words_of
 from ...domain.series import Floats
 from ...domain.wording import format_number, title_of
 from .evaluations import Evaluations
 from .noise import MAD_TO_DEVIATION, median
 from .not_learning import LEAST_TO_SHOW_A_FALL, has_fallen
+from .shapes import Shapes, too_few
 from .subject import Verdicts
-from .training import Training, too_few
+from .window import window
 
 _LEAST_EVALUATIONS = 3
 # The least worsening as a share of the best value, by how many evaluations follow the best.
@@ -26,19 +27,19 @@ _COLLAPSE, _COLLAPSE_GIVEN_BACK, _COLLAPSE_SETBACKS = 1, 0.5, 8
 _OUTRANK_LOSS = ("eval_cer", "eval_wer")
 
 
-def check(training: Training) -> Verdicts:
-    evaluations = training.evaluations
-    if evaluations is None or training.has_policy_loss:
+def check(shapes: Shapes) -> Verdicts:
+    evaluations = shapes.evaluations
+    if evaluations is None or shapes.has_policy_loss:
         return []
     if len(evaluations) < _LEAST_EVALUATIONS:
         return [too_few(Kind.OVERFITTING, _LEAST_EVALUATIONS, "evaluations", len(evaluations))]
-    if len(training.outline) < 2:
-        return [too_few(Kind.OVERFITTING, 2, "loss values", len(training.outline))]
-    if not _has_worsened(evaluations) or _error_rate_holds(training, evaluations):
+    if len(shapes.outline) < 2:
+        return [too_few(Kind.OVERFITTING, 2, "loss values", len(shapes.outline))]
+    if not _has_worsened(evaluations) or _error_rate_holds(shapes, evaluations):
         return []
     index = int(evaluations.costs.argmin())
     (step, best), (last_step, last) = evaluations.at(index), evaluations.at(-1)
-    losses = _losses_if_fitting(training, step)
+    losses = _losses_if_fitting(shapes, step)
     if losses is None:
         return []
     then, now = map(format_number, losses)
@@ -48,12 +49,12 @@ def check(training: Training) -> Verdicts:
             Kind.OVERFITTING,
             Severity.WARNING,
             f"{title_of(evaluations.name)} was best at step {step:,} ({format_number(best)}) and has worsened to "
-            f"{format_number(last)} by step {last_step:,}, while training loss {course}.",
-            _advice(step, index == 0, step in training.subject.existing),
+            f"{format_number(last)} by step {last_step:,}, while the median training loss {course}.",
+            _advice(step, index == 0, step in shapes.subject.existing),
             step,
             {"best": best, "last": last, "last_step": last_step, "loss_at_best": losses[0], "loss_at_end": losses[1]},
             evaluations.name,
-            (evaluations.at(max(index - max(len(evaluations) // 10, 2), 0))[0], last_step),
+            window(evaluations.points, step, last_step),
         )
     ]
 
@@ -113,18 +114,18 @@ def _scatter(costs: Floats) -> float:
     return scatter if len(sample) < 12 else min(scatter, 1.3 * MAD_TO_DEVIATION * median(np.abs(residuals)))
 
 
-def _error_rate_holds(training: Training, evaluations: Evaluations) -> bool:
+def _error_rate_holds(shapes: Shapes, evaluations: Evaluations) -> bool:
     """A model that grows more confident gets a worse loss while it makes no more mistakes."""
     if "loss" not in words_of(evaluations.name):
         return False
-    rates = (training.evaluations_named(name) for name in _OUTRANK_LOSS)
+    rates = (shapes.evaluations_named(name) for name in _OUTRANK_LOSS)
     rate = next((rate for rate in rates if rate is not None and len(rate) >= _LEAST_EVALUATIONS), None)
     return rate is not None and not _has_worsened(rate)
 
 
-def _losses_if_fitting(training: Training, step: int) -> tuple[float, float] | None:
+def _losses_if_fitting(shapes: Shapes, step: int) -> tuple[float, float] | None:
     """The training loss at that step and at the end, if it fell since then, or had fallen and held."""
-    loss = training.outline
+    loss = shapes.outline
     index = min(int(np.searchsorted(loss.points.steps, step)), len(loss) - 1)
     reach = (len(loss) - index) // 8
     around = min(reach, index)

@@ -1,39 +1,76 @@
 """The table of rules."""
 
 import hashlib
+import logging
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
-from ...domain.findings import Diagnosis, Finding, Unchecked, gravest_first
+from ...domain.findings import Diagnosis, Finding, Kind, Unchecked, gravest_first
 from . import (
     best_mismatch,
-    curves,
     damaged_checkpoint,
+    diverged,
     eval_overhead,
     identical_checkpoints,
     implausible_size,
     lr_schedule,
+    non_finite,
+    not_learning,
+    overfitting,
+    plateau,
+    settings_changed,
+    spike,
+    still_improving,
 )
-from .subject import Subject
+from .shapes import Shapes
+from .subject import Subject, Verdicts
 
-_RULES = (
-    curves,
-    best_mismatch,
-    lr_schedule,
-    eval_overhead,
-    identical_checkpoints,
-    implausible_size,
-    damaged_checkpoint,
-)
-_SOURCES = ("domain", "analysis", "analysis.findings", "analysis.schedules")
+_SOURCES = ("domain", "domain.meaning", "analysis", "analysis.curves", "analysis.findings", "analysis.schedules")
+_FAULT = "met a fault in Trainboard, and the server's log has the details"
+_log = logging.getLogger("trainboard.rules")
 
 
 def diagnose(subject: Subject) -> Diagnosis:
-    verdicts = [verdict for rule in _RULES for verdict in rule.check(subject)]
+    verdicts = [*check_curves(subject)]
+    verdicts += _tried(Kind.BEST_MISMATCH, best_mismatch.check, subject)
+    verdicts += _tried(Kind.LR_SCHEDULE, lr_schedule.check, subject)
+    verdicts += _tried(Kind.EVAL_OVERHEAD, eval_overhead.check, subject)
+    verdicts += _tried(Kind.IDENTICAL_CHECKPOINTS, identical_checkpoints.check, subject)
+    verdicts += _tried(Kind.IMPLAUSIBLE_SIZE, implausible_size.check, subject)
+    verdicts += _tried(Kind.DAMAGED_CHECKPOINT, damaged_checkpoint.check, subject)
     return Diagnosis(
         gravest_first(verdict for verdict in verdicts if isinstance(verdict, Finding)),
         [verdict for verdict in verdicts if isinstance(verdict, Unchecked)],
     )
+
+
+def check_curves(subject: Subject) -> Verdicts:
+    shapes = Shapes(subject)
+    verdicts = [*_tried(Kind.DIVERGED, diverged.check, shapes)]
+    diverged_at = next((verdict.step for verdict in verdicts if isinstance(verdict, Finding)), None)
+    verdicts += _tried(Kind.SPIKE, spike.check, shapes, diverged_at)
+    verdicts += _tried(Kind.NON_FINITE, non_finite.check, shapes, diverged_at)
+    # A divergence explains whatever these would see.
+    if diverged_at is None:
+        verdicts += _tried(Kind.NOT_LEARNING, not_learning.check, shapes)
+        verdicts += _tried(Kind.OVERFITTING, overfitting.check, shapes)
+        verdicts += _tried(Kind.STILL_IMPROVING, still_improving.check, shapes)
+        verdicts += _tried(Kind.PLATEAU, plateau.check, shapes)
+    changed = _tried(Kind.SETTINGS_CHANGED, settings_changed.check, shapes)
+    if any(isinstance(one, Finding) for one in changed):
+        verdicts = [settings_changed.blame(shapes, one) if isinstance(one, Finding) else one for one in verdicts]
+    return [*verdicts, *changed]
+
+
+def _tried(kind: Kind, check: Callable[..., Verdicts], *arguments: Any) -> Verdicts:
+    """A fault in a rule costs its own finding, and no other."""
+    try:
+        return check(*arguments)
+    except Exception:
+        _log.exception("The rule for %s failed.", kind)
+        return [Unchecked(kind, _FAULT)]
 
 
 @cache

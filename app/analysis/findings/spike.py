@@ -7,8 +7,9 @@ from ...domain.series import Points
 from ...domain.wording import format_number, title_of
 from .outline import Outline, outline_of
 from .peaks import UNMISTAKABLE, Peak, peaks_of, settled
+from .shapes import GRADIENT_NORM, Shapes, too_few
 from .subject import Verdicts
-from .training import GRADIENT_NORM, Training, too_few
+from .window import window
 
 _LEAST_POINTS = 10
 # The least rise as a share of the level. Gradient norms swing much more, and clipping absorbs it.
@@ -23,21 +24,21 @@ _RISE_AT_RESTART = 3
 _MOST_LISTED = 50
 
 
-def check(training: Training, diverged_at: int | None) -> Verdicts:
-    loss = training.outline if diverged_at is None else outline_of(_well_before(training.loss, diverged_at))
-    norm = outline_of(_well_before(training.gradient_norm, diverged_at))
+def check(shapes: Shapes, diverged_at: int | None) -> Verdicts:
+    loss = shapes.outline if diverged_at is None else outline_of(_well_before(shapes.loss, diverged_at))
+    norm = outline_of(_well_before(shapes.gradient_norm, diverged_at))
     if max(len(loss), len(norm)) < _LEAST_POINTS:
         return [too_few(Kind.SPIKE, _LEAST_POINTS, "loss values", len(loss))] if diverged_at is None else []
-    if training.loss_should_fall:
-        in_loss = _spikes(training, settled(loss), _LOSS_RISE, 0)
+    if shapes.loss_should_fall:
+        in_loss = _spikes(shapes, settled(loss), _LOSS_RISE, 0)
     else:
-        in_loss = _spikes(training, loss, _LOSS_RISE, _POLICY_LOSS_RISE)
-    is_final = diverged_at is None and training.subject.has_ended
+        in_loss = _spikes(shapes, loss, _LOSS_RISE, _POLICY_LOSS_RISE)
+    is_final = diverged_at is None and shapes.subject.has_ended
     in_loss = [peak for peak in in_loss if peak.end is not None or (is_final and _ends_high(loss, peak))]
-    in_norm = [peak for peak in _spikes(training, norm, _GRADIENT_RISE, 0) if peak.end is not None]
-    if in_loss and training.loss_name:
-        return [_finding(training.loss_name, loss, in_loss, _steps(norm, in_norm))]
-    return [_finding(GRADIENT_NORM, norm, in_norm, _steps(norm, in_norm))] if in_norm else []
+    in_norm = [peak for peak in _spikes(shapes, norm, _GRADIENT_RISE, 0) if peak.end is not None]
+    if in_loss and shapes.loss_name:
+        return [_finding(shapes.loss_name, loss, in_loss, _steps(norm, in_norm))]
+    return [_finding(shapes.name_of(GRADIENT_NORM), norm, in_norm, _steps(norm, in_norm))] if in_norm else []
 
 
 def _well_before(points: Points, step: int | None) -> Points:
@@ -48,7 +49,7 @@ def _well_before(points: Points, step: int | None) -> Points:
     return points[: max(count - max(count // 50, 2), 0)]
 
 
-def _spikes(training: Training, curve: Outline, share: float, at_least: float) -> list[Peak]:
+def _spikes(shapes: Shapes, curve: Outline, share: float, at_least: float) -> list[Peak]:
     if len(curve) < _LEAST_POINTS:
         return []
     size = np.abs(curve.level)
@@ -58,7 +59,7 @@ def _spikes(training: Training, curve: Outline, share: float, at_least: float) -
         peak
         for peak in peaks
         if curve.values[peak.top] > _RISE_AT_RESTART * abs(peak.level)
-        or not training.restarts_between(curve.step_at(peak.start - 2), curve.step_at(peak.start + 1))
+        or not shapes.restarts_between(curve.step_at(peak.start - 2), curve.step_at(peak.start + 1))
     ]
 
 
@@ -74,7 +75,7 @@ def _finding(name: str, curve: Outline, peaks: list[Peak], gradient_steps: list[
     worst = max(peaks, key=lambda peak: curve.values[peak.top] - peak.level)
     peaks = [worst, *(peak for peak in peaks if peak.top != worst.top)]
     step, value = curve.step_at(worst.top), float(curve.points.values[worst.top])
-    jump = f"from about {format_number(worst.level, 3)} to {format_number(value)} at step {step:,}"
+    jump = f"from a running median of {format_number(worst.level, 3)} to {format_number(value)} at step {step:,}"
     if worst.end is None:
         message = f"{title_of(name)} jumped {jump}, and the run ended before it was back."
         advice = f"Evaluate the final weights before you use them, or take a checkpoint from before step {step:,}."
@@ -93,5 +94,5 @@ def _finding(name: str, curve: Outline, peaks: list[Peak], gradient_steps: list[
         "deviations": round(worst.height, 1),
         "gradient_norm_steps": gradient_steps,
     }
-    span = curve.span_around(worst.start, worst.end or len(curve))
+    span = window(curve.points, curve.step_at(worst.start - 1), curve.step_at(worst.end or len(curve)))
     return Finding(Kind.SPIKE, Severity.WARNING, message, advice, step, evidence, name, span)

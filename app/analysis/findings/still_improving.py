@@ -2,8 +2,9 @@
 
 from ...domain.findings import Finding, Kind, Severity
 from ...domain.wording import format_number, title_of
+from .shapes import Shapes, too_few
 from .subject import Verdicts
-from .training import Training, too_few
+from .window import window
 
 _LEAST_EVALUATIONS = 3
 _LEAST_GAIN = 0.02
@@ -12,8 +13,8 @@ _LEAST_OF_WHOLE_GAIN = 0.005
 _SETBACKS = 2
 
 
-def check(training: Training) -> Verdicts:
-    evaluations = training.evaluations
+def check(shapes: Shapes) -> Verdicts:
+    evaluations = shapes.evaluations
     if evaluations is None:
         return []
     costs, count = evaluations.costs, len(evaluations)
@@ -41,6 +42,6 @@ def check(training: Training) -> Verdicts:
             step,
             {"last": last, "earlier": earlier, "earlier_step": earlier_step},
             evaluations.name,
-            (evaluations.at(max(min(rival - 1, count // 2), 0))[0], step),
+            window(evaluations.points, earlier_step, step),
         )
     ]

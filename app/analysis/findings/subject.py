@@ -6,9 +6,14 @@ from typing import Any
 
 from ...domain.checkpoints import Ledger
 from ...domain.findings import Finding, Unchecked
+from ...domain.meaning.roles import is_evaluation, meaning_of
 from ...domain.metrics import Statistics
-from ...domain.series import Points
+from ...domain.series import NO_POINTS, Points
+from ...domain.sources import Life, Source
+from ..judging import Ground
 from ..trainers_pick import TrainersPick
+from .noise import bounded, finite_part
+from .window import window
 
 # Empty if the check ran and found nothing, or does not apply to this kind of run.
 Verdicts = Sequence[Finding | Unchecked]
@@ -31,13 +36,33 @@ class Subject:
     # The steps whose checkpoints are known to exist.
     existing: Sequence[int] = ()
     trainers_pick: TrainersPick = field(default_factory=TrainersPick)
+    ground: Ground = Ground.NAME
+    sources: Sequence[Source] = ()
+    # Seconds by step, where a source tells them.
+    clock: Points | None = None
+
+    def level_of(self, name: str | None) -> float | None:
+        """Of a reward that is logged batch by batch, the mean of its last tenth. None for any other metric."""
+        if (
+            name is None
+            or is_evaluation(name)
+            or self.metrics[name].count < 2
+            or "reward" not in meaning_of(name).standard
+        ):
+            return None
+        values = bounded(finite_part(self.curves[name]).values)
+        return float(values[-max(len(values) // 10, 3) :].mean()) if len(values) else None
 
     @property
     def has_ended(self) -> bool:
-        """By its last step, or early with the Trainer's closing summary."""
+        """By its last step, or early with the Trainer's closing summary or by its job's own word."""
+        if any(one.life is Life.ENDED and one.reach == self.step for one in self.sources):
+            return True
         return "train_runtime" in self.summary or (self.max_steps is not None and self.step >= self.max_steps)
 
-    def around(self, first: int, last: int) -> tuple[int, int]:
-        """A span to zoom to, with a tenth of the run on each side."""
-        margin = max(self.step // 10, 1)
-        return max(first - margin, 0), last + margin
+    def window(self, metric: str | None, first: int, last: int) -> tuple[int, int]:
+        """The span in which that metric's chart shows those steps."""
+        has_a_curve = metric is not None and metric in self.curves
+        return window(
+            self.metrics[metric].unmasked(self.curves[metric]) if metric and has_a_curve else NO_POINTS, first, last
+        )

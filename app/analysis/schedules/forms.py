@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .fitting import Form
+from .fit import Form
 from .outline import Outline, Sample
 from .schedule import DEEPSPEED_COSINE_END, POLYNOMIAL_END, STABLE_DECAY_RAMPS, Schedule, Shape
 

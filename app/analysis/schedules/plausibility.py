@@ -5,7 +5,7 @@ import numpy as np
 from ...domain.series import Points
 from .lags import Lags
 from .outline import Outline, spread
-from .schedule import FLAT, Schedule, Shape, is_round
+from .schedule import DEEPSPEED, DEEPSPEED_COSINE_END, FLAT, Schedule, Shape
 
 _OPTIONS = ("min_lr", "warmup_min_lr", "num_cycles", "power", "timescale", "decay_start", "decay_end")
 
@@ -20,7 +20,7 @@ def is_supported(schedule: Schedule, lags: Lags, outline: Outline, *, configured
     if configured or schedule.shape is Shape.CONSTANT:
         return True
     numbers = schedule.numbers
-    options = option_count(schedule)
+    options = sum(bool(numbers.get(name)) for name in _OPTIONS)
     decays = schedule.shape not in FLAT and numbers["warmup_steps"] != numbers.get("total_steps")
     # The highest rate may already be part of the decay.
     late_top = len(outline.rise) > 0 and outline.top.steps[0] - lags.final > numbers["warmup_steps"]
@@ -31,30 +31,46 @@ def is_supported(schedule: Schedule, lags: Lags, outline: Outline, *, configured
     return rising + min(len(outline.top), 2) + falling > chosen + jumps
 
 
-def option_count(schedule: Schedule) -> int:
-    return sum(bool(schedule.numbers.get(name)) for name in _OPTIONS)
-
-
-def complexity(schedule: Schedule) -> float:
-    """In the unit of `option_count`. A second or third digit in the peak weighs more than two options."""
-    return option_count(schedule) + sum(2.5 for digits in (1, 2) if not is_round(schedule.numbers["peak"], digits))
-
-
-def doubt_about(schedule: Schedule, lags: Lags, outline: Outline) -> float:
-    """0 if no further search is worthwhile. Otherwise in the unit of `option_count`."""
-    # An odd peak among exact rates is a fact, as after a search. Beside a round peak, an odd option is suspect.
-    searched = outline.rounding.exact and not is_round(schedule.numbers["peak"])
-    doubt = 0.0 if searched or schedule.is_plain else 2.5
-    # Skips before the first rate lift a straight fall just as a floor does, so look for a rounder peak.
-    if lags.jumps and lags.jumps[0][0] == outline.top.steps[0] and not is_round(schedule.numbers["peak"], 1):
-        doubt += 0.25
-    if not lags.distinct:
-        return doubt + 0.5
-    # One lost step at the start or at the peak may be a shape that counts its steps differently.
-    corners = (outline.rise.steps[:1], outline.top.steps[:1], outline.fall.steps[:1])
-    if lags.jumps and len(outline.rise) and lags.final <= 2 and lags.jumps[0][0] in np.concatenate(corners):
-        return doubt + 1.5
-    return doubt
+def is_evident(schedule: Schedule, lags: Lags, outline: Outline, max_steps: int | None) -> bool:
+    """Whether the rates themselves show all that the schedule claims. Without arguments, nothing else is told."""
+    numbers, rising = schedule.numbers, _distinct(outline.rise)
+    lags_from_the_start = (
+        bool(lags.jumps) and lags.jumps[0][0] <= (outline.rise if rising else outline.top).steps[:2].max()
+    )
+    # A number that nobody would type is a fact only where the rates are exact and show the way up to the peak.
+    if not lags.distinct or not (
+        schedule.is_plain or (outline.rounding.exact and rising > 1 and not lags_from_the_start)
+    ):
+        return False
+    # A warm-up that was hardly logged can't be told from skipped updates, nor from another end.
+    if rising < 2 and numbers["warmup_steps"] and (not max_steps or lags_from_the_start or schedule.shape in FLAT):
+        return False
+    if not rising and not max_steps and lags_from_the_start:
+        return False
+    match schedule.shape:
+        case Shape.INVERSE_SQRT:
+            return bool(rising or not (numbers["warmup_steps"] or "timescale" in numbers))
+        case Shape.RESTARTS:
+            return outline.rises_again
+        case Shape.COSINE:
+            return outline.rises_again or numbers.get("num_cycles", 0) < 1
+        case Shape.COSINE_MIN_LR:
+            # DeepSpeed's cosine ends at that share of its peak.
+            is_its_own = numbers["min_lr"] > 2 * DEEPSPEED_COSINE_END * numbers["peak"]
+            return is_its_own and (outline.rises_again or "num_cycles" not in numbers)
+        case Shape.STABLE_DECAY:
+            return bool(numbers["decay_start"] - numbers["warmup_steps"] > outline.fall.steps[-1] / 10)
+        case Shape.COSINE_WARMUP_MIN_LR:
+            return rising > 1 and bool(numbers["min_lr"]) and not lags_from_the_start
+        case Shape.POLYNOMIAL:
+            return numbers.get("power") != 1 or (bool(numbers["min_lr"]) and not lags.jumps)
+    if schedule.shape in DEEPSPEED:
+        # A straight warm-up from 0 is also the Trainer's.
+        is_its_own = (
+            schedule.warmup_type == "log" or numbers.get("warmup_min_lr") or schedule.shape is Shape.DEEPSPEED_COSINE
+        )
+        return rising > 2 and bool(is_its_own or numbers.get("min_lr")) and not lags_from_the_start
+    return True
 
 
 def _could_be_configured(schedule: Schedule) -> bool:

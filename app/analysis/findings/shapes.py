@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ...domain.findings import Kind, Unchecked
-from ...domain.metrics import LEARNING_RATES, Direction, is_evaluation, words_of
+from ...domain.meaning.directions import Direction
+from ...domain.meaning.roles import is_evaluation, is_loss
+from ...domain.metrics import curve_named, own_name
 from ...domain.series import NO_POINTS, Points
+from ..headline import training_curve
 from .evaluations import Evaluations, evaluations_of
 from .outline import Outline, outline_of
 from .subject import Subject
@@ -16,20 +19,22 @@ GRADIENT_NORM = "grad_norm"
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class Shapes:
     subject: Subject
 
     def curve(self, name: str | None) -> Points:
-        metrics = self.subject.metrics
-        return self.subject.curves[name] if name and name in metrics and metrics[name].count else NO_POINTS
+        """By any name that it answers to, and as it was logged."""
+        own = curve_named(name, self.subject.metrics)
+        return NO_POINTS if own is None else self.subject.curves[own]
+
+    def name_of(self, standard: str) -> str:
+        return curve_named(standard, self.subject.metrics) or standard
 
     @cached_property
     def loss_name(self) -> str | None:
-        """The main curve, unless it is something else, such as a reward."""
-        name = self.subject.main_curve
-        if name is None or name not in self.subject.metrics:
-            return None
-        return name if "loss" in words_of(name) or self.subject.metrics[name].direction is Direction.MIN else None
+        """The training curve, unless it is something else, such as a reward."""
+        name = training_curve(self.subject.metrics)
+        return name if name and (is_loss(name) or self.subject.metrics[name].direction is Direction.MIN) else None
 
     @property
     def loss_should_fall(self) -> bool:
@@ -54,7 +59,7 @@ class Training:
 
     @cached_property
     def learning_rate(self) -> Points:
-        return self.curve(next((name for name in LEARNING_RATES if name in self.subject.metrics), None))
+        return self.curve("learning_rate")
 
     @cached_property
     def evaluations(self) -> Evaluations | None:
@@ -62,7 +67,7 @@ class Training:
 
     def evaluations_named(self, name: str | None) -> Evaluations | None:
         """None unless it is measured on held-out data and has a direction."""
-        if name is None or name not in self.subject.metrics:
+        if (name := own_name(name, self.subject.metrics)) is None:
             return None
         direction = self.subject.metrics[name].direction
         is_from_training = not is_evaluation(name) and (name == self.loss_name or "reward" in name)

@@ -9,11 +9,11 @@ import numpy as np
 
 from ...domain.series import Points
 from .arguments import configured_schedule, follows_a_metric
-from .fitting import Budget, Fitter
+from .fit import Budget, Fitter
 from .forms import forms_for
 from .lags import Lags, lags_behind
 from .outline import Outline, spread
-from .plausibility import complexity, doubt_about, is_supported
+from .plausibility import is_evident, is_supported
 from .rounding import Rounding
 from .schedule import Schedule, Shape
 
@@ -65,17 +65,24 @@ def recover(rates: Points, max_steps: int | None, finished: bool, config: Mappin
         rounding = Rounding.of(np.append(preview.values, rates.values.max()))
         outline = Outline.of(rates, rounding)
         configured = configured_schedule(config, max_steps)
-        best, least_doubt = None, np.inf
+        best = None
         for schedule in islice(_candidates(outline, configured, max_steps, finished), _MOST_CANDIDATES):
             if len(preview) < len(rates) and not lags_behind(schedule, preview, rounding):
                 continue
             lags = lags_behind(schedule, rates, rounding)
             if not lags or not is_supported(schedule, lags, outline, configured=schedule is configured):
                 continue
-            doubt = doubt_about(schedule, lags, outline)
-            if doubt + complexity(schedule) < least_doubt:
-                best, least_doubt = Recovery(schedule, lags), doubt + complexity(schedule)
-            if not doubt:
+            if schedule is not configured and not is_evident(schedule, lags, outline, max_steps):
+                # An exact fit with odd numbers leaves nothing to search for.
+                if rounding.exact and not (schedule.is_plain or lags.jumps or len(outline.rise)):
+                    return None
+                continue
+            if best is None:
+                best = Recovery(schedule, lags)
+            elif len(lags.jumps) < len(best.lags.jumps) or lags.final < best.lags.final - 1:
+                # Skips are claimed only if no other reading does with fewer.
+                return None
+            if schedule is configured or not best.lags.jumps:
                 break
     return None if best and best.schedule.shape is Shape.CONSTANT and follows_a_metric(config) else best
 
@@ -119,30 +126,7 @@ def _readings(fitted: Schedule, outline: Outline) -> Iterator[Schedule]:
     cycles = fitted.numbers.get("num_cycles", 0)
     if fitted.shape is Shape.COSINE and cycles >= 1 and 2 * cycles % 1 == 0:
         yield replace(fitted, shape=Shape.RESTARTS).having(num_cycles=2 * cycles)
-    if not len(outline.rise) and fitted.shape in (Shape.LINEAR, Shape.POLYNOMIAL, Shape.INVERSE_SQRT):
-        yield from _with_unseen_warmup(fitted, outline)
     yield fitted
-
-
-def _with_unseen_warmup(fitted: Schedule, outline: Outline) -> Iterator[Schedule]:
-    """A warm-up that ended before the first log shows only in that it makes the peak a round number."""
-    shortest = int(fitted.numbers["warmup_steps"])
-    if fitted.shape is Shape.INVERSE_SQRT and not shortest and "timescale" not in fitted.numbers:
-        return
-    warmups = np.arange(shortest, min(int(outline.top.steps[0]), 50_000) + 1, dtype=np.float64)
-    peaks = fitted.rates(warmups)
-    warmups, peaks = warmups[peaks > 0], peaks[peaks > 0]
-    errors = outline.rounding.errors(peaks)
-    for digits in (2, 3):
-        units = 10 ** (np.floor(np.log10(peaks)) - digits + 1)
-        misses = np.abs(peaks - (peaks / units).round() * units)
-        # With so many lengths to choose from, a round peak must not be likely to turn up by chance.
-        telling = errors * np.minimum(warmups + 1, 50) < 0.3 * units
-        for at in np.flatnonzero((misses <= errors) & telling)[:3]:
-            timescale = (
-                {"timescale": fitted.numbers["timescale"] + warmups[at]} if "timescale" in fitted.numbers else {}
-            )
-            yield fitted.having(peak=float(f"{peaks[at]:.{digits - 1}e}"), warmup_steps=warmups[at], **timescale)
 
 
 def _typed(rate: float, rounding: Rounding) -> float:

@@ -1,0 +1,99 @@
+"""A resume went on with other settings. They are the first suspects for whatever went wrong just after it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...domain.findings import Finding, Kind, Severity
+from ...domain.wording import format_setting
+from ..facts import SettingChange, setting_changes
+from .shapes import Shapes
+from .subject import Subject, Verdicts
+
+# These say where and how often things are written, and change nothing that is learnt.
+_HARMLESS = re.compile(
+    r"resume|restore|job_?id|start_(step|epoch)|(_dir|run_name|report_to|host(name)?|port|num_workers|tqdm)$"
+    r"|(^|\.)(logging|save|eval|hub|per_device_eval|dataloader)_|(^|[._])(ckpt|checkpoint)(_path)?$"
+)
+# A longer plan is the usual reason to resume, so it is named last.
+_OF_THE_PLAN = ("max_steps", "num_train_epochs")
+_MOST_NAMED, _MOST_LISTED, _LONGEST_VALUE = 3, 50, 40
+_CAN_FOLLOW = (Kind.DIVERGED, Kind.SPIKE, Kind.NON_FINITE)
+# "Just after" is within so many logged losses, or this share of the run.
+_POINTS_AFTER, _SHARE_AFTER = 5, 0.05
+
+
+def changes_by_join(subject: Subject) -> dict[int, list[SettingChange]]:
+    """A file only shows that a setting changed between two saves, so the resume is looked for there."""
+    found = defaultdict(list)
+    for change in setting_changes(subject.sources):
+        between = (join for join in subject.joins if change.held_until <= join < change.seen_at)
+        step = change.step or next(between, change.held_until)
+        if 0 < step < subject.step and not _HARMLESS.search(change.name):
+            found[step].append(change)
+    return {step: _most_telling_first(changes) for step, changes in sorted(found.items())}
+
+
+def check(shapes: Shapes) -> Verdicts:
+    if not (joins := changes_by_join(shapes.subject)):
+        return []
+    step, subject = next(iter(joins)), shapes.subject
+    message = f"The resume at step {step:,} changed {_described(joins[step])}."
+    if later := len(joins) - 1:
+        message = f"{message[:-1]}; {later} later resume{'s' * (later > 1)} changed settings too."
+    listed = [
+        {"step": at, "name": one.name, "old": _plain(one.old), "new": _plain(one.new)}
+        for at in joins
+        for one in joins[at]
+    ]
+    advice = "Keep that in mind when you compare the curves before and after it."
+    span = subject.window(subject.main_curve, step, step + 1)
+    evidence = {"changes": listed[:_MOST_LISTED]}
+    return [Finding(Kind.SETTINGS_CHANGED, Severity.INFO, message, advice, step, evidence, subject.main_curve, span)]
+
+
+def blame(shapes: Shapes, finding: Finding) -> Finding:
+    """Names the change first, if the finding comes just after one."""
+    if finding.kind not in _CAN_FOLLOW or finding.step is None:
+        return finding
+    earlier = {join: changes for join, changes in changes_by_join(shapes.subject).items() if join < finding.step}
+    if not earlier:
+        return finding
+    join, steps = max(earlier), shapes.loss.steps
+    points_between = np.searchsorted(steps, finding.step) - np.searchsorted(steps, join, "right")
+    if points_between >= _POINTS_AFTER and finding.step - join > _SHARE_AFTER * shapes.subject.step:
+        return finding
+    return replace(
+        finding,
+        message=f"The resume at step {join:,} changed {_described(earlier[join])}. {finding.message}",
+        advice=f"Suspect that change first: resume from step {join:,} with the old settings, and compare.",
+        evidence={**finding.evidence, "settings_changed_at": join},
+    )
+
+
+def _most_telling_first(changes: Sequence[SettingChange]) -> list[SettingChange]:
+    """The Trainer's `train_batch_size` only repeats a change of its argument."""
+    names = {one.name for one in changes}
+    own = [one for one in changes if f"per_device_{one.name}" not in names]
+    return sorted(own, key=lambda one: one.name in _OF_THE_PLAN)
+
+
+def _described(changes: Sequence[SettingChange]) -> str:
+    parts = [f"{one.name} from {_short(one.old)} to {_short(one.new)}" for one in changes[:_MOST_NAMED]]
+    if others := len(changes) - len(parts):
+        parts.append(f"{others} more")
+    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+
+
+def _short(value: object) -> str:
+    text = format_setting(value)
+    return text if len(text) <= _LONGEST_VALUE else f"\N{HORIZONTAL ELLIPSIS}{text[-_LONGEST_VALUE:]}"
+
+
+def _plain(value: object) -> object:
+    """Evidence is strict JSON."""
+    is_plain = isinstance(value, int) or (isinstance(value, float) and np.isfinite(value))
+    return value if is_plain else format_setting(value)[:500]
