@@ -4,9 +4,9 @@ from sqlmodel import Session
 
 from ..domain.access import STRANGER, Role
 from ..domain.errors import NotLoggedInError, ThrottledError
-from ..store import accounts, invitations, logins
 from ..store.database import Database
 from ..store.tables import Account
+from ..store.team import accounts, invitations, logins
 from .passwords import hash_password, is_correct
 
 

@@ -22,7 +22,7 @@ from ..settings import Settings
 from ..store.database import Database
 from ..store.migrate import migrate, version_of
 from ..store.tables import Account, Invitation, Project, Run, now
-from .copying import copy_rows
+from .rows import copy_rows
 
 _LAYOUT = 1
 _HEADER = "backup.json"

@@ -2,9 +2,10 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from sqlalchemy import Connection, exc, make_url
 from sqlmodel import Session
@@ -78,3 +79,11 @@ def _backend_for(settings: Settings, *, create: bool) -> Sqlite | PostgreSql:
     raise BadInputError(
         "TRAINBOARD_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///path."
     )
+
+
+_Item = TypeVar("_Item")
+_BATCH_SIZE = 1000
+
+
+def batches(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
+    return (items[first : first + _BATCH_SIZE] for first in range(0, len(items), _BATCH_SIZE))

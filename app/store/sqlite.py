@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection, QueuePool, create_engine, event
 
 from ..domain.errors import ConflictError, NotFoundError, UnavailableError
+from ..domain.retries import attempts
 
 _BUSY_SECONDS = 60
 _PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "journal_size_limit=4194304")
@@ -113,15 +113,13 @@ class Sqlite:
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
     """When two processes switch a new database at once, SQLite fails one without waiting."""
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
+    for attempt in attempts(_is_busy, first_pause=0.02, longest_pause=0.2, seconds=_BUSY_SECONDS):
+        with attempt:
             connection.execute("PRAGMA journal_mode=WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
+
+
+def _is_busy(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
 
 
 def _begin(connection: Connection) -> None:

@@ -1,34 +1,36 @@
 """The schema. After a change, `python scripts/migrations.py new "what changed"` drafts its migration."""
 
 from .columns import metadata, now
-from .live import Job, Notice, Webhook
+from .notices import Notice, Webhook
 from .runs import (
-    Branch,
+    OUTDATED,
     Checkpoint,
-    Chunk,
+    Curve,
     Digest,
-    FingerprintChunk,
     FormerLabel,
     Metric,
     NameSource,
-    Original,
     Project,
     Run,
     Setting,
     StoredFinding,
     Tag,
+    Tail,
 )
+from .sources import Chunk, EntryChunk, FilePiece, Job, Original, StoredSource, Tombstone, Track
 from .team import Account, ApiToken, Comment, Invitation, LoginAttempt, LoginSession, Member, SharedRun, ShareLink
 
 __all__ = [
+    "OUTDATED",
     "Account",
     "ApiToken",
-    "Branch",
     "Checkpoint",
     "Chunk",
     "Comment",
+    "Curve",
     "Digest",
-    "FingerprintChunk",
+    "EntryChunk",
+    "FilePiece",
     "FormerLabel",
     "Invitation",
     "Job",
@@ -45,7 +47,11 @@ __all__ = [
     "ShareLink",
     "SharedRun",
     "StoredFinding",
+    "StoredSource",
     "Tag",
+    "Tail",
+    "Tombstone",
+    "Track",
     "Webhook",
     "metadata",
     "now",

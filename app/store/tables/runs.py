@@ -1,4 +1,4 @@
-"""Runs and all that they hold."""
+"""Runs, and what is derived for them from their sources."""
 
 from datetime import datetime
 from enum import IntEnum
@@ -8,6 +8,9 @@ from sqlalchemy import BigInteger, Double, Index, Text, false
 from sqlmodel import Field, SQLModel
 
 from .columns import JsonText, NanAsNull, RowId, json_list, json_object, now, owner, reference, row_id
+
+# In `reviewed_with`: the run has not grown, and is to be judged again. What that finds is no news to a webhook.
+OUTDATED = "outdated"
 
 
 class NameSource(IntEnum):
@@ -23,6 +26,13 @@ class Project(SQLModel, table=True):
     name: str = Field(unique=True)
     is_private: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     created_by_id: int | None = reference("account.id")
+    # What its runs are judged by, unless a run says otherwise.
+    main_evaluation: str | None = None
+    directions: dict[str, str] = json_object()
+
+    @property
+    def has_choices(self) -> bool:
+        return bool(self.main_evaluation or self.directions)
 
 
 class Run(SQLModel, table=True):
@@ -36,9 +46,8 @@ class Run(SQLModel, table=True):
     name_source: int
     notes: str = Field(default="", sa_type=Text)
     source_url: str | None = None
-    # The output folder as the upload named it. It only breaks ties between matching runs.
+    # The output folder as the upload named it.
     folder: str | None = None
-    first_fingerprint: int | None = Field(default=None, sa_type=BigInteger, index=True)
     uploaded_by_id: int | None = reference("account.id")
     forked_from_id: int | None = reference("run.id", index=True)
     forked_at_step: int | None = Field(default=None, sa_type=BigInteger)
@@ -63,6 +72,10 @@ class Run(SQLModel, table=True):
     results: dict[str, float] = json_object()
     main_curve: str | None = None
     main_evaluation: str | None = None
+    # Why that is the main one, as a `Ground`.
+    judged_on: str = Field(default="name", sa_column_kwargs={"server_default": "name"})
+    # Where a main metric that is logged in training, such as a reward, has got to. Its best is one lucky batch.
+    level: float | None = Field(default=None, sa_type=Double)
     # What people chose instead of the main evaluation and the directions that were worked out.
     corrected_evaluation: str | None = None
     corrected_directions: dict[str, str] = json_object()
@@ -106,12 +119,10 @@ class Setting(SQLModel, table=True):
     value: Any = Field(sa_type=JsonText, nullable=True)
     number: float | None = Field(sa_type=Double)
     text: str | None
-    # The format of the file that gave it.
-    source: str = Field(sa_column_kwargs={"server_default": "trainer_state"})
 
 
 class Metric(SQLModel, table=True):
-    """The statistics of one metric on a run's current branch."""
+    """The statistics of one metric on a run's curve."""
 
     # Enough to filter and sort by one metric without reading the table.
     __table_args__ = (Index("ix_metric_values", "name", "run_id", "direction", "best", "last"),)
@@ -125,57 +136,39 @@ class Metric(SQLModel, table=True):
     best: float | None = Field(sa_type=Double)
     best_step: int | None = Field(sa_type=BigInteger)
     direction: str | None
+    masked_from: int | None = Field(sa_type=BigInteger)
+    masked_to: int | None = Field(sa_type=BigInteger)
+    standard_name: str | None
+    logged_name: str | None
+    # Each of those two names has a copy of the row, so that one index serves filters by any name.
+    stands_for: str | None
 
 
-class Branch(SQLModel, table=True):
-    """Entries `start` up to `end` of a history.
+class Curve(SQLModel, table=True):
+    """The line that a run shows."""
 
-    Each run has one current branch, which starts at 0, and a tail for each time that a resume abandoned entries.
-    """
-
-    id: int = row_id()
-    run_id: int = owner("run.id", index=True)
-    # 0 for the current branch; tails count from 1 in the order they were abandoned, and logs from -1 down.
-    number: int = 0
-    start: int = Field(default=0, sa_type=BigInteger)
-    end: int = Field(default=0, sa_type=BigInteger)
-    resumed_at_step: int | None = Field(default=None, sa_type=BigInteger)
-    origin: str | None = Field(default=None, index=True)
-    # On the current branch, None until a trainer state arrives. On a log, its planned steps and number of points.
-    arguments: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
-    # Set for a log, and for a tail that was worked out from logs.
-    log_kind: str | None = None
-    # Set for a log, which is found by it.
-    first_fingerprint: int | None = Field(default=None, sa_type=BigInteger, index=True)
-    # Whether a log's last entry may have been only half written.
-    may_be_cut: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
-    # Seconds by step, where a log tells them.
+    run_id: int = owner("run.id", primary_key=True)
+    # A source's own track if that source gave all the points, else one that was merged.
+    track_id: int = owner("track.id", index=True)
+    # The stretch by which the line is found among the run's others, and whether a person chose it over a later one.
+    head: list[int] | None = Field(default=None, sa_type=JsonText)
+    is_chosen: bool = False
+    # A tail's number is never used twice.
+    last_tail: int = 0
+    # Seconds by step, where a source tells them.
     clock: bytes | None = None
 
 
-class FingerprintChunk(SQLModel, table=True):
-    __tablename__ = "fingerprint_chunk"
+class Tail(SQLModel, table=True):
+    """The points that only an abandoned line holds."""
 
-    branch_id: int = owner("branch.id", primary_key=True)
-    start: int = Field(primary_key=True, sa_type=BigInteger)
-    fingerprints: bytes
-
-
-class Chunk(SQLModel, table=True):
-    """Consecutive points of one metric. The large columns come last, so that SQLite can stop reading before them."""
-
-    branch_id: int = owner("branch.id", primary_key=True)
-    in_summary: bool = Field(primary_key=True)
-    metric: str = Field(primary_key=True)
-    # The index of its first point in the whole series.
-    rank: int = Field(primary_key=True, sa_type=BigInteger)
-    count: int
-    first_step: int = Field(sa_type=BigInteger)
-    last_step: int = Field(sa_type=BigInteger)
-    all_finite: bool
-    outline: bytes
-    points: bytes
-    positions: bytes
+    run_id: int = owner("run.id", primary_key=True)
+    number: int = Field(primary_key=True)
+    track_id: int = owner("track.id", index=True)
+    # Its most exact stretch, by which it keeps its number.
+    head: list[int] | None = Field(default=None, sa_type=JsonText)
+    resumed_at_step: int = Field(default=0, sa_type=BigInteger)
+    entries: int = Field(default=0, sa_type=BigInteger)
 
 
 class Checkpoint(SQLModel, table=True):
@@ -184,9 +177,10 @@ class Checkpoint(SQLModel, table=True):
     # None for the final weights.
     step: int | None = Field(sa_type=BigInteger)
     sha256: str | None
+    # The log that it came with. The two flags follow from how far that is on the run's curve.
+    source_id: int | None = Field(default=None, sa_type=RowId)
     superseded: bool = False
-    # The number of the abandoned tail that saved it.
-    tail: int | None = None
+    is_abandoned: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     # Stands for the output folder in which a client saw it.
     place: str | None = Field(default=None, index=True)
     record: dict[str, Any] = Field(sa_type=JsonText)
@@ -214,22 +208,3 @@ class StoredFinding(SQLModel, table=True):
     evidence: dict[str, Any] = Field(sa_type=JsonText)
     metric: str | None
     span: list[int] | None = Field(sa_type=JsonText)
-
-
-class Original(SQLModel, table=True):
-    """An uploaded file, compressed, so that it can be downloaded and read again by a better reader."""
-
-    # A number is never used twice, so a link to a replaced file can't serve another.
-    __table_args__ = ({"sqlite_autoincrement": True},)
-
-    id: int = row_id()
-    run_id: int = owner("run.id", index=True)
-    name: str
-    format: str
-    size: int = Field(sa_type=BigInteger)
-    # A file is known either by its history's length and last fingerprint, or by a digest of its content.
-    entries: int = Field(sa_type=BigInteger)
-    last_fingerprint: int | None = Field(sa_type=BigInteger)
-    digest: str | None = Field(index=True)
-    uploaded_at: datetime = Field(default_factory=now)
-    data: bytes

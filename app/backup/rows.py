@@ -1,0 +1,52 @@
+"""Copies all rows between two databases of one format version, each SQLite or PostgreSQL."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, LargeBinary, MetaData, Table, func, select
+
+# Not part of a history: who is logged in, and who tried to.
+_LEFT_OUT = ("alembic_version", "login_session", "login_attempt")
+_ROWS_AT_ONCE = 1000
+# In older formats an original is one row, which can be hundreds of megabytes.
+_LARGE_ROWS_AT_ONCE = {"original": 1, "file_piece": 4}
+_BLOB_ROWS_AT_ONCE = 100
+
+
+def copy_rows(source: Connection, target: Connection, schema: Connection) -> None:
+    """`schema` is the side that holds Trainboard's tables and no others."""
+    names = [table.name for table in _reflect(schema).sorted_tables if table.name not in _LEFT_OUT]
+    sources, targets = (_reflect(side, names).tables for side in (source, target))
+    for name in names:
+        for rows in _batches(source, sources[name]):
+            target.execute(targets[name].insert(), rows)
+        _continue_numbering(target, targets[name])
+
+
+def _reflect(connection: Connection, names: list[str] | None = None) -> MetaData:
+    """From the database and not the models, so that an older format copies as it is."""
+    found = MetaData()
+    found.reflect(connection, only=names)
+    return found
+
+
+def _batches(source: Connection, table: Table) -> Iterator[list[dict[str, Any]]]:
+    has_blobs = any(isinstance(column.type, LargeBinary) for column in table.c)
+    size = _LARGE_ROWS_AT_ONCE.get(table.name, _BLOB_ROWS_AT_ONCE if has_blobs else _ROWS_AT_ONCE)
+    # In order of id, a fork comes after its parent.
+    rows = source.execute(select(table).order_by(*table.primary_key).execution_options(yield_per=size))
+    for batch in rows.mappings().partitions(size):
+        yield [{name: _portable(value) for name, value in row.items()} for row in batch]
+
+
+def _portable(value: Any) -> Any:
+    """SQLite keeps UTC without saying so, and PostgreSQL answers in its own zone."""
+    if isinstance(value, datetime):
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    return value
+
+
+def _continue_numbering(target: Connection, table: Table) -> None:
+    if target.dialect.name == "postgresql" and "id" in table.c and not table.c.id.foreign_keys:
+        target.execute(select(func.setval(func.pg_get_serial_sequence(table.name, "id"), func.max(table.c.id))))

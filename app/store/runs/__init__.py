@@ -1,0 +1,1 @@
+"""Runs, their sources, and all that is derived from those."""

@@ -1,0 +1,85 @@
+"""Each metric's statistics, one row per run and name that it answers to."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import Executable, String, bindparam, or_, select
+from sqlmodel import Session
+
+from ...analysis.curves.axes import SOURCE_METRICS
+from ...domain.meaning.directions import Direction
+from ...domain.meaning.roles import meaning_of
+from ...domain.metrics import Statistics
+from ..tables import Run, metadata
+
+ByRun = dict[int, dict[str, Statistics]]
+
+# Plain rows, from statements that are built once: a run can have 10,000 metrics, and a live one is read every second.
+_table = metadata.tables["metric"]
+_metric = _table.c
+_READ = select(_metric.run_id, _metric.name, *(_metric[field.name] for field in fields(Statistics))).where(
+    _metric.run_id.in_(bindparam("runs", expanding=True))
+)
+_NAMES, _ENDING = bindparam("names", expanding=True, type_=String), bindparam("ending", type_=String)
+_READ_NAMED = _READ.where(_metric.name.in_(_NAMES))
+_READ_OWN = _READ.where(_metric.stands_for.is_(None))
+_READ_ALIKE = _READ_OWN.where(
+    or_(
+        *(
+            one.in_(_NAMES) | one.endswith(_ENDING, escape="/")
+            for one in _metric["name", "standard_name", "logged_name"]
+        )
+    )
+)
+_DROP_ALL = _table.delete().where(_metric.run_id == bindparam("run"))
+_DROP = _DROP_ALL.where(_metric.name == bindparam("metric"))
+_INSERT = _table.insert()
+_DIRECTIONS = {None: None} | {direction.value: direction for direction in Direction}
+
+
+def replace(session: Session, run: Run, metrics: Mapping[str, Statistics]) -> None:
+    session.connection().execute(_DROP_ALL, {"run": run.id})
+    _insert(session, run, metrics)
+
+
+def update(session: Session, run: Run, metrics: Mapping[str, Statistics]) -> None:
+    """Leaves the run's other metrics alone. Where aliases change, it takes `replace`."""
+    if metrics:
+        names = (name for own, found in metrics.items() for name in (own, *found.aliases))
+        session.connection().execute(_DROP, [{"run": run.id, "metric": name} for name in names])
+    _insert(session, run, metrics)
+
+
+def _insert(session: Session, run: Run, metrics: Mapping[str, Statistics]) -> None:
+    if metrics:
+        rows = [
+            vars(found) | {"run_id": run.id, "name": name, "stands_for": None if name == own else own}
+            for own, found in metrics.items()
+            for name in (own, *found.aliases)
+        ]
+        session.connection().execute(_INSERT, rows)
+
+
+def of_runs(session: Session, runs: Sequence[Run]) -> ByRun:
+    return _read(session, runs, _READ_OWN)
+
+
+def named(session: Session, runs: Sequence[Run], names: Collection[str]) -> ByRun:
+    """Under the names that were asked for, which can be aliases."""
+    return _read(session, runs, _READ_NAMED, names=list(names))
+
+
+def for_chart(session: Session, runs: Sequence[Run], metric: str) -> ByRun:
+    """The metric, those that an x axis needs, and those that could share its chart: they end in the same word."""
+    standard = meaning_of(metric).standard
+    ending = "/_" + standard.rpartition("_")[2].replace("/", "//").replace("%", "/%")
+    return _read(session, runs, _READ_ALIKE, names=[metric, standard, "loss", *SOURCE_METRICS], ending=ending)
+
+
+def _read(session: Session, runs: Sequence[Run], query: Executable, **parameters: Any) -> ByRun:
+    found: ByRun = {run.id: {} for run in runs}
+    rows = session.connection().execute(query, parameters | {"runs": list(found)}).all()
+    for run_id, name, count, last, low, high, best, best_step, direction, *rest in sorted(rows, key=lambda row: row[1]):
+        found[run_id][name] = Statistics(count, last, low, high, best, best_step, _DIRECTIONS[direction], *rest)
+    return found

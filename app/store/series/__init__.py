@@ -1,0 +1,1 @@
+"""Columns of numbers, stored as compressed chunks."""

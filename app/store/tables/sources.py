@@ -1,0 +1,141 @@
+"""What each source said, as it said it."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, Double
+from sqlmodel import Field, SQLModel
+
+from .columns import JsonText, RowId, json_object, now, owner, reference, row_id
+
+
+class Track(SQLModel, table=True):
+    """The owner of chunks: those of a source, of a merged curve, or of a tail."""
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
+
+
+class StoredSource(SQLModel, table=True):
+    """The fields are those of `domain.sources.Source`, which describes them."""
+
+    __tablename__ = "source"
+
+    id: int = owner("track.id", primary_key=True)
+    run_id: int = owner("run.id", index=True)
+    format: str
+    kind: str
+    name: str
+    digest: str | None = Field(index=True)
+    origin: str | None = Field(index=True)
+    place: str | None = Field(index=True)
+    sender_id: int | None = reference("account.id")
+    started_at: datetime | None
+    told_at: datetime
+    # None for a note. A log is found by its first fingerprint, and continued from that of its last whole entry.
+    entries: int | None = Field(sa_type=BigInteger)
+    first_fingerprint: int | None = Field(sa_type=BigInteger, index=True)
+    last_fingerprint: int | None = Field(sa_type=BigInteger)
+    may_be_cut: bool
+    proof_length: int | None = Field(sa_type=BigInteger)
+    lender_id: int | None = Field(sa_type=RowId)
+    borrowed: int = Field(sa_type=BigInteger)
+    anchor_id: int | None = Field(sa_type=RowId)
+    reach: int | None = Field(sa_type=BigInteger)
+    is_whole: bool
+    since: int = Field(sa_type=BigInteger)
+    step: int = Field(sa_type=BigInteger)
+    max_steps: int | None = Field(sa_type=BigInteger)
+    epoch: float | None = Field(sa_type=Double)
+    has_ended: bool
+    life: str | None
+    resume_step: int | None = Field(sa_type=BigInteger)
+    restored: int = Field(sa_type=BigInteger)
+    follows: list[int] | None = Field(sa_type=JsonText)
+    best: list[Any] = Field(sa_type=JsonText)
+    joins: list[int] = Field(sa_type=JsonText)
+    saved_steps: list[int] = Field(sa_type=JsonText)
+    logged_names: dict[str, str] = Field(sa_type=JsonText)
+    withheld: list[str] = Field(sa_type=JsonText)
+    results: dict[str, float] = Field(sa_type=JsonText)
+    plan: dict[str, Any] = Field(sa_type=JsonText)
+    settings: dict[str, Any] = Field(sa_type=JsonText)
+    main_metric: str | None
+    directions: dict[str, str] = json_object()
+
+
+class Job(SQLModel, table=True):
+    """How far a live job's batches have come."""
+
+    key: str = Field(primary_key=True)
+    # None once its run was deleted for good, so that the job can't bring it back.
+    source_id: int | None = reference("source.id", index=True)
+    outcome: str
+    batches: int = Field(default=0, sa_type=BigInteger)
+    # Whether its entries end in a Trainer's summary.
+    is_closed: bool = False
+    # The seconds that the run had taken when the job started.
+    clock_offset: float = Field(default=0, sa_type=Double)
+
+
+class Tombstone(SQLModel, table=True):
+    """A source of a run that was deleted for good, so that a watcher does not bring that back."""
+
+    id: int = row_id()
+    origin: str = Field(index=True)
+    entries: int = Field(sa_type=BigInteger)
+    fingerprint: int = Field(sa_type=BigInteger)
+
+
+class EntryChunk(SQLModel, table=True):
+    """The fingerprints and times of consecutive entries."""
+
+    __tablename__ = "entry_chunk"
+
+    track_id: int = owner("track.id", primary_key=True)
+    start: int = Field(primary_key=True, sa_type=BigInteger)
+    fingerprints: bytes
+    times: bytes | None
+
+
+class Chunk(SQLModel, table=True):
+    """Consecutive points of one metric. The large columns come last, so that SQLite can stop reading before them."""
+
+    track_id: int = owner("track.id", primary_key=True)
+    in_summary: bool = Field(primary_key=True)
+    metric: str = Field(primary_key=True)
+    # The index of its first point in the whole series.
+    rank: int = Field(primary_key=True, sa_type=BigInteger)
+    count: int
+    first_step: int = Field(sa_type=BigInteger)
+    last_step: int = Field(sa_type=BigInteger)
+    all_finite: bool
+    outline: bytes
+    points: bytes
+    positions: bytes
+
+
+class Original(SQLModel, table=True):
+    """The file that a source came from, so that it can be downloaded and read again by a better reader."""
+
+    # A number is never used twice, so a link to a replaced file can't serve another.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
+    source_id: int | None = reference("source.id", index=True)
+    name: str
+    format: str
+    size: int = Field(sa_type=BigInteger)
+    sha256: str = Field(index=True)
+    uploaded_at: datetime = Field(default_factory=now)
+
+
+class FilePiece(SQLModel, table=True):
+    """A part of a file's content, compressed. The content is kept once, however many runs have the file."""
+
+    __tablename__ = "file_piece"
+
+    sha256: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    data: bytes

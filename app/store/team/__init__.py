@@ -1,0 +1,1 @@
+"""People, projects, and what they share."""

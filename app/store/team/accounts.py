@@ -1,0 +1,94 @@
+"""The team's accounts."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from sqlmodel import Session, col, delete, or_, select
+
+from ...domain.access import Role
+from ...domain.errors import BadInputError, ConflictError, NotFoundError
+from ..tables import Account, ApiToken, Invitation, LoginSession, ShareLink
+from . import shares
+
+_NAME = re.compile(r"\w[\w.@+-]{0,63}")
+_ANY = select(Account.id).limit(1)
+
+
+def key_of(name: str) -> str:
+    return unicodedata.normalize("NFKC", name.strip()).casefold()
+
+
+def any_exist(session: Session) -> bool:
+    return session.connection().execute(_ANY).first() is not None
+
+
+def everyone(session: Session) -> Sequence[Account]:
+    return session.exec(select(Account).order_by(col(Account.key))).all()
+
+
+def find(session: Session, name: str) -> Account | None:
+    return None if "\0" in name else session.exec(select(Account).where(Account.key == key_of(name))).first()
+
+
+def get(session: Session, name: str) -> Account:
+    account = find(session, name)
+    if account is None:
+        raise NotFoundError(f"There is no account named {name!r}; check the spelling.")
+    return account
+
+
+def names_of(session: Session, ids: Iterable[int | None]) -> dict[int | None, str]:
+    wanted = set(ids) - {None}
+    return (
+        dict(session.exec(select(Account.id, Account.name).where(col(Account.id).in_(wanted))).all()) if wanted else {}
+    )
+
+
+def create(session: Session, name: str, role: Role, password_hash: str) -> Account:
+    name = unicodedata.normalize("NFC", name.strip())
+    if not _NAME.fullmatch(name):
+        raise BadInputError("A name has up to 64 letters, digits and . _ - + @, and no spaces; choose another.")
+    if find(session, name) is not None:
+        raise ConflictError(f"The name {name!r} is taken; choose another.")
+    if not any_exist(session):
+        # The links for the first admin, of which each start of a server prints one.
+        session.exec(delete(Invitation))
+    account = Account(name=name, key=key_of(name), role=role, password_hash=password_hash)
+    session.add(account)
+    session.flush()
+    return account
+
+
+def set_password(session: Session, account: Account, password_hash: str | None) -> None:
+    """Ends the account's sessions and reset links. None leaves it with no way to log in."""
+    account.password_hash = password_hash
+    session.exec(delete(LoginSession).where(col(LoginSession.account_id) == account.id))
+    session.exec(delete(Invitation).where(col(Invitation.account_id) == account.id))
+
+
+def set_role(session: Session, account: Account, role: Role) -> None:
+    if role is not Role.ADMIN:
+        _keep_an_admin(session, account)
+        session.exec(delete(Invitation).where(col(Invitation.created_by_id) == account.id))
+    if role is Role.VIEWER:
+        session.exec(delete(ShareLink).where(col(ShareLink.created_by_id) == account.id))
+    account.role = role
+    shares.end_those_out_of_sight(session)
+
+
+def disable(session: Session, account: Account) -> None:
+    """Everything that the account has handed out ends with it, and does not come back if it is enabled again."""
+    _keep_an_admin(session, account)
+    account.is_disabled = True
+    for held in (LoginSession, ApiToken):
+        session.exec(delete(held).where(col(held.account_id) == account.id))
+    session.exec(delete(ShareLink).where(col(ShareLink.created_by_id) == account.id))
+    involved = or_(col(Invitation.account_id) == account.id, col(Invitation.created_by_id) == account.id)
+    session.exec(delete(Invitation).where(involved))
+
+
+def _keep_an_admin(session: Session, leaving: Account) -> None:
+    admins = select(Account.id).where(Account.role == Role.ADMIN, ~col(Account.is_disabled))
+    if list(session.exec(admins)) == [leaving.id]:
+        raise ConflictError(f"{leaving.name} is the only admin; make someone else an admin first.")

@@ -1,0 +1,65 @@
+"""One-time links: for the first admin, for a new member, and for a forgotten password."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlmodel import Session, col, delete, select
+
+from ...domain.access import Role
+from ...domain.errors import ConflictError, NotFoundError
+from ..tables import Account, Invitation, now
+from ..visibility import caller_of
+from . import accounts
+from .secrets import hash_of, new_secret
+
+LIFETIME = timedelta(days=7)
+
+
+def invite(session: Session, role: Role) -> str:
+    """Returns the link's secret. The first account is always an admin."""
+    if not accounts.any_exist(session):
+        return _create(session, Role.ADMIN, None)
+    if caller_of(session).account_id is None:
+        raise ConflictError("The first account has just been created; log in to invite others.")
+    return _create(session, role, None)
+
+
+def reset_password(session: Session, account: Account) -> str:
+    """The old password stops working at once, in case someone else knows it."""
+    if account.is_disabled:
+        raise ConflictError(f"The account {account.name} is disabled; enable it first.")
+    if account.id == caller_of(session).account_id:
+        raise ConflictError("A reset would log you out; change your own password on your account page.")
+    accounts.set_password(session, account, None)
+    return _create(session, Role(account.role), account.id)
+
+
+def get(session: Session, secret: str) -> Invitation:
+    usable = select(Invitation).where(Invitation.secret_hash == hash_of(secret), Invitation.expires_at > now())
+    invitation = session.exec(usable).first()
+    if invitation is None:
+        raise NotFoundError("This link has expired, was withdrawn or has been used; ask an admin for a new one.")
+    return invitation
+
+
+def pending(session: Session) -> Sequence[Invitation]:
+    return session.exec(select(Invitation).where(Invitation.expires_at > now()).order_by(col(Invitation.id))).all()
+
+
+def withdraw(session: Session, invitation_id: int) -> None:
+    session.exec(delete(Invitation).where(col(Invitation.id) == invitation_id))
+
+
+def _create(session: Session, role: Role, account_id: int | None) -> str:
+    session.exec(delete(Invitation).where(col(Invitation.expires_at) <= now()))
+    secret = new_secret()
+    session.add(
+        Invitation(
+            secret_hash=hash_of(secret),
+            role=role,
+            account_id=account_id,
+            created_by_id=caller_of(session).account_id,
+            expires_at=now() + LIFETIME,
+        )
+    )
+    return secret

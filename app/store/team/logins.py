@@ -1,0 +1,56 @@
+"""Browser sessions, and the count of failed attempts."""
+
+from datetime import timedelta
+
+from sqlmodel import Session, col, delete, func, select
+
+from ...domain.access import Caller, Credential, Role
+from ..tables import Account, LoginAttempt, LoginSession, now
+from .accounts import key_of
+from .secrets import hash_of, new_secret
+
+SESSION_LIFETIME = timedelta(days=30)
+THROTTLE_WINDOW = timedelta(minutes=15)
+# The wider limits are higher, so that one guesser can lock out neither an account nor an office.
+_MAX_FOR_NAME_AT_ADDRESS = 5
+_MAX_FOR_NAME = 30
+_MAX_AT_ADDRESS = 50
+
+
+def start(session: Session, account: Account) -> str:
+    """Returns the cookie's secret."""
+    session.exec(delete(LoginSession).where(col(LoginSession.expires_at) <= now()))
+    secret = new_secret()
+    session.add(LoginSession(secret_hash=hash_of(secret), account_id=account.id, expires_at=now() + SESSION_LIFETIME))
+    return secret
+
+
+def end(session: Session, secret: str) -> None:
+    session.exec(delete(LoginSession).where(col(LoginSession.secret_hash) == hash_of(secret)))
+
+
+def caller_for(session: Session, secret: str) -> Caller | None:
+    current = select(Account).join(LoginSession).where(LoginSession.expires_at > now())
+    account = session.exec(current.where(LoginSession.secret_hash == hash_of(secret))).first()
+    return None if account is None else Caller(Credential.SESSION, Role(account.role), account.id, account.name)
+
+
+def count_attempt(session: Session, name: str, address: str) -> bool:
+    """False if there have been too many. It counts before the password is checked, so parallel guesses count too."""
+    session.exec(delete(LoginAttempt).where(col(LoginAttempt.at) <= now() - THROTTLE_WINDOW))
+    name_hash = hash_of(key_of(name))
+    for_name, at_address = col(LoginAttempt.name_hash) == name_hash, col(LoginAttempt.address) == address
+    limits = (
+        (for_name & at_address, _MAX_FOR_NAME_AT_ADDRESS),
+        (for_name, _MAX_FOR_NAME),
+        (at_address, _MAX_AT_ADDRESS),
+    )
+    for condition, limit in limits:
+        if session.exec(select(func.count()).select_from(LoginAttempt).where(condition)).one() >= limit:
+            return False
+    session.add(LoginAttempt(name_hash=name_hash, address=address))
+    return True
+
+
+def forget_attempts(session: Session, name: str) -> None:
+    session.exec(delete(LoginAttempt).where(col(LoginAttempt.name_hash) == hash_of(key_of(name))))

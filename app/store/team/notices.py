@@ -1,0 +1,42 @@
+"""What a project's webhook is to be told. A notice is stored with its cause, and each event of a run only once."""
+
+from collections.abc import Collection
+
+from sqlmodel import Session, col, delete, select
+
+from ...domain.findings import Finding
+from ...domain.runs import Status
+from ..tables import Notice, Run, Webhook, now
+
+_EVENTS = {Status.FINISHED: "ended", Status.STOPPED_EARLY: "ended", Status.LOST: "lost", Status.FAILED: "failed"}
+
+
+def set_status(session: Session, run: Run, status: Status) -> None:
+    if status == run.status:
+        return
+    run.status = status
+    if status is not Status.RUNNING:
+        run.heard_at = run.seconds_left = None
+    if status in _EVENTS:
+        _add(session, run, _EVENTS[status], "")
+
+
+def of_error(session: Session, run: Run, finding: Finding) -> None:
+    _add(session, run, finding.kind, finding.message)
+
+
+def forget_endings(session: Session, run: Run) -> None:
+    """A resumed run can end again."""
+    sent = (col(Notice.run_id) == run.id, col(Notice.due_at).is_(None))
+    session.exec(delete(Notice).where(*sent, col(Notice.event).in_(_EVENTS.values())))
+
+
+def next_due(session: Session, busy_projects: Collection[int]) -> tuple[Notice, Run] | None:
+    due = select(Notice, Run).join(Run).where(col(Notice.due_at) <= now(), col(Run.project_id).not_in(busy_projects))
+    return session.exec(due.order_by(col(Notice.id)).limit(1)).first()
+
+
+def _add(session: Session, run: Run, event: str, detail: str) -> None:
+    is_wanted = session.get(Webhook, run.project_id) is not None
+    if is_wanted and not session.exec(select(Notice.id).where(Notice.run_id == run.id, Notice.event == event)).first():
+        session.add(Notice(run_id=run.id, event=event, detail=detail))

@@ -1,0 +1,103 @@
+"""Read-only links for people without an account."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import groupby
+
+from sqlmodel import Session, col, delete, func, select
+
+from ...domain.access import Caller, Credential, Role
+from ...domain.errors import ConflictError, NotFoundError
+from ..tables import Account, Run, SharedRun, ShareLink, now
+from ..visibility import among_visible_projects, caller_of, unrestricted
+from .secrets import hash_of, new_secret
+
+
+@dataclass(frozen=True)
+class Share:
+    id: int
+    created_by: str
+    expires_at: datetime
+    run_count: int
+
+
+def create(session: Session, runs: Sequence[Run], lifetime: timedelta) -> tuple[Share, str]:
+    """Also returns the link's secret, which can't be read again."""
+    caller = caller_of(session)
+    if caller.account_id is None or caller.name is None:
+        raise ConflictError("With no account this server answers only its own machine; create one on the team page.")
+    if trashed := next((run for run in runs if run.trashed_at), None):
+        raise ConflictError(f"Run {trashed.public_id} is in the trash; restore it before you share it.")
+    session.exec(delete(ShareLink).where(col(ShareLink.expires_at) <= now()))
+    secret = new_secret()
+    link = ShareLink(secret_hash=hash_of(secret), created_by_id=caller.account_id, expires_at=now() + lifetime)
+    session.add(link)
+    session.flush()
+    session.add_all(SharedRun(share_id=link.id, run_id=run.id) for run in runs)
+    return Share(link.id, caller.name, link.expires_at, len(runs)), secret
+
+
+def of_runs(session: Session, runs: Sequence[Run]) -> list[Share]:
+    """The links that open all of them."""
+    opening = select(SharedRun.share_id).where(col(SharedRun.run_id).in_([run.id for run in runs]))
+    opening = opening.group_by(col(SharedRun.share_id)).having(func.count() == len(runs))
+    run_count = select(func.count()).select_from(SharedRun).join(Run).where(SharedRun.share_id == ShareLink.id)
+    links = select(ShareLink, Account.name, run_count.correlate(ShareLink).scalar_subquery()).join(Account)
+    links = links.where(col(ShareLink.id).in_(opening), ShareLink.expires_at > now()).order_by(col(ShareLink.id))
+    return [Share(link.id, name, link.expires_at, count) for link, name, count in session.exec(links)]
+
+
+def revoke(session: Session, share_id: int) -> None:
+    link = session.exec(select(ShareLink).join(SharedRun).join(Run).where(ShareLink.id == share_id)).first()
+    if link is None:
+        raise NotFoundError(f"There is no share link {share_id}; it may have expired.")
+    session.delete(link)
+
+
+def all_current(session: Session) -> list[tuple[Share, list[Run]]]:
+    links = (
+        select(ShareLink, Account.name, Run)
+        .select_from(ShareLink)
+        .join(Account)
+        .join(SharedRun)
+        .join(Run, col(Run.id) == SharedRun.run_id)
+    )
+    found = session.exec(links.where(ShareLink.expires_at > now()).order_by(col(ShareLink.id))).all()
+    listed = []
+    for (link, name), rows in groupby(found, key=lambda row: (row[0], row[1])):
+        runs = [run for _, _, run in rows]
+        listed.append((Share(link.id, name, link.expires_at, len(runs)), runs))
+    return listed
+
+
+def end_those_out_of_sight(session: Session) -> None:
+    """For after any change in who sees what, so that a link stays dead if its maker regains access."""
+    session.flush()
+    for maker in session.exec(select(Account).where(col(Account.id).in_(select(ShareLink.created_by_id)))).all():
+        sight = Caller(Credential.SESSION, Role(maker.role), maker.id)
+        hidden = select(SharedRun.share_id).join(Run).where(~among_visible_projects(Run.project_id, sight))
+        ended = delete(ShareLink).where(col(ShareLink.created_by_id) == maker.id, col(ShareLink.id).in_(hidden))
+        session.exec(unrestricted(ended))
+
+
+def caller_for(session: Session, secret: str) -> Caller:
+    current = select(ShareLink.id, Account).join(Account).where(ShareLink.expires_at > now())
+    found = session.exec(current.where(ShareLink.secret_hash == hash_of(secret))).first()
+    if found is None:
+        raise _ended()
+    share_id, maker = found
+    return Caller(Credential.SHARE_LINK, Role(maker.role), maker.id, share_id=share_id)
+
+
+def shared_runs(session: Session) -> Sequence[Run]:
+    """Those that the session's own link opens."""
+    link = SharedRun.share_id == caller_of(session).share_id
+    runs = session.exec(select(Run).join(SharedRun).where(link).order_by(col(Run.id))).all()
+    if not runs:
+        raise _ended()
+    return runs
+
+
+def _ended() -> NotFoundError:
+    return NotFoundError("This link has expired or was revoked; ask whoever sent it for a new one.")

@@ -1,0 +1,39 @@
+"""The short version of `benchmarks.faults`. Each scenario raises on what it finds."""
+
+import pytest
+
+from benchmarks.checking import CheckError
+from benchmarks.faults import scenarios
+from benchmarks.faults.load import Load, Sent
+from benchmarks.faults.target import Target
+
+
+def test_kills_under_load(tmp_path):
+    assert "each there once" in scenarios.kills(tmp_path, seed=0, count=6)
+
+
+def test_postgresql_restarts_under_load(tmp_path, postgres):
+    assert "each there once" in scenarios.restarts(tmp_path, 0, 2, postgres)
+
+
+def test_many_uploads_at_once_while_pages_load(tmp_path):
+    assert "0 requests cut off" in scenarios.crowd(tmp_path, seed=0)
+
+
+def test_clients_that_stall_or_hang_up_leave_nothing(tmp_path):
+    assert "no file" in scenarios.stalls(tmp_path, seed=0)
+
+
+def test_the_check_can_tell_a_loss(tmp_path):
+    with Target(tmp_path) as target, target.client() as client:
+        target.wait()
+        load, sent = Load([target], 0), Sent("run", {10, 20}, acknowledged=10)
+        load.runs.append(sent)
+        with pytest.raises(CheckError, match="is gone"):
+            load.check()
+        client.post("/runs", files=sent.files(10)[:1])
+        with pytest.raises(CheckError, match="half an upload"):
+            load.check()
+        sent.acknowledged = 20
+        with pytest.raises(CheckError, match="has 10 steps, of 20"):
+            load.check()

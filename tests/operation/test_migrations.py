@@ -1,0 +1,125 @@
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic import command
+from sqlalchemy import inspect
+
+from tests.support.history import STORED, assert_whole
+from tests.support.servers import run_command, serving, settings_from
+from trainboard.domain.access import OWNER
+from trainboard.store.database import Database
+from trainboard.store.migrate import alembic_config, known_versions, migrate, version_of
+
+OLDEST, *_, NEWEST = known_versions()
+# Migrates, and reports each time that it does so in earnest. With an argument, it dies just before the commit.
+MIGRATE = """
+import os, signal, sys
+from alembic import command
+from sqlalchemy import inspect
+from trainboard.settings import Settings
+from trainboard.store.database import Database
+from trainboard.store.migrate import migrate
+
+def upgrade(config, target, real=command.upgrade):
+    before = inspect(config.attributes["connection"]).get_table_names()
+    real(config, target)
+    print(before != inspect(config.attributes["connection"]).get_table_names(), flush=True)
+    if sys.argv[1:]:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+command.upgrade = upgrade
+print("ready", flush=True)
+sys.stdin.read()
+migrate(Database(Settings(), create=True))
+"""
+
+
+def migrate_in_processes(store, count, *arguments):
+    options = {"env": os.environ | store, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([sys.executable, "-c", MIGRATE, *arguments], **options) for _ in range(count)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.close()
+    results = []
+    for process in processes:
+        with process:
+            results.append((process.stdout.read().strip() == "True", process.wait()))
+    return results
+
+
+def stored_database(store, version):
+    return shutil.copyfile(STORED / f"{version}.db", Path(store["TRAINBOARD_DATA_DIR"], "trainboard.db"))
+
+
+def schema_of(store):
+    with closing(Database(settings_from(store), create=True)) as database, database.reading(OWNER) as session:
+        tables = inspect(session.connection())
+        return version_of(session.connection()), {
+            name: [column["name"] for column in tables.get_columns(name)] for name in tables.get_table_names()
+        }
+
+
+@pytest.mark.parametrize("version", known_versions())
+def test_a_database_of_each_format_opens_whole(new_store, version):
+    store = new_store("sqlite")
+    stored_database(store, version)
+    with serving(settings_from(store)) as server:
+        assert_whole(server, version)
+
+
+def test_the_models_and_the_migrations_agree(store):
+    with closing(Database(settings_from(store), create=True)) as database:
+        migrate(database, NEWEST)
+        with database.migrating() as connection:
+            command.check(alembic_config(connection))
+
+
+def test_sqlite_is_copied_before_it_is_migrated(new_store):
+    store = new_store("sqlite")
+    path = stored_database(store, OLDEST)
+    migrate_in_processes(store, 1)
+    copy = path.with_name(f"trainboard.db.format-{OLDEST}")
+    assert copy.stat().st_mode & 0o077 == 0
+    with (
+        closing(sqlite3.connect(copy)) as kept,
+        closing(sqlite3.connect(f"file:{STORED / OLDEST}.db?immutable=1", uri=True)) as old,
+    ):
+        assert list(kept.iterdump()) == list(old.iterdump())
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_processes_that_start_together_migrate_once(store, is_new):
+    if not is_new:
+        with closing(Database(settings_from(store), create=True)) as database:
+            migrate(database, OLDEST)
+    assert sorted(migrate_in_processes(store, 4)) == [(False, 0)] * 3 + [(not is_new, 0)]
+    assert schema_of(store)[0] == NEWEST
+
+
+def test_a_kill_during_a_migration_leaves_the_old_format_and_the_next_start_succeeds(store):
+    with closing(Database(settings_from(store), create=True)) as database:
+        migrate(database, OLDEST)
+    before = schema_of(store)
+    assert migrate_in_processes(store, 1, "die") == [(True, -9)]
+    assert schema_of(store) == before
+    assert migrate_in_processes(store, 1) == [(True, 0)]
+
+
+def test_a_database_from_a_newer_release_is_refused_and_left_alone(store):
+    with closing(Database(settings_from(store), create=True)) as database:
+        migrate(database)
+        with database.migrating() as connection:
+            connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    folder = Path(store["TRAINBOARD_DATA_DIR"])
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    result = run_command(store, "serve", "--port", 0)
+    assert result.returncode == 1
+    assert "format 9999, from a newer Trainboard" in result.stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
