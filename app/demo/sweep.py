@@ -6,12 +6,14 @@ from itertools import product
 from typing import Any
 
 from ..domain.access import OWNER
+from ..domain.labels import Labels
 from ..domain.limits import Limits
-from ..ingest.request import IncomingFile, Labels
+from ..ingest.files import IncomingFile
 from ..ingest.upload import ingest
-from ..store import comments, editing, runs
 from ..store.database import Database
-from .trainings import STEPS, Training
+from ..store.runs import edits, runs
+from ..store.team import comments
+from .trainings import STEPS, Recipe
 
 SWEEP = "generated-sweep"
 MISHAPS = "generated-mishaps"
@@ -19,33 +21,33 @@ _NOTE = "**Generated** by `trainboard demo`: no model was trained."
 
 
 def fill(database: Database) -> None:
-    def upload(training: Training, entries: list[Any], **labels: Any) -> str:
+    def upload(training: Recipe, entries: list[Any], **labels: Any) -> str:
         saved = [step for step in range(1000, STEPS + 1, 1000) if step <= entries[-1]["step"]]
         documents = {"trainer_state.json": training.state(entries), "manifest.json": _manifest(entries, saved)}
         files = [IncomingFile(name, json.dumps(document).encode) for name, document in documents.items()]
         fields = {"name": training.name, "project": SWEEP, "tags": "generated", "notes": _NOTE} | labels
         return ingest(database, OWNER, files, Labels.model_validate(fields), Limits()).runs[0].run.public_id
 
-    unstable, preempted = Training(1e-3, 0.1, 1), Training(1e-4, 0.1, 4)
+    unstable, preempted = Recipe(1e-3, 0.1, 1), Recipe(1e-4, 0.1, 4)
     upload(unstable, unstable.entries(spike_at=1340, diverges_at=1400), name="diverged", project=MISHAPS)
     resumed = upload(preempted, preempted.entries(last=1900), name="preempted", project=MISHAPS)
     history = preempted.entries(last=1000) + preempted.entries(1000, 2400)
     upload(preempted, history, run=resumed, project=MISHAPS)
-    discarded = upload(Training(1e-5, 0, 1), Training(1e-5, 0, 1).entries(last=1000), name="false-start")
+    discarded = upload(Recipe(1e-5, 0, 1), Recipe(1e-5, 0, 1).entries(last=1000), name="false-start")
 
     ids = {}
     for rate, decay, seed in product((3e-5, 1e-4, 3e-4), (0, 0.1), (1, 2, 3)):
-        training = Training(rate, decay, seed)
-        entries = training.entries(spike_at=1735 if training == Training(3e-4, 0, 2) else 0)
+        training = Recipe(rate, decay, seed)
+        entries = training.entries(spike_at=1735 if training == Recipe(3e-4, 0, 2) else 0)
         ids[training] = upload(training, entries, tags=f"generated,{'decay' if decay else 'no-decay'}")
-    parent, gentler = Training(3e-4, 0.1, 1), Training(1.5e-4, 0.1, 1)
+    parent, gentler = Recipe(3e-4, 0.1, 1), Recipe(1.5e-4, 0.1, 1)
     upload(gentler, parent.entries(last=1000) + gentler.entries(1000), name="gentler-from-1000")
 
     with database.writing(OWNER) as session:
-        spiky, favourite = runs.get_all(session, [ids[Training(3e-4, 0, 2)], ids[Training(1e-4, 0.1, 2)]])
+        spiky, favourite = runs.get_all(session, [ids[Recipe(3e-4, 0, 2)], ids[Recipe(1e-4, 0.1, 2)]])
         comments.add(session, spiky, "A generated comment: one bad batch, and it recovers.", 1735)
-        editing.apply(session, [favourite], editing.Changes.model_validate({"starred": True}))
-        editing.apply(session, [runs.get(session, discarded)], editing.Changes.model_validate({"trashed": True}))
+        edits.apply(session, [favourite], edits.Changes.model_validate({"starred": True}))
+        edits.apply(session, [runs.get(session, discarded)], edits.Changes.model_validate({"trashed": True}))
 
 
 def _manifest(entries: list[Any], steps: list[int]) -> dict[str, Any]:

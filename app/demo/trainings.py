@@ -15,7 +15,7 @@ Entry = dict[str, float]
 
 
 @dataclass(frozen=True)
-class Training:
+class Recipe:
     learning_rate: float
     weight_decay: float
     seed: int

@@ -6,6 +6,10 @@ from pathlib import PurePosixPath
 
 from ..domain.checkpoints import is_checkpoint_folder, step_in_path
 from ..domain.limits import MAX_NAME_LENGTH
+from ..domain.sources import Source
+from ..formats.tables import DOWNLOAD_NAME
+
+Folder = tuple[str, ...]
 
 _MAX_PATH_LENGTH = 1000
 _SPLIT_FOLDERS = [(name,) for name in ("train", "val", "valid", "validation", "eval")]
@@ -59,12 +63,15 @@ class UploadedPath:
         """Sorts checkpoints by step, and the output folder's own files after them."""
         return not self.in_checkpoint, len(self.parts[-2]) if self.in_checkpoint else 0, self.parts
 
-    def of_log(self, *, is_below_output_folder: bool) -> "UploadedPath":
+    def of(self, source: Source) -> "UploadedPath":
         """The Trainer writes its events to `runs/<date>/`, and Keras to `train/` and `validation/`."""
-        folders = self.parts[:-1]
-        if is_below_output_folder and "runs" in folders[-2:]:
-            return UploadedPath(self.parts, 2 if folders[-2:-1] == ("runs",) else 1)
-        return UploadedPath(self.parts, int("tfevents" in self.parts[-1] and folders[-1:] in _SPLIT_FOLDERS))
+        *folders, name = self.parts
+        if source.is_below_output_folder and "runs" in folders[-2:]:
+            return UploadedPath(self.parts, 2 if folders[-2:-1] == ["runs"] else 1)
+        # TensorBoard's downloads of several runs land in one folder.
+        if source.format == "tensorboard_csv" and (found := DOWNLOAD_NAME.fullmatch(name)) and found["run"].strip("."):
+            return UploadedPath((*folders, found["run"], name))
+        return UploadedPath(self.parts, int("tfevents" in name and tuple(folders[-1:]) in _SPLIT_FOLDERS))
 
 
 def derive_name(path: UploadedPath, best_checkpoint: str | None = None) -> str | None:

@@ -1,87 +1,140 @@
 """An upload from start to end. It is stored whole or not at all."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sqlmodel import Session
 
+from ..analysis.identity.decision import Decision
+from ..analysis.identity.evidence import Training
 from ..domain.access import Caller
-from ..domain.checkpoints import Manifest
-from ..domain.limits import Limits
-from ..store import checkpoints, projects, runs
+from ..domain.labels import Labels
+from ..domain.limits import MAX_STEP, Limits
+from ..domain.logs import Columns
+from ..domain.runs import Outcome
+from ..domain.sources import Kind, Source
+from ..runs.finder import Finder
+from ..runs.review import review_in_time
+from ..runs.writer import Packed, Writer
 from ..store.database import Database
-from ..store.runs import Fork
+from ..store.runs import checkpoints, runs, sources
+from ..store.runs.runs import Fork
+from ..store.series import logs
 from ..store.tables import Run
-from .grouping import group
-from .matching import Match, Matcher, match_within, project_of_job
-from .preparing import prepare
-from .reading import Contents, nothing_to_store, read_files
-from .request import IncomingFile, Labels, Outcome, Receipt, StoredRun
-from .reviewing import review
-from .saving import save, start_run
+from .files import Envelope, IncomingFile, SkippedFile, nothing_to_store, read_files
+from .folders import Folders
+from .paths import derive_name
 
 
-@dataclass
-class _Touched:
+@dataclass(frozen=True)
+class StoredRun:
     run: Run
+    outcome: Outcome
+    fork: Fork | None
+    # The incoming file that its history came from.
     sent_as: str
-    outcomes: set[Outcome] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    runs: Sequence[StoredRun]
+    skipped: Sequence[SkippedFile]
 
 
 def ingest(
-    database: Database,
-    caller: Caller,
-    files: Sequence[IncomingFile],
-    labels: Labels,
-    limits: Limits,
-    *,
-    is_automatic: bool = False,
+    database: Database, caller: Caller, files: Sequence[IncomingFile], labels: Labels, limits: Limits
 ) -> Receipt:
-    """Returns only after the commit. An automatic upload takes a run out of the trash only if it has news of it."""
-    contents = read_files(files, limits)
-    trainings = [prepare(training) for training in group(contents, labels)]
+    """Returns only after the commit."""
+    envelopes, skipped = read_files(files, limits)
+    for source in envelopes:
+        source.origin, source.place, source.sender_id = labels.origin, labels.place, caller.account_id
+    folders = Folders(envelopes, has_run=labels.run is not None, has_origin=labels.origin is not None)
+    trainings, skipped = folders.trainings(), skipped + folders.skipped
     if not trainings:
-        raise nothing_to_store(contents.skipped)
+        raise nothing_to_store(skipped)
+    packed = {source: _packed(source, envelopes[source]) for training in trainings for source in training.sources}
 
-    touched: dict[int, _Touched] = {}
     with database.writing(caller) as session:
-        target = None if labels.run is None else runs.get(session, labels.run)
-        project_id = target.project_id if target else project_of_job(session, trainings, labels)
-        project_id = project_id or projects.for_upload(session, labels.project).id
-        matcher = Matcher(session, project_id, labels, (training.folder for training in trainings))
-        for training in trainings:
-            found: Match | Fork | None
-            if target is None:
-                found = matcher.find(training)
-            else:
-                # An older file of this very request must not displace the folder's newest training.
-                displaced = target.id in touched and Outcome.RESUMED in touched[target.id].outcomes
-                found = match_within(session, target, training, may_return=displaced)
-            match = found if isinstance(found, Match) else start_run(session, project_id, training, fork=found)
-            outcome = save(session, match, training, labels, limits)
-            if match.run.trashed_at and not (is_automatic and outcome is Outcome.UNCHANGED):
-                match.run.trashed_at = None
-                runs.mark_changed(match.run)
-            matcher.claim(match.run, training)
-            entry = touched.setdefault(match.run.id, _Touched(match.run, training.sent_as))
-            entry.outcomes.add(outcome if match is found else Outcome.CREATED)
-            if training.state:
-                entry.sent_as = training.sent_as
-        for run in _mark_gone(session, contents, labels, touched):
-            if run.id in touched:
-                touched[run.id].outcomes.add(Outcome.EXTENDED)
-        stored = [
-            StoredRun(one.run, max(one.outcomes, key=list(Outcome).index), runs.fork_of(session, one.run), one.sent_as)
-            for one in touched.values()
-        ]
-    return Receipt(stored, contents.skipped)
+        upload = _Upload(session, labels, limits, envelopes, packed)
+        upload.store(trainings)
+        stored = [replace(one, fork=runs.fork_of(session, one.run)) for one in upload.stored.values()]
+    review_in_time(database, [one.run for one in stored], upload.curves_at_hand)
+    return Receipt(stored, skipped + upload.skipped)
 
 
-def _mark_gone(session: Session, contents: Contents, labels: Labels, run_ids: Collection[int]) -> list[Run]:
-    manifests = (file.content for file in contents.attachments if isinstance(file.content, Manifest))
-    listings = (manifest.listing for manifest in manifests if manifest.listing)
-    changed = [run for listing in listings for run in checkpoints.mark_gone(session, listing, labels.origin, run_ids)]
-    for run in changed:
-        review(session, run)
-        runs.mark_changed(run)
-    return changed
+class _Upload:
+    def __init__(
+        self,
+        session: Session,
+        labels: Labels,
+        limits: Limits,
+        envelopes: Mapping[Source, Envelope],
+        packed: Mapping[Source, Packed],
+    ) -> None:
+        self._session, self._labels, self._limits = session, labels, limits
+        self._envelopes, self._packed = envelopes, packed
+        self._finder = Finder(session, labels)
+        self.stored: dict[int, StoredRun] = {}
+        self.skipped: list[SkippedFile] = []
+        # By run, so that its review need not read them back.
+        self.curves_at_hand: dict[int, Columns] = {}
+
+    def store(self, trainings: Sequence[Training]) -> None:
+        # With each, the runs that its files were found not to be of.
+        waiting = deque((training, list[int]()) for training in trainings)
+        while waiting:
+            training, refused_by = waiting.popleft()
+            decision = self._finder.decide(training, leaving_out=refused_by)
+            if decision.home is None and (reason := self._reason_for_no_run(training, decision, bool(refused_by))):
+                self.skipped += (SkippedFile(one.name, f"{one.name} {reason}") for one in training.sources)
+                continue
+            run = self._finder.run_for(training, decision, _placeholder(training))
+            if decision.strays:
+                waiting.append((replace(training, sources=list(decision.strays)), [*refused_by, run.id]))
+            own = [source for source in training.sources if source not in decision.strays]
+            self._write(run, replace(training, sources=own), is_new=decision.home is None)
+        self._mark_gone()
+
+    def _reason_for_no_run(self, training: Training, decision: Decision, is_stray: bool) -> str | None:
+        if decision.must_wait:
+            return "waits for the log's second point, which tells a resume from a new training; send it again then."
+        if is_stray and all(source.log is None for source in training.sources):
+            return "is not of the training that its folder's logs tell of; send it with its own log, or with -F run=ID."
+        if self._labels.automatic and sources.are_buried(self._session, training.sources):
+            return "is of a run that was deleted for good; to store it again, push it without --watch."
+        return None
+
+    def _write(self, run: Run, training: Training, *, is_new: bool) -> None:
+        earlier, writer = self.stored.get(run.id), Writer(self._session, run, self._limits)
+        # An older file of this very request must not displace the folder's newest training.
+        returns = self._labels.run is not None and earlier is not None and earlier.outcome is Outcome.RESUMED
+        outcome = writer.add(training.sources, self._packed, labels=self._labels, returns=returns)
+        if writer.curves is not None:
+            self.curves_at_hand[run.id] = writer.curves
+        names = (
+            derive_name(self._envelopes[one].path, one.best.checkpoint) for one in training.logs or training.sources[:1]
+        )
+        writer.label(self._labels, next(filter(None, names), None), training.folder)
+        outcome = Outcome.CREATED if is_new else outcome.unless(earlier.outcome if earlier else outcome)
+        is_main = earlier is None or training.sources[0].kind is Kind.TRAINER
+        sent_as = self._envelopes[training.sources[0]].sent_as if is_main or earlier is None else earlier.sent_as
+        self.stored[run.id] = StoredRun(run, outcome, None, sent_as)
+
+    def _mark_gone(self) -> None:
+        for listing in {id(one.listing): one.listing for one in self._envelopes if one.listing}.values():
+            for run in checkpoints.mark_gone(self._session, listing, self._labels.origin, self.stored):
+                Writer(self._session, run, self._limits).mark_changed()
+                if earlier := self.stored.get(run.id):
+                    self.stored[run.id] = replace(earlier, outcome=earlier.outcome.unless(Outcome.EXTENDED))
+
+
+def _packed(source: Source, envelope: Envelope) -> Packed:
+    return Packed(None if source.log is None else logs.pack(source.log), envelope.pack and envelope.pack())
+
+
+def _placeholder(training: Training) -> str:
+    first = training.sources[0]
+    if first.kind is Kind.TRAINER and first.max_steps and first.max_steps <= MAX_STEP:
+        return f"{first.max_steps:,}-step run"
+    return "checkpoints" if first.weights else "run"

@@ -4,12 +4,13 @@ import time
 
 from ..analysis.findings.rules import edition
 from ..domain.access import OWNER
-from ..ingest.reviewing import judge, record, review
-from ..store import overdue, runs
+from ..runs.review import review
 from ..store.database import Database
+from ..store.runs import runs
 
 # A live run waits this many times as long as its last review took, so a long one costs the server no more.
 _SPACING = 100
+_SECONDS_AFTER_FAILURE = 60
 
 
 class Reviews:
@@ -27,20 +28,16 @@ class Reviews:
         self._not_before = {run_id: at for run_id, at in self._not_before.items() if at > time.monotonic()}
         started = time.thread_time()
         with self._database.reading(OWNER) as session:
-            run = overdue.unreviewed(session, outdated_by, self._up_to, list(self._not_before))
+            run = runs.unreviewed(session, outdated_by, self._up_to, list(self._not_before))
             if run is None:
                 self._up_to, self._is_first_round = None, False
                 return False
-            self._up_to, run_id = run.id - 1, run.id
-            revision, is_live, judgement = run.revision, run.heard_at is not None, judge(session, run)
-        with self._database.writing(OWNER) as session:
-            if (run := overdue.unreviewed(session, outdated_by, run_id)) and run.id == run_id:
-                has_grown = run.revision != revision
-                # Statistics from before the latest points must not replace those that hold them.
-                if review(session, run) if has_grown and judgement.redirected else record(session, run, judgement):
-                    runs.mark_changed(run)
-                if has_grown:
-                    run.reviewed_with = None
-                if is_live:
-                    self._not_before[run.id] = time.monotonic() + (time.thread_time() - started) * _SPACING
+            self._up_to, is_live = run.id - 1, run.heard_at is not None
+        try:
+            review(self._database, {run.id: run.revision})
+        except Exception:
+            self._not_before[run.id] = time.monotonic() + _SECONDS_AFTER_FAILURE
+            raise
+        if is_live:
+            self._not_before[run.id] = time.monotonic() + (time.thread_time() - started) * _SPACING
         return True

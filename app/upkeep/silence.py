@@ -4,9 +4,10 @@ from datetime import timedelta
 
 from ..domain.access import OWNER
 from ..domain.errors import UnavailableError
-from ..domain.history import Status
-from ..store import notices, overdue, runs
+from ..domain.limits import Limits
+from ..runs.writer import Writer
 from ..store.database import Database
+from ..store.runs import runs
 from ..store.tables import now
 
 
@@ -20,13 +21,11 @@ class Silence:
         cutoff = now() - self._patience
         try:
             with self._database.reading(OWNER) as session:
-                if self._listening_since > cutoff or not overdue.silent_since(session, cutoff):
+                if self._listening_since > cutoff or not runs.silent_since(session, cutoff):
                     return False
             with self._database.writing(OWNER) as session:
-                for run in overdue.silent_since(session, cutoff):
-                    notices.set_status(session, run, Status.LOST)
-                    run.reviewed_with = None
-                    runs.mark_changed(run)
+                for run in runs.silent_since(session, cutoff):
+                    Writer(session, run, Limits()).lose_jobs()
         except UnavailableError:
             self._listening_since = now()
             raise

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ..client.hashing import Hasher
+from ..client.hashes import Hasher
 from ..client.parcels import Parcel
-from ..client.watching import Watcher
-from ..ingest.request import Outcome
+from ..client.watcher import Watcher
+from ..domain.runs import Outcome
 from ..settings import Settings
 from ..store.database import Database
-from .importing import import_parcel
+from .imports import import_parcel
 
 # A small folder is there for the first visitor. A large one does not keep the server from starting.
 _HEAD_START_SECONDS = 5

@@ -4,15 +4,17 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from html import escape
 
 from sqlmodel import Session
 
 from ..domain.access import OWNER
 from ..domain.errors import UnavailableError
-from ..store import notices
+from ..domain.wording import format_number
 from ..store.database import Database
-from ..store.tables import Notice, Run, Webhook, now
-from .announcements import announcement
+from ..store.runs import metrics
+from ..store.tables import Notice, Project, Run, Webhook, now
+from ..store.team import notices
 
 _TIMEOUT_SECONDS = 10
 _MOST_ATTEMPTS = 6
@@ -77,3 +79,25 @@ def _post(call: _Call) -> tuple[str, bool]:
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError):
         return "got no answer", False
     return ("was delivered" if reply.is_success else f"got status {status}"), status == httpx.codes.TOO_MANY_REQUESTS
+
+
+def announcement(session: Session, notice: Notice, run: Run) -> str:
+    """Escaped, since Slack reads <...> as links and mentions."""
+    project = session.get_one(Project, run.project_id).name
+    return escape(f"{project} / {run.name} {_news(session, notice, run)}", quote=False)
+
+
+def _news(session: Session, notice: Notice, run: Run) -> str:
+    step = f"step {run.step:,}" + (f" of {run.max_steps:,}" if run.max_steps else "")
+    if notice.event == "lost":
+        return f"is lost: its job went silent at {step}."
+    if notice.event == "failed":
+        return f"failed at {step}."
+    if notice.event != "ended":
+        return f"has an error: {notice.detail}"
+    name = run.main_evaluation or ""
+    found = metrics.named(session, [run], [name])[run.id].get(name)
+    best = f" Best {name}: {format_number(found.best)}." if found and found.best is not None else ""
+    if run.level is not None:
+        best = f" Smoothed {name}: {format_number(run.level)}."
+    return f"{'stopped early' if run.max_steps and run.step < run.max_steps else 'finished'} at {step}.{best}"

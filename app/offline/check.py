@@ -1,32 +1,35 @@
 """Reads files into a history that is thrown away, so that findings and filters are exactly those of a server."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlmodel import Session
 
 from ..analysis.findings.subject import Subject
-from ..analysis.recommending import recommend
+from ..analysis.recommendation import recommend
 from ..client.parcels import Parcel
 from ..domain.access import OWNER
 from ..domain.errors import BadInputError, ConflictError, LimitError
 from ..domain.limits import Limits
+from ..domain.meaning.roles import is_evaluation
+from ..domain.metrics import own_name
 from ..domain.wording import format_number, format_setting
 from ..filters import tree
-from ..ingest.reading import read_files
-from ..ingest.request import IncomingFile, Receipt
-from ..ingest.reviewing import subject_of
+from ..ingest.files import IncomingFile, read_files
+from ..ingest.upload import Receipt
+from ..runs.review import review, subject_of
 from ..settings import Settings
-from ..store import findings, searching
 from ..store.database import Database
 from ..store.migrate import migrate
-from ..store.searching import Selection
+from ..store.runs import findings, search
+from ..store.runs.search import Selection
 from ..store.tables import NameSource, Run
-from .importing import import_parcel
+from .imports import import_parcel
 
 Json = dict[str, Any]
 _REFUSALS = (BadInputError, ConflictError, LimitError)
@@ -46,10 +49,11 @@ def check_parcels(parcels: Iterable[Parcel], requirement: tree.Filter) -> tuple[
                 skipped += map(asdict, receipt.skipped)
                 unreadable += ({"path": str(path), "reason": reason} for path, reason in refused.items())
                 sources |= {stored.run.id: parcel.loose.get(stored.sent_as, parcel.source) for stored in receipt.runs}
+            # A large sweep has runs that there was no time to review.
+            review(database, dict.fromkeys(sources, 0))
             with database.reading(OWNER) as session:
-                meeting = {run.id for run in searching.find(session, Selection(requirement))[1]}
-                runs = reversed(searching.find(session, Selection())[1])
-                reports = [_report(session, run, sources[run.id], requirement, meeting) for run in runs]
+                runs = reversed(search.find(session, Selection())[1])
+                reports = [_report(session, run, sources[run.id], requirement) for run in runs]
                 return reports, skipped, unreadable
 
 
@@ -77,8 +81,16 @@ def _fault_of(name: str, parcel: Parcel, limits: Limits) -> str | None:
     return None
 
 
-def _report(session: Session, run: Run, source: Path, requirement: tree.Filter, meeting: set[int]) -> Json:
+def _report(session: Session, run: Run, source: Path, requirement: tree.Filter) -> Json:
     subject, diagnosis = subject_of(session, run), findings.of_run(session, run)
+    advice = recommend(subject, diagnosis.findings)
+    step = advice.use.step if advice.use else None
+    values = {
+        one: _judged(subject, one.name, step)
+        for one in tree.fields_in(requirement)
+        if one.kind == "metric" and not one.statistic
+    }
+    settled = tree.AllOf((_settled(requirement, values), tree.Search(run.public_id)))
     return {
         "name": source.name if run.name_source == NameSource.PLACEHOLDER else run.name,
         "path": str(source),
@@ -89,10 +101,49 @@ def _report(session: Session, run: Run, source: Path, requirement: tree.Filter, 
             {name: value for name, value in vars(one).items() if name != "span"} for one in diagnosis.findings
         ],
         "unchecked": list(map(asdict, diagnosis.unchecked)),
-        "recommendation": asdict(recommend(subject, diagnosis.findings)),
-        "meets_requirement": run.id in meeting,
-        "required_values": {str(field): _value_of(subject, field) for field in tree.fields_in(requirement)},
+        "recommendation": asdict(advice),
+        "meets_requirement": run in search.find(session, Selection(settled))[1],
+        "required_values": {
+            str(one): values[one].text if one in values else _value_of(subject, one)
+            for one in tree.fields_in(requirement)
+        },
     }
+
+
+class _Judged(NamedTuple):
+    value: float
+    text: str
+
+
+def _judged(subject: Subject, metric: str, checkpoint: int | None) -> _Judged:
+    """The value that a requirement goes by: that of the checkpoint to use, or with none the last."""
+    if (name := own_name(metric, subject.metrics)) is None:
+        return _Judged(math.nan, "not logged")
+    found = subject.metrics[name]
+    if name in (subject.main_curve, subject.main_evaluation) and (level := subject.level_of(name)) is not None:
+        return _Judged(level, f"{format_number(level, 6)} over the last tenth")
+    if checkpoint is None or not found.count:
+        return _Judged(found.last, f"{format_number(found.last, 6)} at the end")
+    curve = found.unmasked(subject.curves[name])
+    # An earlier evaluation says nothing about these weights, whereas a training curve is logged only now and then.
+    known = curve[curve.steps == checkpoint if is_evaluation(name) else curve.steps <= checkpoint]
+    if not len(known):
+        return _Judged(math.nan, f"not known for checkpoint {checkpoint:,}")
+    return _Judged(float(known.values[-1]), f"{format_number(known.values[-1], 6)} at checkpoint {checkpoint:,}")
+
+
+def _settled(term: tree.Filter, values: Mapping[tree.Field, _Judged]) -> tree.Filter:
+    """With each comparison of those fields replaced by its answer. NaN matches none."""
+    match term:
+        case tree.Not():
+            return tree.Not(_settled(term.term, values))
+        case tree.AllOf() | tree.AnyOf():
+            return type(term)(tuple(_settled(one, values) for one in term.terms))
+        case tree.Comparison(field, operator, float() | int() as bound) if field in values:
+            value = values[field].value
+            is_met = not (math.isnan(value) or math.isnan(bound)) and search.OPERATORS[operator](value, bound)
+            return tree.EVERYTHING if is_met else tree.Not(tree.EVERYTHING)
+    return term
 
 
 def _value_of(subject: Subject, field: tree.Field) -> str:
@@ -100,5 +151,6 @@ def _value_of(subject: Subject, field: tree.Field) -> str:
         return f"{subject.step:,}"
     if field.kind == "setting":
         return format_setting(subject.config[field.name]) if field.name in subject.config else "not set"
-    value = subject.metrics[field.name].pick(field.statistic) if field.name in subject.metrics else None
+    name = own_name(field.name, subject.metrics)
+    value = None if name is None else subject.metrics[name].pick(field.statistic)
     return "not logged" if value is None else format_number(value, 6)

@@ -5,14 +5,15 @@ from functools import partial
 
 from ..client.parcels import Parcel
 from ..domain.access import OWNER
+from ..domain.labels import Labels
 from ..domain.limits import Limits
-from ..ingest.request import IncomingFile, Labels, Receipt, SkippedFile
-from ..ingest.upload import ingest
+from ..ingest.files import IncomingFile, SkippedFile
+from ..ingest.upload import Receipt, ingest
 from ..store.database import Database
 
 
 def import_parcel(database: Database, parcel: Parcel, limits: Limits) -> Receipt:
     files = [IncomingFile(name, partial(bytes, data)) for name, data in parcel.contents()]
-    labels = Labels.model_validate({"origin": parcel.origin})
-    receipt = ingest(database, OWNER, files, labels, limits, is_automatic=True)
+    labels = Labels.model_validate({**parcel.whereabouts, "automatic": True})
+    receipt = ingest(database, OWNER, files, labels, limits)
     return replace(receipt, skipped=[*(SkippedFile(*one) for one in parcel.skipped.items()), *receipt.skipped])

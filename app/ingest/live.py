@@ -1,0 +1,165 @@
+"""Takes a job's batches, each exactly once. The count of batches is committed with their points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sqlmodel import Session
+
+from ..analysis.curves.clock import seconds_left, thinned
+from ..analysis.curves.logs import fingerprints_of, log_of, proof_length
+from ..analysis.curves.summary import summary_entries_after
+from ..analysis.identity.evidence import Training
+from ..domain.access import Caller
+from ..domain.limits import Limits
+from ..domain.logs import Entries, Log
+from ..domain.runs import Outcome, Status
+from ..domain.series import NO_POINTS, Floats, Points
+from ..domain.sources import JOB, Kind, Life, Source
+from ..formats.batches import Batch, Delivery, News, read_batches, read_start
+from ..runs.finder import Finder
+from ..runs.review import review_in_time
+from ..runs.writer import Writer
+from ..store.database import Database
+from ..store.runs import curves, metrics, sources
+from ..store.series import codec
+from ..store.tables import Curve, Job, Run
+from .paths import UploadedPath, derive_name
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    # None if the server does not know the job, and needs its start.
+    run: Run | None
+    outcome: Outcome | None
+    received: int
+
+
+def receive(database: Database, caller: Caller, delivery: Delivery, limits: Limits) -> Acknowledgement:
+    """Returns only after the commit."""
+    news = read_batches(delivery.batches, limits, salvage=delivery.salvage)
+    starting = read_start(delivery.start, limits) if delivery.start else None
+    with database.writing(caller) as session:
+        found = sources.of_job(session, delivery.job)
+        if found is None:
+            if delivery.start is None or starting is None or delivery.first:
+                return Acknowledgement(None, None, 0)
+            _start(session, caller, delivery, starting[0], starting[1], news, limits)
+            found = sources.of_job(session, delivery.job)
+        assert found is not None
+        job, run, source, fingerprint = found
+        known = job.batches - delivery.first
+        batches = delivery.batches[known:] if known >= 0 else []
+        if len(batches) < len(delivery.batches):
+            # Only after a reply was lost.
+            news = read_batches(batches, limits, salvage=delivery.salvage)
+        entries = _within_the_limit(session, run, news.entries, limits) if delivery.salvage else news.entries
+        curve = curves.of_run(session, run)
+        more = _log_of(entries, news.times, job, source, len(source.log or ()), fingerprint)
+        Writer(session, run, limits).append(
+            source, more, _facts(source, batches, news, limits, is_alive=delivery.is_alive)
+        )
+        job.batches += len(batches)
+        if source.is_whole:
+            _keep_time(job, run, curve, batches)
+    if any(batch.ending or batch.main_metric or batch.directions for batch in batches):
+        review_in_time(database, [run], {})
+    return Acknowledgement(run, Outcome(job.outcome), job.batches)
+
+
+def _start(
+    session: Session,
+    caller: Caller,
+    delivery: Delivery,
+    restored: Entries,
+    fields: dict[str, Any],
+    opening: News,
+    limits: Limits,
+) -> None:
+    start = delivery.start
+    assert start is not None
+    labels, job = start.labels, Job(key=delivery.job, outcome=Outcome.CREATED)
+    resume_step = start.resume_step or (int(restored.steps.max()) if len(restored) else None)
+    # A Trainer that resumes with no entries can't be compared entry by entry.
+    kind = Kind.TRAINER if start.is_trainer and (len(restored) or not resume_step) else Kind.LOOP
+    source = Source(JOB, kind, origin=labels.origin, place=start.place, sender_id=caller.account_id, **fields)
+    source.started_at, source.max_steps = start.started_at, start.max_steps
+    source.resume_step, source.restored = resume_step, len(restored)
+    source.step = source.since = resume_step or 0
+    source.log, source.proof_length = _log_of(restored, None, job, source, 0, 0), proof_length(restored)
+
+    known_by = replace(source, plan=opening.facts.get("plan", {}))
+    if resume_step is None and labels.run is None:
+        # A fresh start can only be recognised by what it logged first.
+        known_by.log, known_by.proof_length = (
+            _log_of(opening.entries, None, Job(key=job.key, outcome=job.outcome), source, 0, 0),
+            proof_length(opening.entries),
+        )
+    newcomer, finder = Training([known_by], start.folder), Finder(session, labels)
+    decision = finder.decide(newcomer)
+    run = finder.run_for(newcomer, decision, "run")
+    if decision.home is not None:
+        job.outcome = Outcome.EXTENDED if resume_step is None and labels.run is None else Outcome.RESUMED
+    if labels.run is not None and resume_step is None:
+        source.since = run.step
+    source.joins = [source.since] if source.since else []
+    writer = Writer(session, run, limits)
+    writer.start(source)
+    name = derive_name(UploadedPath.parse(f"{start.folder}/trainer_state.json")) if start.folder else None
+    # What a dead job left is no reason to take its run out of the trash.
+    writer.label(labels.model_copy(update={"automatic": not delivery.is_alive}), name, start.folder)
+    job.source_id, job.clock_offset = source.id, float(_clock_of(curves.of_run(session, run)).values.max(initial=0))
+    session.add(job)
+    session.flush()
+
+
+def _log_of(entries: Entries, times: Floats | None, job: Job, source: Source, start: int, previous: int) -> Log:
+    closing = np.zeros(len(entries), np.bool_)
+    if len(entries) and source.kind is Kind.TRAINER:
+        closing = summary_entries_after(entries, was_closed=job.is_closed)
+        job.is_closed = bool(closing[-1])
+    return log_of(entries, closing, fingerprints_of(entries, start, previous), times)
+
+
+def _within_the_limit(session: Session, run: Run, entries: Entries, limits: Limits) -> Entries:
+    """Leaves out the metrics that the run has no room for."""
+    known = metrics.of_runs(session, [run])[run.id]
+    beyond = set([name for name in entries.series if name not in known][max(limits.metrics - len(known), 0) :])
+    return replace(entries, series={name: one for name, one in entries.series.items() if name not in beyond})
+
+
+def _facts(
+    source: Source, batches: Sequence[Batch], news: News, limits: Limits, *, is_alive: bool | None
+) -> dict[str, Any]:
+    """What the job told beside its entries, under the names of its source's fields."""
+    facts = {name: value for name, value in news.facts.items() if value is not None}
+    facts["step"] = max(source.step, facts.get("step", 0))
+    if main := next((batch.main_metric for batch in reversed(batches) if batch.main_metric), None):
+        facts["main_metric"] = main
+    if declared := {name: way for batch in batches for name, way in batch.directions.items()}:
+        facts["directions"] = dict([*{**source.directions, **declared}.items()][-limits.metrics :])
+    if ending := next((batch.ending for batch in reversed(batches) if batch.ending), None):
+        facts["life"] = Life(ending)
+    elif is_alive is not None and source.life not in (Life.ENDED, Life.FAILED):
+        facts["life"] = Life.RUNNING if is_alive else Life.LOST
+    return facts
+
+
+def _keep_time(job: Job, run: Run, curve: Curve, batches: Sequence[Batch]) -> None:
+    """A job also reports its step between its entries, so the time left is known however seldom it logs."""
+    readings = [
+        (one.step, job.clock_offset + one.seconds)
+        for one in batches
+        if one.step is not None and one.seconds is not None
+    ]
+    if readings:
+        steps, seconds = zip(*readings, strict=True)
+        clock = thinned(Points.join([_clock_of(curve), Points(np.array(steps), np.array(seconds))]))
+        curve.clock = codec.pack_points(clock)
+        if run.status == Status.RUNNING:
+            run.seconds_left = seconds_left(clock[clock.values > job.clock_offset], run.step, run.max_steps)
+
+
+def _clock_of(curve: Curve) -> Points:
+    return NO_POINTS if curve.clock is None else codec.unpack_points(curve.clock)

@@ -1,0 +1,1 @@
+"""Finding or creating a run, writing to it, and reviewing it."""

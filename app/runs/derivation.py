@@ -1,0 +1,232 @@
+"""Derives all that a run shows from its sources: its curve, tails, statistics, progress, status and settings."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+
+import numpy as np
+from sqlmodel import Session
+
+from ..analysis.curves import lines as laid_out
+from ..analysis.curves.agreement import agreement, lacked
+from ..analysis.curves.lines import Line, Lines, Stretch
+from ..analysis.curves.merge import Merged, clock_of, merge
+from ..analysis.curves.reduction import SPARKLINE_POINTS, extend_sparkline, reduce
+from ..analysis.curves.statistics import (
+    extended,
+    may_mask_nan,
+    natural_directions,
+    statistics_of,
+    statistics_under,
+    with_aliases,
+)
+from ..analysis.facts import logged_names_of, progress_of, results_of, settings_of, status_of
+from ..analysis.headline import main_curve, main_evaluation
+from ..domain.limits import MAX_STEP, Limits
+from ..domain.logs import Columns, Log
+from ..domain.metrics import Metrics, Statistics
+from ..domain.runs import Status
+from ..domain.series import Points, Series
+from ..domain.sources import Bookmark, Source
+from ..store.runs import checkpoints, config, curves, metrics, sources
+from ..store.series import chunks, codec, fragments
+from ..store.series.excerpts import LazyCurves, read_curve
+from ..store.tables import Curve, Run, Tail, now
+from ..store.team import notices
+
+
+class Derivation:
+    """`rebuild` is the definition. `extend` and `refresh` come to the same with less work."""
+
+    def __init__(self, session: Session, run: Run, limits: Limits) -> None:
+        self._session, self._run, self._limits = session, run, limits
+        self._curve = session.get(Curve, run.id)
+        self._sources: dict[int, Source] | None = None if self._curve else {}
+        self.curves: Columns | None = None
+
+    @property
+    def sources(self) -> dict[int, Source]:
+        if self._sources is None:
+            self._sources = sources.of_run(self._session, self._run)
+        return self._sources
+
+    @property
+    def chosen_head(self) -> Bookmark | None:
+        return _bookmark(self._curve) if self._curve and self._curve.is_chosen else None
+
+    def forget_sources(self) -> None:
+        self._sources = None
+
+    def rebuild(self, fresh: Collection[Bookmark] = (), leader: Source | None = None, tail: Tail | None = None) -> bool:
+        """Returns whether the run has a new tail. With `tail`, the line that it is the end of becomes the curve."""
+        lines = Lines(list(self.sources.values()))
+        current = lines.current(_bookmark(self._curve) if self._curve else None, fresh, leader)
+        rows = list(curves.tails_of(self._session, self._run)) if self._curve else []
+        if tail is not None:
+            current = next((found.line for found in lines.tails(current) if _row_of(found, rows) is tail), current)
+        self._place_sources(current)
+        merged = merge(current.stretches)
+        curve = self._curve = self._curve or Curve(run_id=self._run.id, track_id=0)
+        self._store_points(curve, merged)
+        head, clock = lines.head_of(current), clock_of(current.stretches)
+        curve.head, curve.is_chosen = head and list(head), current is not lines.latest
+        curve.clock = None if clock is None else codec.pack_points(clock)
+        has_new_tail = self._store_tails(curve, lines.tails(current), rows)
+        self.refresh()
+        self._store_statistics(merged)
+        self.curves = merged.curves
+        return has_new_tail
+
+    def refresh(self) -> None:
+        """All that needs no points."""
+        run, stored = self._run, list(self.sources.values())
+        settings = settings_of(stored)
+        config.replace(self._session, run, settings)
+        last_checkpoint = checkpoints.settle(self._session, run, self.sources)
+        run.sqlmodel_update(asdict(progress_of(stored, settings, last_checkpoint)))
+        run.results = results_of(stored)
+        notices.set_status(self._session, run, status_of(stored, run.step, run.max_steps))
+        if run.status == Status.RUNNING:
+            run.heard_at = run.heard_at or now()
+
+    def extend(self, job: Source, more: Log, lasts: Mapping[str, float]) -> bool:
+        """Adds the entries that a job's own track just got. Returns False if the run must be rebuilt instead."""
+        curve, new = self._curve, more.curves
+        if curve is None or more.summaries:
+            return False
+        if not job.is_whole:
+            return self._extend_tail(job, more)
+        if curve.track_id != job.id:
+            if (missing := self._lacked(curve, job, more)) is None:
+                return False
+            if not missing:
+                return True
+            if sources.is_source(self._session, curve.track_id):
+                return False
+            new, lasts = missing, fragments.append(self._session, curve.track_id, missing, in_summary=False)
+        self._extend_statistics(curve, new, lasts)
+        return True
+
+    def _place_sources(self, current: Line) -> None:
+        for source in (one for one in self.sources.values() if one.log is not None):
+            own = [one for one in current.stretches if one.source is source]
+            reach = max((one.last_step for one in own), default=None)
+            sources.change(self._session, source, reach=reach, is_whole=any(one.ends_its_source for one in own))
+
+    def _store_points(self, row: Curve | Tail, merged: Merged) -> None:
+        """A source's track is shared where that is all there is, so that a plain upload is stored once."""
+        own = row.track_id if row.track_id not in self.sources else 0
+        if merged.sole_source is not None and isinstance(row, Curve):
+            row.track_id = merged.sole_source.id
+        else:
+            row.track_id = own or sources.new_track(self._session, self._run)
+            chunks.replace(self._session, row.track_id, chunks.encode(merged.curves, merged.summaries))
+        self._session.add(row)
+        if own not in (0, row.track_id):
+            sources.drop_track(self._session, own)
+
+    def _store_tails(self, curve: Curve, tails: Sequence[laid_out.Tail], rows: list[Tail]) -> bool:
+        last = curve.last_tail
+        for tail in tails:
+            if (row := _row_of(tail, rows)) is None:
+                curve.last_tail += 1
+                row = Tail(run_id=self._run.id, number=curve.last_tail, track_id=0)
+            rows = [other for other in rows if other is not row]
+            merged = merge(tail.stretches)
+            row.head = list(min(tail.stretches, key=_exactness).bookmark)
+            row.resumed_at_step, row.entries = tail.resumed_at_step, merged.entries
+            self._store_points(row, merged)
+        for row in rows:
+            self._session.delete(row)
+            if row.track_id not in self.sources:
+                sources.drop_track(self._session, row.track_id)
+        return curve.last_tail > last
+
+    def _store_statistics(self, merged: Merged) -> None:
+        run, at_the_end = self._run, np.array([self._run.step])
+        results = {name: Series(at_the_end, np.array([value]), at_the_end) for name, value in run.results.items()}
+        summaries = {**results, **merged.summaries}
+        self._limits.check_metrics(len({*merged.curves, *summaries}))
+        found = with_aliases(statistics_of(merged.curves, summaries), logged_names_of(self.sources.values()))
+        metrics.replace(self._session, run, found)
+        run.summary = {name: float(summaries[name].values[-1]) for name in sorted(summaries)}
+        run.main_curve = main_curve(found)
+        # The review that follows has the last word.
+        run.main_evaluation = run.main_evaluation if run.main_evaluation in found else main_evaluation(found)
+        run.sparkline = sparkline_of(run.main_curve, found, merged.curves)
+
+    def _lacked(self, curve: Curve, job: Source, more: Log) -> Columns | None:
+        """The new points that no other source has put on the curve already. None if they disagree with those."""
+        first, last = int(more.steps.min()), int(more.steps.max())
+        if first > sources.reach_of_others(self._session, self._run, job):
+            return more.curves
+        found = ((name, read_curve(self._session, curve.track_id, name, (first, last))) for name in more.curves)
+        known = {name: excerpt.points for name, excerpt in found if excerpt and excerpt.count}
+        if more.loss and agreement(more.curves, known, exactly=False).parts:
+            return None
+        return lacked(more.curves, known, exactly=False)
+
+    def _extend_tail(self, job: Source, more: Log) -> bool:
+        tail = next((one for one in curves.tails_of(self._session, self._run) if one.head == [job.id, 0]), None)
+        if tail is None or more.steps.min() <= tail.resumed_at_step or sources.is_source(self._session, tail.track_id):
+            return False
+        known = read_curve(self._session, tail.track_id, next(iter(more.curves), ""), (int(more.steps.min()), MAX_STEP))
+        if known and known.count:
+            return False
+        fragments.append(self._session, tail.track_id, more.curves, in_summary=False)
+        tail.entries += len(more)
+        return True
+
+    def _extend_statistics(self, curve: Curve, new: Columns, lasts: Mapping[str, float]) -> None:
+        run = self._run
+        known = metrics.of_runs(self._session, [run])[run.id]
+        names = {*new, *(name for name, found in known.items() if found.count)}
+        self._limits.check_metrics(len({*known, *new}))
+        gains_a_curve = any(name not in known or not known[name].count for name in new)
+        natural = natural_directions(names) if gains_a_curve else {}
+        changed: dict[str, Statistics] = {}
+        for name, points in new.items():
+            direction = known[name].direction if name in known else natural[name]
+            changed[name] = extended(known.get(name), points, direction, lasts[name])
+        whole = LazyCurves(self._session, curve.track_id, names)
+        before, loss = known.get("loss"), changed.get("loss", known.get("loss"))
+        if loss and loss.count:
+            direction = loss.direction if "loss" in run.corrected_directions else natural.get("loss", loss.direction)
+            if direction is not loss.direction or may_mask_nan(before, loss, new):
+                loss = changed["loss"] = statistics_under(direction, "loss", loss, whole, run.step)
+
+        drawn, found = run.main_curve, known | changed
+        if gains_a_curve:
+            found = with_aliases(found, {name: one.logged_name for name, one in known.items() if one.logged_name})
+            metrics.replace(self._session, run, found)
+            run.main_curve = main_curve(found)
+            run.main_evaluation = run.main_evaluation or main_evaluation(found)
+        else:
+            metrics.update(self._session, run, changed)
+        is_masked_anew = loss is not None and loss.masked_to != (before and before.masked_to)
+        if drawn != run.main_curve or run.sparkline is None or is_masked_anew:
+            run.sparkline = sparkline_of(run.main_curve, found, whole)
+        elif run.main_curve is not None and run.main_curve in new:
+            run.sparkline = codec.pack_points(extend_sparkline(codec.unpack_points(run.sparkline), new[run.main_curve]))
+
+
+def sparkline_of(name: str | None, found: Metrics, curves: Mapping[str, Points]) -> bytes | None:
+    return None if name is None else codec.pack_points(reduce(found[name].unmasked(curves[name]), SPARKLINE_POINTS))
+
+
+def _bookmark(row: Curve | Tail) -> Bookmark | None:
+    return Bookmark(*row.head) if row.head else None
+
+
+def _exactness(stretch: Stretch) -> tuple[int, bool]:
+    return stretch.source.kind.rank, not stretch.source.is_job
+
+
+def _row_of(tail: laid_out.Tail, rows: Sequence[Tail]) -> Tail | None:
+    """The row that the tail had before. One that names no stretch is known by its join."""
+    bookmarks = {one.bookmark for one in tail.stretches}
+    same = [
+        row
+        for row in rows
+        if _bookmark(row) in bookmarks or (not row.head and row.resumed_at_step == tail.resumed_at_step)
+    ]
+    return min(same, key=lambda row: row.resumed_at_step != tail.resumed_at_step, default=None)

@@ -1,0 +1,102 @@
+"""Fetches the runs that a newcomer could belong to, lets `decide` choose, and creates a run if none fits."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlmodel import Session
+
+from ..analysis.identity.decision import Decision, decide
+from ..analysis.identity.evidence import Training
+from ..domain.labels import Labels
+from ..domain.runs import Status
+from ..domain.text import DEFAULT_PROJECT
+from ..store.runs import runs, sources
+from ..store.runs.runs import Fork
+from ..store.tables import NameSource, Project, Run, now
+from ..store.team import projects
+
+HEARTBEAT_SECONDS = 4
+# A requeued job can be back before its run counts as lost.
+_SILENCE = timedelta(seconds=3 * HEARTBEAT_SECONDS)
+# Files are compared with this many of their folder's runs at most, which keeps a folder of thousands quick.
+MOST_RIVALS = 30
+
+
+class Finder:
+    """Lives for one request."""
+
+    def __init__(self, session: Session, labels: Labels) -> None:
+        self._session, self._labels = session, labels
+        self._named = None if labels.run is None else runs.get(session, labels.run)
+        self._project = None if self._named else projects.named(session, labels.project or DEFAULT_PROJECT)
+        # By run, the folder of this request that went to it.
+        self._claimed: dict[int, str | None] = {}
+
+    def decide(self, newcomer: Training, *, leaving_out: Sequence[int] = ()) -> Decision:
+        if self._labels.name is not None:
+            newcomer.names, newcomer.is_named = [self._labels.name], True
+        newcomer.within = self._labels.within.split(",") if self._labels.within else ()
+        if self._named is not None:
+            return decide(newcomer, [], named=self._trainings([(self._named, True)])[0])
+        found = runs.with_ids(self._session, self._related(newcomer), self._project.id if self._project else None)
+        # Only files that name no project look beyond one.
+        is_open = self._labels.project is None and not newcomer.sources[0].is_job
+        candidates = self._trainings([one for one in found if (one[1] or is_open) and one[0].id not in leaving_out])
+        decision = decide(newcomer, candidates)
+        if decision.home is not None and decision.home.run_id is not None:
+            self._claimed.setdefault(decision.home.run_id, newcomer.folder)
+        return decision
+
+    def run_for(self, newcomer: Training, decision: Decision, placeholder: str) -> Run:
+        if decision.home is not None:
+            return self._run_of(decision.home)
+        run = runs.create(self._session, self._project_for(decision).id, newcomer.folder, placeholder)
+        self._claimed[run.id] = newcomer.folder
+        if decision.parent is not None:
+            runs.set_fork(run, Fork(self._run_of(decision.parent.training), decision.parent.step))
+        for child in decision.children:
+            fork = self._run_of(child.training)
+            if (fork.forked_at_step or 0) <= child.step:
+                runs.set_fork(fork, Fork(run, child.step))
+                runs.mark_changed(fork)
+        return run
+
+    def _project_for(self, decision: Decision) -> Project:
+        """With no project named, nothing from the folder of a private run is published."""
+        for neighbour in decision.neighbours if self._labels.project is None else ():
+            if (project := self._session.get_one(Project, self._run_of(neighbour).project_id)).is_private:
+                return project
+        self._project = self._project or projects.for_upload(self._session, self._labels.project or DEFAULT_PROJECT)
+        return self._project
+
+    def _related(self, newcomer: Training) -> set[int]:
+        first = newcomer.sources[0]
+        # The runs of a whole sweep can share one working directory, and any of them can be requeued.
+        most = None if first.resume_step else MOST_RIVALS
+        found = sources.runs_from(self._session, first.origin, first.place, most)
+        found = found.union(*(sources.runs_from(self._session, None, place, most) for place in newcomer.within))
+        digests = {one.digest for one in newcomer.sources if one.digest and (one.weights or one.log is not None)}
+        found |= sources.runs_with_digests(self._session, digests)
+        return found.union(*(sources.runs_with_entries_of(self._session, source) for source in newcomer.sources))
+
+    def _trainings(self, found: Sequence[tuple[Run, bool]]) -> list[Training]:
+        ids = [run.id for run, _ in found]
+        stored = sources.of_runs(self._session, ids)
+        former = runs.former_names(self._session, ids) if self._labels.name is not None else []
+        return [
+            Training(
+                list(stored[run.id].values()),
+                self._claimed.get(run.id) or run.folder,
+                names={run.name, *(name for run_id, name in former if run_id == run.id and name)},
+                is_named=run.name_source == NameSource.GIVEN,
+                run_id=run.id,
+                created_at=run.created_at,
+                has_ended=Status(run.status).has_ended,
+                is_silent=run.heard_at is None or now() - run.heard_at > _SILENCE,
+                is_in_project=is_in_project,
+            )
+            for run, is_in_project in found
+        ]
+
+    def _run_of(self, training: Training) -> Run:
+        return self._session.get_one(Run, training.run_id)

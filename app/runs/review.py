@@ -1,0 +1,175 @@
+"""Settles a run's main evaluation and directions, and puts it through the rules. Its data is committed by then."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlmodel import Session
+
+from ..analysis.curves.agreement import Curves
+from ..analysis.curves.statistics import has_zeros, statistics_under, with_aliases
+from ..analysis.facts import declared_in, logged_names_of
+from ..analysis.findings.rules import diagnose, edition
+from ..analysis.findings.subject import Subject
+from ..analysis.headline import main_curve
+from ..analysis.judging import Ground, directions_of, main_of
+from ..analysis.saves import existing_steps
+from ..analysis.trainers_pick import trainers_pick
+from ..domain.access import OWNER
+from ..domain.errors import TrainboardError
+from ..domain.findings import Diagnosis, Kind, Severity
+from ..domain.metrics import Choices, Metrics, curves_of
+from ..domain.runs import Status
+from ..domain.sources import TrainersBest
+from ..store.database import Database
+from ..store.runs import checkpoints, config, curves, findings, metrics, runs, sources
+from ..store.series import codec
+from ..store.series.excerpts import LazyCurves
+from ..store.tables import Project, Run
+from ..store.team import notices
+from .derivation import sparkline_of
+
+# The reply to an upload waits this long for findings. The rest follow in the background.
+_SECONDS_FOR_A_REPLY = 3
+_log = logging.getLogger("trainboard.rules")
+
+
+def subject_of(session: Session, run: Run, at_hand: Curves | None = None) -> Subject:
+    """The curves `at_hand` are those that were just stored, and need not be read back."""
+    statistics, curve = metrics.of_runs(session, [run])[run.id], curves.of_run(session, run)
+    points = LazyCurves(session, curve.track_id, curves_of(statistics), at_hand)
+    settings = config.of_runs(session, [run])[run.id]
+    ledger = checkpoints.ledger_of(session, run)
+    best = TrainersBest(run.best_metric, run.best_checkpoint, run.best_step, run.best_as_of)
+    pick = trainers_pick(best, statistics, points, settings)
+    joins = {run.forked_at_step, *curves.resumed_steps(run, curves.tails_of(session, run))}
+    told = list(sources.of_run(session, run).values())
+    was_listed = bool(ledger.checkpoints) or any(one.format == "manifest" for one in told)
+    return Subject(
+        points,
+        statistics,
+        run.main_curve,
+        run.main_evaluation,
+        run.step,
+        run.max_steps,
+        run.summary,
+        settings,
+        joins=sorted(step for step in joins if step is not None),
+        ledger=ledger,
+        existing=existing_steps(ledger.checkpoints, run.saved_steps, pick.checkpoint, settings, was_listed=was_listed),
+        trainers_pick=pick,
+        ground=Ground(run.judged_on),
+        sources=told,
+        clock=None if curve.clock is None else codec.unpack_points(curve.clock),
+    )
+
+
+@dataclass(frozen=True)
+class Judgement:
+    # All of them, if any is now read in another way.
+    restated: Metrics | None
+    # The run's columns, by name.
+    headline: Mapping[str, Any]
+    diagnosis: Diagnosis
+
+
+def review_in_time(database: Database, written: Sequence[Run], at_hand: Mapping[int, Curves]) -> None:
+    """For the reply to the request that has just committed these runs."""
+    review_briefly(database, {run.id: run.revision for run in written if run.reviewed_with is None}, at_hand)
+
+
+def review_briefly(database: Database, revisions: Mapping[int, int], at_hand: Mapping[int, Curves] = {}) -> None:
+    """A failure here costs only findings."""
+    deadline = time.monotonic() + _SECONDS_FOR_A_REPLY
+    try:
+        review(database, revisions, at_hand, deadline)
+    except TrainboardError:
+        return
+    except Exception:
+        _log.exception("A review failed. The runs are stored.")
+
+
+def review(
+    database: Database, revisions: Mapping[int, int], at_hand: Mapping[int, Curves] = {}, deadline: float = math.inf
+) -> None:
+    """Judges the runs with these ids without the write lock. The curves `at_hand` are those of the given revisions."""
+    judged = {}
+    with database.reading(OWNER) as session:
+        for run, _ in runs.with_ids(session, revisions, None) if revisions else ():
+            if run.reviewed_with != edition() and time.monotonic() < deadline:
+                curves_now = at_hand.get(run.id) if run.revision == revisions[run.id] else None
+                judged[run.id] = run.revision, judge(session, run, curves_now)
+    if not judged:
+        return
+    with database.writing(OWNER) as session:
+        for run in (run for run, _ in runs.with_ids(session, judged, None) if run.reviewed_with != edition()):
+            revision, judgement = judged[run.id]
+            has_grown = run.revision != revision
+            # What was worked out before the latest points must not replace what holds them.
+            is_stale = has_grown and (
+                "sparkline" in judgement.headline or run.main_curve != judgement.headline["main_curve"]
+            )
+            if record(session, run, judge(session, run) if is_stale else judgement):
+                runs.mark_changed(run)
+            if has_grown:
+                run.reviewed_with = None
+
+
+def judge(session: Session, run: Run, at_hand: Curves | None = None) -> Judgement:
+    """It only reads, so it needs no write lock."""
+    subject = subject_of(session, run, at_hand)
+    project, pick = session.get_one(Project, run.project_id), subject.trainers_pick
+    layers = {
+        Ground.RUN: Choices(run.corrected_evaluation, run.corrected_directions),
+        Ground.PROJECT: Choices(project.main_evaluation, project.directions),
+        Ground.CODE: declared_in(subject.sources),
+    }
+    statistics = with_aliases(subject.metrics, logged_names_of(subject.sources))
+    for name, direction in directions_of(statistics, pick, layers).items():
+        if direction is not statistics[name].direction or (name == "loss" and has_zeros(statistics[name])):
+            statistics[name] = statistics_under(direction, name, statistics[name], subject.curves, subject.step)
+    # As text, where NaN equals NaN.
+    is_restated = any(
+        one is not subject.metrics[name] and repr(one) != repr(subject.metrics[name])
+        for name, one in statistics.items()
+    )
+    (main, ground), drawn = main_of(statistics, pick, layers), main_curve(statistics)
+    subject = replace(subject, metrics=statistics, main_curve=drawn, main_evaluation=main, ground=ground)
+    headline: dict[str, Any] = {
+        "main_curve": drawn,
+        "main_evaluation": main,
+        "judged_on": ground,
+        "level": subject.level_of(main),
+    }
+    if is_restated or drawn != run.main_curve:
+        headline["sparkline"] = sparkline_of(drawn, statistics, subject.curves)
+    return Judgement(statistics if is_restated else None, headline, _diagnose(run, subject))
+
+
+def record(session: Session, run: Run, judgement: Judgement) -> bool:
+    if judgement.restated:
+        metrics.replace(session, run, judgement.restated)
+    # What new rules find in an old run is no news to a webhook.
+    if run.reviewed_with in (None, edition()):
+        for finding in (one for one in judgement.diagnosis.findings if one.severity is Severity.ERROR):
+            notices.of_error(session, run, finding)
+    is_news = findings.replace(session, run, judgement.diagnosis)
+    changed = {name: value for name, value in judgement.headline.items() if getattr(run, name) != value}
+    run.sqlmodel_update(changed | {"reviewed_with": edition()})
+    return is_news or bool(changed or judgement.restated)
+
+
+def diagnosis_of(session: Session, run: Run) -> Diagnosis:
+    """By today's rules and on all its points, also while the run still waits for its review."""
+    return findings.of_run(session, run) if run.reviewed_with == edition() else _diagnose(run, subject_of(session, run))
+
+
+def _diagnose(run: Run, subject: Subject) -> Diagnosis:
+    found = diagnose(subject)
+    if run.status != Status.RUNNING:
+        return found
+    # "Train for longer" is no advice to a job that is doing so.
+    return replace(found, findings=[one for one in found.findings if one.kind is not Kind.STILL_IMPROVING])

@@ -1,0 +1,272 @@
+"""The only code that changes what a run holds. It stores what a source said, and then has the run derived again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlmodel import Session
+
+from ..analysis.curves.lines import starts_in
+from ..analysis.curves.logs import holds, is_copy, shared_entries
+from ..analysis.facts import differences, results_of, settings_of
+from ..domain.config import MODEL_PREFIX, flatten_config
+from ..domain.labels import Labels
+from ..domain.limits import Limits
+from ..domain.logs import Columns, Log
+from ..domain.runs import Outcome, Status
+from ..domain.sources import Bookmark, Kind, Life, Source
+from ..store.files import contents, originals
+from ..store.runs import checkpoints, curves, runs, sources
+from ..store.series import logs
+from ..store.tables import NameSource, Run, now
+from ..store.team import notices
+from .derivation import Derivation
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What was compressed of a source before the write lock was taken."""
+
+    log: logs.PackedLog | None = None
+    original: contents.Content | None = None
+
+
+class Writer:
+    """For one run, within one transaction."""
+
+    def __init__(self, session: Session, run: Run, limits: Limits) -> None:
+        self._session, self.run = session, run
+        self._derived = Derivation(session, run, limits)
+        self._fresh: set[Bookmark] = set()
+
+    @property
+    def curves(self) -> Columns | None:
+        """The run's curves, if they have just been worked out."""
+        return self._derived.curves
+
+    def add(
+        self, arrivals: Sequence[Source], packed: Mapping[Source, Packed], *, labels: Labels, returns: bool
+    ) -> Outcome:
+        """Takes the sources of one training, the most exact log first.
+
+        Where the run was named, new entries take the curve with them. If it `returns`, so do those that a tail holds.
+        """
+        stored, insists = self._derived.sources, labels.run is not None
+        before, state = self._told(), self._state()
+        logged = [source for source in arrivals if source.log is not None]
+        has_news = any(one.log and not any(holds(other, one) for other in stored.values()) for one in logged)
+        # In the order of their starts, so that only the first can follow a line that was chosen.
+        kept = {one: self._add_log(one, packed.get(one, Packed())) for one in sorted(logged, key=_start_of)}
+        leader = kept[logged[0]] if logged else None
+        anchor = self._anchor(leader, has_news=has_news)
+        for note in (source for source in arrivals if source.log is None):
+            has_news |= self._add_note(note, packed.get(note, Packed()), anchor, is_news=has_news, is_named=insists)
+        returns = returns or (
+            insists and not labels.automatic and leader is not None and self._was_displaced_by_a_job(leader)
+        )
+        if not has_news and self._state() == state and not (returns and leader and not leader.is_whole):
+            return Outcome.UNCHANGED
+        has_resumed = self._derived.rebuild(self._fresh, leader if returns or (insists and has_news) else None)
+        self.mark_changed()
+        has_news |= any(one.log is None for one in arrivals) and self._told() != before
+        return Outcome.RESUMED if has_resumed else Outcome.EXTENDED if has_news else Outcome.UNCHANGED
+
+    def start(self, job: Source) -> None:
+        """Takes a job, with the entries that it restored from a checkpoint."""
+        stored = list(self._derived.sources.values())
+        is_late = any(one.is_job and _start_of(one) > _start_of(job) for one in stored)
+        # A job that is in fact still there says so with its next sign of life.
+        for other in (one for one in stored if one.life is Life.RUNNING and not is_late):
+            sources.change(self._session, other, life=Life.LOST)
+        if not is_late and stored:
+            notices.forget_endings(self._session, self.run)
+        self._store_log(job, None, Packed())
+        self._derived.rebuild(self._fresh)
+        self.mark_changed()
+
+    def append(self, job: Source, more: Log, facts: dict[str, Any]) -> None:
+        """Takes a job's next entries and what else it told, at a cost that does not depend on what the run holds."""
+        assert job.log is not None
+        start, life, before = len(job.log), job.life, (self.run.status, self.run.step)
+        about_log = {"entries": start + len(more), "last_fingerprint": int(more.fingerprints[-1])} if more else {}
+        about_log |= {"first_fingerprint": int(more.fingerprints[0])} if more and not start else {}
+        reach = {"reach": facts.get("step", job.step)} if job.is_whole else {}
+        sources.change(self._session, job, **facts, **about_log, **reach)
+        lasts = logs.append(self._session, job.id, start, more) if more else {}
+        self._derived.forget_sources()
+        has_stopped = job.life is not life and job.life is not Life.RUNNING
+        if has_stopped:
+            logs.compact(self._session, job.id)
+        if has_stopped or (more and not self._derived.extend(job, more, lasts)):
+            # An older job does not take the curve back from the one that resumed it.
+            self._derived.rebuild(
+                leader=self._derived.sources[job.id] if job.is_whole and job.resume_step is None else None
+            )
+        elif job.life is not life or self.run.status != Status.RUNNING or facts.keys() - {"step", "epoch", "life"}:
+            self._derived.refresh()
+        elif job.is_whole and job.step >= self.run.step:
+            self.run.step, self.run.epoch = job.step, self.run.epoch if job.epoch is None else job.epoch
+        if facts.get("life") is Life.RUNNING and job.is_whole and self.run.status == Status.RUNNING:
+            self.run.heard_at = now()
+        if more or facts.keys() & {"plan", "main_metric", "directions"} or before != (self.run.status, self.run.step):
+            self.mark_changed()
+
+    def lose_jobs(self) -> None:
+        for job in (source for source in self._derived.sources.values() if source.life is Life.RUNNING):
+            sources.change(self._session, job, life=Life.LOST)
+        self._derived.refresh()
+        self.mark_changed()
+
+    def restore(self, tail: int) -> None:
+        """Makes an abandoned line the curve again. What the curve had beyond the join becomes a tail in its turn."""
+        self._derived.rebuild(tail=curves.tail_of(self._session, self.run, tail))
+        self.mark_changed()
+
+    def label(self, labels: Labels, derived_name: str | None, folder: str | None) -> None:
+        run = self.run
+        before = run.name, run.notes, run.source_url, run.trashed_at
+        for name, source in ((labels.name, NameSource.GIVEN), (derived_name, NameSource.DERIVED)):
+            if name is not None and source > run.name_source:
+                run.name, run.name_source = name, source
+        # Added to, never overwritten: a sender cannot know what was written there since.
+        if f"\n\n{labels.notes}\n\n" not in f"\n\n{run.notes}\n\n":
+            run.notes = f"{run.notes}\n\n{labels.notes}".strip()
+        run.source_url, run.folder = labels.source_url or run.source_url, run.folder or folder
+        run.trashed_at = run.trashed_at if labels.automatic else None
+        has_new_tag = bool(labels.tags) and runs.add_tags(self._session, run, labels.tags)
+        if has_new_tag or before != (run.name, run.notes, run.source_url, run.trashed_at):
+            runs.mark_changed(run)
+
+    def mark_changed(self) -> None:
+        """The run waits for a review from now on."""
+        self.run.reviewed_with = None
+        runs.mark_changed(self.run)
+
+    def _add_log(self, source: Source, packed: Packed) -> Source:
+        """Returns the stored source that now has its entries."""
+        stored = list(self._derived.sources.values())
+        copies = [one for one in stored if is_copy(source, of=one) and not _tells_more(source, than=one)]
+        if copy := max(copies, key=lambda one: one.is_whole, default=None):
+            saved = sorted({*copy.saved_steps, *source.saved_steps})
+            where = {name: getattr(copy, name) or getattr(source, name) for name in ("origin", "place")}
+            sources.change(self._session, copy, saved_steps=saved, **where)
+            return copy
+        outgrown = max(
+            (one for one in stored if is_copy(one, of=source)), key=lambda one: len(one.log or ()), default=None
+        )
+        return self._store_log(source, outgrown, packed)
+
+    def _store_log(self, source: Source, outgrown: Source | None, packed: Packed) -> Source:
+        assert source.log is not None
+        stored, known_starts = self._derived.sources, set()
+        if outgrown is not None:
+            known_starts = set(starts_in(outgrown))
+            self._inherit(source, outgrown)
+        elif not self._fresh:
+            source.follows = self._derived.chosen_head
+        # A job's past and a copy of another source are stored only once. Lenders do not borrow, or it could go round.
+        may_borrow = source.log and not any(one.lender_id == source.id for one in stored.values())
+        for other in (one for one in stored.values() if may_borrow and one.log and one is not outgrown):
+            shared = shared_entries(source.log, other.log or source.log)
+            is_all = shared == len(source.log) and source.log.times is None and not source.logged_names
+            if (source.is_job or is_all) and source.borrowed < shared <= len(other.log or ()) - other.may_be_cut:
+                source.lender_id, source.borrowed = other.id, shared
+        sources.save(self._session, self.run, source)
+        own = logs.pack(source.log, source.borrowed) if source.borrowed or packed.log is None else packed.log
+        logs.replace(self._session, source.id, own)
+        if packed.original is not None:
+            originals.keep(self._session, self.run, source, packed.original, replaces=outgrown is not None)
+        stored[source.id] = source
+        self._fresh |= {Bookmark(source.id, start) for start in starts_in(source) if start not in known_starts}
+        return source
+
+    def _inherit(self, source: Source, outgrown: Source) -> None:
+        """A longer copy takes the place of the shorter. Settings that it does not repeat stay as a note."""
+        source.id, source.follows, source.sender_id = (
+            outgrown.id,
+            outgrown.follows,
+            outgrown.sender_id or source.sender_id,
+        )
+        source.origin, source.place = source.origin or outgrown.origin, source.place or outgrown.place
+        source.saved_steps = sorted({*source.saved_steps, *outgrown.saved_steps})
+        source.joins = sorted({*source.joins, *outgrown.joins})
+        if differences(outgrown.plan, source.plan):
+            self._store_note(replace(outgrown.note_of_its_plan(), anchor_id=source.id), Packed())
+        source.plan, source.max_steps = source.plan or outgrown.plan, source.max_steps or outgrown.max_steps
+
+    def _anchor(self, leader: Source | None, *, has_news: bool) -> Source | None:
+        """The log that notes belong to: the one that they came with, else the one at the end of the curve."""
+        on_the_curve = [one for one in self._derived.sources.values() if one.is_whole and one.log]
+        if leader is not None and (has_news or leader.is_whole):
+            return leader
+        holders = [one for one in on_the_curve if leader is None or holds(one, leader)]
+        return max(holders, key=lambda one: (one.step, -one.kind.rank), default=leader)
+
+    def _add_note(self, note: Source, packed: Packed, anchor: Source | None, *, is_news: bool, is_named: bool) -> bool:
+        """Returns whether the ledger changed."""
+        # What lies beside a training that is not over can be left from an earlier one in its folder.
+        may_be_left_over = anchor is not None and not anchor.is_complete and not is_named
+        if may_be_left_over and note.results and sources.is_held_by_an_earlier_run(self._session, self.run, note):
+            return False
+        if may_be_left_over and anchor:
+            left_over = checkpoints.held_by_earlier_runs(self._session, self.run, note.weights)
+            note.weights = [
+                one for one in note.weights if one.step in anchor.saved_steps or (one.step, one.sha256) not in left_over
+            ]
+        if note.weights:
+            configs = (
+                one.record.get("config") for one in sorted(note.weights, key=lambda one: (one.step is None, one.step))
+            )
+            note.settings = flatten_config(next(filter(None, reversed(list(configs))), {}), MODEL_PREFIX)
+        note.anchor_id = anchor.id if anchor else None
+        note.since = note.since or max((one.step or 0 for one in note.weights), default=anchor.step if anchor else 0)
+        alike = [one for one in self._derived.sources.values() if one.format == note.format and one.log is None]
+        same = [one for one in alike if _says_the_same(note, one)]
+        latest = max(alike, key=lambda one: (one.since, one.id), default=None)
+        # A later checkpoint can go back to settings that the run had before.
+        if not same or (is_news and note.settings and latest and latest not in same and latest.since < note.since):
+            # A watcher sends a manifest for each save, and the ledger has all that the earlier ones said.
+            is_pushed = any(one.place or "files" in one.record for one in note.weights)
+            earlier = [one for one in alike if is_pushed and one.name == note.name and one.settings == note.settings]
+            note.id = earlier[-1].id if earlier else 0
+            self._store_note(note, packed)
+        return bool(note.weights) and checkpoints.add(self._session, self.run, note.weights, anchor)
+
+    def _store_note(self, note: Source, packed: Packed) -> None:
+        replaces = bool(note.id)
+        sources.save(self._session, self.run, note)
+        if packed.original is not None:
+            originals.keep(self._session, self.run, note, packed.original, replaces=replaces)
+        self._derived.sources[note.id] = note
+
+    def _was_displaced_by_a_job(self, source: Source) -> bool:
+        """Whether it is a finished training that a job took back, as one does that is resumed by mistake."""
+        jobs = [one for one in self._derived.sources.values() if one.resume_step is not None and one.is_whole]
+        # A table does not say that it is finished.
+        is_further = source.kind in (Kind.TABLE, Kind.LINES) and all(source.step > job.step for job in jobs)
+        return bool(jobs) and not source.is_whole and (source.is_complete or is_further)
+
+    def _told(self) -> str:
+        """The settings and results, as text, where NaN equals NaN."""
+        stored = list(self._derived.sources.values())
+        return repr((sorted(settings_of(stored).items()), sorted(results_of(stored).items())))
+
+    def _state(self) -> list[tuple[Source, int]]:
+        """Changes whenever a source is added, replaced, or learns of another checkpoint."""
+        return [(source, len(source.saved_steps)) for source in self._derived.sources.values()]
+
+
+def _start_of(source: Source) -> float:
+    return source.started_at.timestamp() if source.started_at else 0
+
+
+def _tells_more(source: Source, *, than: Source) -> bool:
+    """A state can be saved again with no new entry."""
+    is_as_long = len(source.log or ()) == len(than.log or ())
+    return is_as_long and (source.step, source.has_ended) > (than.step, than.has_ended)
+
+
+def _says_the_same(note: Source, other: Source) -> bool:
+    return note.digest == other.digest and (
+        note.digest is not None or repr((note.settings, note.plan)) == repr((other.settings, other.plan))
+    )
