@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .client.callback import TrainboardCallback as TrainboardCallback
+    from .client.history import Client
     from .client.live_run import LiveRun, start_run
-    from .client.reading import Client
     from .domain.errors import TrainboardError
 
 # Each loads when it is first used, so that a training job pays only for what it takes.
 _MODULES = {
-    "Client": ".client.reading",
+    "Client": ".client.history",
     "LiveRun": ".client.live_run",
     "TrainboardCallback": ".client.callback",
     "TrainboardError": ".domain.errors",

@@ -20,10 +20,10 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Print what the rules find. No server needed. Exits with 1 on an error or an unmet FILTER, 2 on bad input."""
-    from ..client.hashing import Hasher
+    from ..client.hashes import Hasher
     from ..client.parcels import parcels_of
-    from ..filters.parsing import parse_filter
-    from ..offline.checking import check_parcels
+    from ..filters.parser import parse_filter
+    from ..offline.check import check_parcels
 
     with explained(exit_code=_UNREADABLE), progress_bar("Hashing") as progress:
         requirement = parse_filter(require)

@@ -56,14 +56,19 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print a run's key figures, its main curves and its findings."""
-    from ..client.reading import path_of
+    from ..client.history import path_of
 
     path, width = path_of(run), min(shutil.get_terminal_size().columns, _WIDEST)
     with connected(url) as connection:
         found, report = connection.json("GET", path), connection.json("GET", f"{path}/findings")
         report["recommendation"] = connection.json("GET", f"{path}/checkpoints")["recommendation"]
         main = (name for name in (found["main_curve"], found["main_evaluation"]) if name in found["metrics"])
-        if unknown := [name for name in metric or () if name not in found["metrics"]]:
+        by_name = {
+            name: one
+            for own, one in found["metrics"].items()
+            for name in (own, one["standard_name"], one["logged_name"])
+        }
+        if unknown := [name for name in metric or () if name not in by_name]:
             raise NotFoundError(f"That run has no curve {unknown[0]!r}, but {', '.join(list(found['metrics'])[:30])}.")
         names = () if as_json else dict.fromkeys(metric or main)
         curves = [
@@ -76,8 +81,10 @@ def show(
     say(f"{found['project']} / {found['name']}: {_status(found)}, step {_progress(found)}{left}", "bold")
     say("  ".join([found["url"], *(f"#{tag}" for tag in found["tags"])]), "dim")
     for curve in (curve for curve in curves if curve["steps"]):
-        known = found["metrics"][curve["metric"]]
+        known = by_name[curve["metric"]]
         best = "" if known["best"] is None else f", best {format_number(known['best'])} at step {known['best_step']:,}"
+        if curve["metric"] == found["main_evaluation"] and found["level"] is not None:
+            best = f", mean of the last tenth {format_number(found['level'])}"
         typer.echo()
         say(f"{curve['metric']}: last {format_number(float(known['last']))}{best}", "bold")
         drawn = "\n".join(sketch(curve["steps"], list(map(float, curve["values"])), width))
@@ -94,7 +101,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write every point of a run as CSV or JSON, or its report as HTML."""
-    from ..client.reading import path_of
+    from ..client.history import path_of
 
     ending = kind or ("json" if as_json else output.suffix.lower()[1:] if output else "")
     part = {"json": "export.json", "html": "report.html"}.get(ending, "export.csv")
@@ -113,11 +120,11 @@ def export(
 def _row(run: Json) -> list[object]:
     curve, name = run["metrics"].get(run["main_curve"]), run["main_evaluation"]
     evaluation = run["metrics"].get(name, {"best": None, "last": run["summary"].get(name)})
-    best = evaluation["last"] if evaluation["best"] is None else evaluation["best"]
+    best = next((value for value in (run["level"], evaluation["best"]) if value is not None), evaluation["last"])
     return [
         *(run["id"], run["name"], run["project"], _status(run), _progress(run)),
-        format_number(float(curve["last"])) if curve else "",
-        "" if best is None else f"{format_number(float(best))} {name}",
+        f"{format_number(float(curve['last']))} {run['main_curve']}".removesuffix(" loss") if curve else "",
+        "" if best is None else f"{format_number(float(best))} {name}{'' if run['level'] is None else ', smoothed'}",
         ", ".join(kind for kind, severity in run["findings"].items() if severity != "info"),
         datetime.fromisoformat(run["created_at"]),
     ]

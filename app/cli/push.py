@@ -17,7 +17,7 @@ from .terminal import AsJson, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from ..client.connection import Connection
-    from ..client.hashing import Hasher
+    from ..client.hashes import Hasher
     from ..client.layout import OutputFolder
     from ..client.parcels import Parcel
 
@@ -40,7 +40,7 @@ def push(
     as_json: AsJson = False,
 ) -> None:
     """Send training files and the checkpoints' hashes, and what live jobs could not send. Weights never travel."""
-    from ..client.hashing import Hasher
+    from ..client.hashes import Hasher
     from ..client.leftovers import spools_among
 
     labels = {"name": name, "project": project, "tags": ",".join(tag or ()), "notes": notes, "run": run}
@@ -62,7 +62,7 @@ class _Pushing:
     def __init__(
         self, connection: "Connection", labels: Mapping[str, str], hasher: "Hasher", *, as_json: bool, is_watching: bool
     ) -> None:
-        from ..client.pushing import Replies
+        from ..client.replies import Replies
 
         self._connection, self._labels, self._hasher = connection, labels, hasher
         self._as_json, self._is_watching = as_json, is_watching
@@ -94,7 +94,7 @@ class _Pushing:
 
     def watch(self, paths: Sequence[Path]) -> None:
         from ..client.leftovers import own_spools
-        from ..client.watching import Watcher
+        from ..client.watcher import Watcher
 
         watcher = Watcher(paths, self._hasher, self._send, lambda problem: say(problem, "yellow", stderr=True))
         times: dict[Path, float] = {}
@@ -124,16 +124,21 @@ class _Pushing:
         from ..client.leftovers import send_spool
 
         def send(file: Path) -> None:
-            if run := send_spool(self._connection, file, self._labels if were_named else None):
+            if run := send_spool(
+                self._connection,
+                file,
+                lambda text: self._say_once(f"{file}: {text}", "yellow"),
+                self._labels if were_named else None,
+            ):
                 self._report({"runs": [run], "skipped": []}, " (from a job's spool)")
 
         for file in files:
             self._attempt(f"{file}: ", partial(send, file))
 
     def _send(self, parcel: "Parcel") -> None:
-        from ..client.pushing import send_parcel
+        from ..client.replies import send_parcel
 
-        self._report(send_parcel(self._connection, parcel, self._labels))
+        self._report(send_parcel(self._connection, parcel, {**self._labels, "automatic": "1" * self._is_watching}))
 
     def _attempt(self, prefix: str, work: Callable[[], None]) -> None:
         try:

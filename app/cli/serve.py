@@ -42,9 +42,9 @@ def serve(
 
     from ..domain.access import OWNER, Role
     from ..settings import Settings
-    from ..store import accounts, invitations
     from ..store.database import Database
     from ..store.migrate import migrate
+    from ..store.team import accounts, invitations
 
     with explained("Can't open the history"), closing(Database(settings := Settings(), create=True)) as database:
         migrate(database)
@@ -77,7 +77,7 @@ def serve(
     gc.enable()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if paths:
-            from ..offline.following import following
+            from ..offline.follower import following
 
             stack.enter_context(following(paths, settings, address, lambda text: say(text, stderr=True)))
         if workers == 1:

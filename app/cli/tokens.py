@@ -18,7 +18,7 @@ def create(
     _: DataDir = None,
 ) -> None:
     """Print a new token, and nothing else. It can't be shown again."""
-    from ..store import accounts, tokens
+    from ..store.team import accounts, tokens
 
     with local_transaction() as session:
         secret = tokens.create(session, accounts.get(session, user), name, upload_only=upload_only)
@@ -28,7 +28,7 @@ def create(
 @app.command("list")
 def list_tokens(user: str, _: DataDir = None) -> None:
     """List an account's tokens."""
-    from ..store import accounts, tokens
+    from ..store.team import accounts, tokens
 
     with local_transaction() as session:
         found = tokens.of_account(session, accounts.get(session, user))
@@ -39,7 +39,7 @@ def list_tokens(user: str, _: DataDir = None) -> None:
 @app.command()
 def revoke(user: str, number: int, _: DataDir = None) -> None:
     """End a token, by its number in the list."""
-    from ..store import accounts, tokens
+    from ..store.team import accounts, tokens
 
     with local_transaction() as session:
         tokens.revoke(session, accounts.get(session, user), number)

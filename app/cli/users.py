@@ -18,7 +18,7 @@ FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the pass
 @app.command()
 def add(name: str, role: Annotated[Role, typer.Option()], from_stdin: FromStdin = False, _: DataDir = None) -> None:
     """Create an account. From the first one on, the server asks everyone to log in."""
-    from ..store import accounts
+    from ..store.team import accounts
 
     password_hash = _ask_for_password(from_stdin)
     with local_transaction(create=True) as session:
@@ -32,7 +32,7 @@ def add(name: str, role: Annotated[Role, typer.Option()], from_stdin: FromStdin 
 @app.command("list")
 def list_accounts(_: DataDir = None) -> None:
     """List the accounts."""
-    from ..store import accounts
+    from ..store.team import accounts
 
     with local_transaction() as session:
         everyone = accounts.everyone(session)
@@ -43,7 +43,7 @@ def list_accounts(_: DataDir = None) -> None:
 @app.command()
 def password(name: str, from_stdin: FromStdin = False, _: DataDir = None) -> None:
     """Set a password, and end that account's sessions."""
-    from ..store import accounts, logins
+    from ..store.team import accounts, logins
 
     password_hash = _ask_for_password(from_stdin)
     with local_transaction() as session:
@@ -55,7 +55,7 @@ def password(name: str, from_stdin: FromStdin = False, _: DataDir = None) -> Non
 @app.command("role")
 def change_role(name: str, role: Role, _: DataDir = None) -> None:
     """Change an account's role."""
-    from ..store import accounts
+    from ..store.team import accounts
 
     with local_transaction() as session:
         accounts.set_role(session, accounts.get(session, name), role)
@@ -65,7 +65,7 @@ def change_role(name: str, role: Role, _: DataDir = None) -> None:
 @app.command()
 def disable(name: str, _: DataDir = None) -> None:
     """Lock an account out, and end its sessions, tokens and share links."""
-    from ..store import accounts
+    from ..store.team import accounts
 
     with local_transaction() as session:
         accounts.disable(session, accounts.get(session, name))
@@ -75,7 +75,7 @@ def disable(name: str, _: DataDir = None) -> None:
 @app.command()
 def enable(name: str, _: DataDir = None) -> None:
     """Let a disabled account log in again."""
-    from ..store import accounts
+    from ..store.team import accounts
 
     with local_transaction() as session:
         accounts.get(session, name).is_disabled = False

@@ -19,7 +19,7 @@ _COULD_NOT_COMPARE = 2
 
 def manifest(folder: Folder) -> None:
     """Print the size, hash and parameter count of each checkpoint, as JSON. No server needed."""
-    from ..client.hashing import Hasher
+    from ..client.hashes import Hasher
     from ..client.layout import one_output_folder
     from ..client.manifest import manifest_of
 
@@ -37,14 +37,14 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Hash a folder again and compare it with a run's checkpoints. Exits with 1 on a difference, 2 if it can't tell."""
-    from ..client import verifying
-    from ..client.hashing import Hasher
+    from ..client import verification
+    from ..client.hashes import Hasher
+    from ..client.history import path_of
     from ..client.layout import one_output_folder
-    from ..client.reading import path_of
 
     with connected(url, exit_code=_COULD_NOT_COMPARE) as connection, progress_bar("Hashing") as progress:
         ledger = connection.json("GET", f"{path_of(run)}/checkpoints")
-        count, differences = verifying.verify(one_output_folder(folder), ledger, Hasher(progress, use_cache=False))
+        count, differences = verification.verify(one_output_folder(folder), ledger, Hasher(progress, use_cache=False))
     if as_json:
         print_json({"compared": count, "differences": list(map(asdict, differences))})
     elif not differences:

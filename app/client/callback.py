@@ -8,8 +8,7 @@ from transformers import TrainerCallback
 
 from ..domain.checkpoints import step_in_path
 from ..domain.config import MODEL_PREFIX, flatten_config
-from ..domain.limits import Limits
-from ..formats.arguments import read_arguments
+from ..formats.arguments import settings_in
 from .connection import Server
 from .job import Job, Json
 from .process import Messages, watch_for_leaving
@@ -50,7 +49,7 @@ class TrainboardCallback(TrainerCallback):  # type: ignore[misc]
                 return
             config: Json = {}
             with self._messages.guard():
-                config |= read_arguments(as_config(args.to_dict()), Limits()).values
+                config |= settings_in(as_config(args.to_dict()))
                 config |= _model_config(model)
             with self._messages.guard():
                 config |= as_config(self._config)
@@ -58,8 +57,8 @@ class TrainboardCallback(TrainerCallback):  # type: ignore[misc]
             name = self._name or (args.run_name if args.run_name != args.output_dir else None)
             start = start_of(args.output_dir, name, self._project, self._tags, self._notes, self._run)
             restored = state.log_history if state.global_step else []
-            start |= {"is_trainer": True, "config": config, "history": as_json(restored)}
-            start["resume_step"] = state.global_step or None
+            start |= {"is_trainer": True, "history": as_json(restored)}
+            start |= {"config": config, "resume_step": state.global_step or None}
             server, first = Server.of(self._url, self._token), {"state": _snapshot(state)}
             self._job = Job(server, start, self._messages, lambda: "failed", watch_for_leaving("train"), first)
             self._sent, self._job.step = len(restored), state.global_step

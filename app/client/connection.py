@@ -19,6 +19,7 @@ _REFUSALS = {
     403: errors.ForbiddenError,
     404: errors.NotFoundError,
     409: errors.ConflictError,
+    410: errors.GoneError,
     413: errors.LimitError,
     422: errors.BadInputError,
 }

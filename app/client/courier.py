@@ -1,8 +1,9 @@
 """Takes a spool to the server. The server counts a job's batches, so sending one twice does no harm."""
 
+from collections.abc import Callable
 from typing import Any
 
-from ..domain.errors import LimitError
+from ..domain.errors import BadInputError, LimitError
 from .connection import Connection
 from .spool import Spool, encode
 
@@ -11,8 +12,10 @@ _REQUEST_BYTES = 900_000
 
 
 class Courier:
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, spool: Spool, say: Callable[[str], None]) -> None:
+        self._spool, self._say = spool, say
+        # Once a batch has been refused for good, the server is asked to store what it can.
+        self._salvages = False
         self._request_bytes = _REQUEST_BYTES
         # The server's last answer, while it knows the job.
         self.reply: dict[str, Any] | None = None
@@ -32,13 +35,24 @@ class Courier:
     def send(self, connection: Connection, *, is_alive: bool | None) -> None:
         """One request. With nothing to send, it is a sign of life."""
         lines = self._spool.read(self.received, self._request_bytes)
-        fields = {"first": self.received, "is_alive": is_alive}
+        fields = {"first": self.received, "is_alive": is_alive, "salvage": self._salvages}
+        fields |= {} if self.reply else {"start": self._spool.header["start"]}
         try:
-            self._post(connection, fields if self.reply else fields | {"start": self._spool.header["start"]}, lines)
-        except LimitError:
-            if len(lines) < 2:
+            self._post(connection, fields, lines)
+        except (LimitError, BadInputError) as error:
+            if len(lines) > 1:
+                self._request_bytes = sum(map(len, lines)) // 2
+            elif not lines:
                 raise
-            self._request_bytes = sum(map(len, lines)) // 2
+            elif self.reply is None:
+                # This is refused too if the fault lies with the job's start.
+                self._post(connection, fields, [])
+            elif not self._salvages:
+                self._salvages, self._request_bytes = True, _REQUEST_BYTES
+                self._say(f"{error} What the server can't take is left out, and the rest is sent.")
+            else:
+                self._post(connection, fields, [encode({"ending": _ending_in(lines[0])})])
+                self._request_bytes = _REQUEST_BYTES
 
     def _post(self, connection: Connection, fields: dict[str, Any], lines: list[bytes]) -> None:
         # The batches are JSON already.
@@ -46,3 +60,7 @@ class Courier:
         body = b"".join((opening, b',"batches":[', b",".join(lines), b"]}"))
         reply = connection.json("POST", "/api/live", content=body, headers={"Content-Type": "application/json"})
         self.reply = reply if reply["id"] else None
+
+
+def _ending_in(batch: bytes) -> str | None:
+    return next((ending for ending in ("ended", "failed") if f'"ending":"{ending}"'.encode() in batch[-200:]), None)

@@ -1,7 +1,6 @@
 """One start of a training process. The training thread only adds to a queue: disk and network are two threads'."""
 
 import os
-import random
 import secrets
 import threading
 import time
@@ -11,7 +10,9 @@ from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
-from ..domain.errors import TrainboardError
+from ..domain.errors import GoneError, TrainboardError
+from ..domain.retries import attempts
+from ..domain.secrets import withhold
 from .connection import Connection, Server
 from .courier import Courier
 from .leftovers import send_predecessors
@@ -47,15 +48,15 @@ class Job:
         self.step: int | None = None
         self.is_ended = False
         self._server, self._messages, self._verdict, self._has_crashed = server, messages, verdict, has_crashed
-        self._start = start | {"started_at": datetime.now(UTC).isoformat()}
+        # Secrets never reach the spool.
+        self._start = start | {"started_at": datetime.now(UTC).isoformat(), "withheld": withhold(start.get("config"))}
         self._started, self.pid = time.monotonic(), os.getpid()
-        # Entries, and tuples of the fields of a batch.
-        self._queue: deque[Json | tuple[Json]] = deque([(first_fields,)] if first_fields else [])
-        self.add_entry = self._queue.append
+        # Entries with their time, and with None the fields of a batch.
+        self._queue: deque[tuple[Json, float | None]] = deque([(first_fields, None)] if first_fields else [])
         self._spool: Spool | None = None
         self._courier: Courier | None = None
         self._written_step: int | None = None
-        self._is_closed = self._is_failing = False
+        self._is_closed = self._is_failing = self._is_unwanted = False
         self._next_beat = 0.0
         # Whether the server has kept a flush waiting in vain since it last answered.
         self._is_silent = False
@@ -65,8 +66,11 @@ class Job:
             threading.Thread(target=work, name="trainboard", daemon=True).start()
         self._cancel_at_exit = at_exit(self._at_exit)
 
+    def add_entry(self, entry: Json) -> None:
+        self._queue.append((entry, time.monotonic()))
+
     def add_fields(self, **fields: Any) -> None:
-        self._queue.append((fields,))
+        self._queue.append((fields, None))
 
     def end(self, ending: str) -> None:
         if not self.is_ended:
@@ -127,7 +131,7 @@ class Job:
         return not self._queue and not self._writing.locked()
 
     def _is_delivered(self) -> bool:
-        return self._is_written() and self._courier is not None and self._courier.is_done
+        return self._is_unwanted or (self._is_written() and self._courier is not None and self._courier.is_done)
 
     def _keep_writing(self) -> None:
         touched = time.monotonic()
@@ -156,42 +160,58 @@ class Job:
 
     def _next_batch(self, waiting: int) -> tuple[Json, int]:
         entries: list[Json] = []
+        times: list[float] = []
         values = 0
         while len(entries) < waiting and values < _VALUES_PER_BATCH:
-            if isinstance(item := self._queue.popleft(), tuple):
-                return {"entries": entries} | item[0], len(entries) + 1
+            item, logged_at = self._queue.popleft()
+            if logged_at is None:
+                return {"entries": entries, "times": times} | item, len(entries) + 1
             entries.append(item)
+            times.append(round(logged_at - self._started, 3))
             values += len(item)
-        return {"entries": entries}, len(entries)
+        return {"entries": entries, "times": times}, len(entries)
 
     def _keep_sending(self) -> None:
-        failures = 0
-        while not self._stopping.is_set():
-            try:
-                with closing(Connection(self._server, _REQUEST_SECONDS)) as connection:
-                    while not self._stopping.is_set():
-                        pause = self._send(connection)
-                        failures, self._is_failing, self._is_silent = 0, False, False
-                        self._tried.set()
-                        self._rest(pause)
-            except Exception as error:
-                if self._stopping.is_set():
-                    return
-                reason = str(error) if isinstance(error, TrainboardError) else f"Sending failed ({error!r})."
-                self._messages.once(
-                    type(error).__name__, f"{reason} Training goes on, and the log is kept until it can be sent."
-                )
-                failures, self._is_failing = min(failures + 1, 20), True
+        for attempt in attempts(
+            lambda _: True, first_pause=0.5, longest_pause=_LONGEST_PAUSE, sleep=self._rest_after_failure
+        ):
+            with attempt:
+                try:
+                    self._send_until_stopped()
+                except GoneError as error:
+                    self._is_unwanted = True
+                    self._messages.say(f"{error} Training goes on.")
+                except Exception as error:
+                    if not self._stopping.is_set():
+                        reason = str(error) if isinstance(error, TrainboardError) else f"Sending failed ({error!r})."
+                        self._messages.once(
+                            type(error).__name__,
+                            f"{reason} Training goes on, and the log is kept until it can be sent.",
+                        )
+                        raise
+
+    def _send_until_stopped(self) -> None:
+        if self._stopping.is_set():
+            return
+        with closing(Connection(self._server, _REQUEST_SECONDS)) as connection:
+            while not self._stopping.is_set():
+                pause = self._send(connection)
+                self._is_failing = self._is_silent = False
                 self._tried.set()
-                time.sleep(0.1)
-                self._rest(min(0.25 * 2**failures, _LONGEST_PAUSE) * random.SystemRandom().uniform(0.5, 1))
+                self._rest(pause)
+
+    def _rest_after_failure(self, seconds: float) -> None:
+        self._is_failing = True
+        self._tried.set()
+        time.sleep(0.1)
+        self._rest(seconds)
 
     def _send(self, connection: Connection) -> float:
         """Returns how long to rest. A slow server gets fewer and larger requests."""
         spool = self._write(with_progress=True)
         if self._courier is None and self._start.get("resume_step"):
-            send_predecessors(connection, spool)
-        courier = self._courier = self._courier or Courier(spool)
+            send_predecessors(connection, spool, self._messages.say)
+        courier = self._courier = self._courier or Courier(spool, self._messages.say)
         began, count = time.monotonic(), len(spool)
         if not courier.is_done or (not self.is_ended and began > self._next_beat):
             courier.send(connection, is_alive=True)

@@ -7,26 +7,15 @@ import socket
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from ..domain.checkpoints import is_checkpoint_folder
 from ..domain.errors import BadInputError
-from .weights import is_tensor_file
+from ..formats.registry import MOST_OPENED, OPENING_BYTES, PASSED_OVER, Role, role_of
+from ..formats.weights import is_tensor_file
 
-_STATE = re.compile(r"trainer_state.*\.json")
-_LOG = re.compile(r"(trainer_log|logging)\.jsonl|metrics\.csv")
-_ATTACHMENT = re.compile(
-    r"(adapter_)?config\.json|\w+_results\.json|training_args\.(bin|json)|args\.json|manifest\.json"
-)
-_NOT_OUTPUT = re.compile(r"\..*|tmp-checkpoint-\d+|__pycache__|site-packages|node_modules|wandb|mlruns")
 _SPLITS = ("train", "val", "valid", "validation", "eval")
-# Files of other names are known by how they begin, so that no data set is sent.
-_OPENINGS = {
-    ".json": re.compile(rb'\A[^{]*\{[^{\[]*"log_history"\s*:\s*\['),
-    ".jsonl": re.compile(rb'\A(?=[^\n]*"(global_|current_)?steps?[/"])[^\n]*loss"\s*:\s*[\d.NI-]'),
-    ".csv": re.compile(rb"\A(?=[^\n]*\b(step|epoch)\b)[^\n]*loss", re.IGNORECASE),
-}
-_MOST_SNIFFED = 200
 
 
 @dataclass
@@ -34,7 +23,7 @@ class OutputFolder:
     path: Path
     states: list[Path] = field(default_factory=list)
     logs: list[Path] = field(default_factory=list)
-    attachments: list[Path] = field(default_factory=list)
+    notes: list[Path] = field(default_factory=list)
     checkpoints: list[Path] = field(default_factory=list)
     # False if only some of its files or checkpoints were asked for.
     is_whole: bool = False
@@ -78,16 +67,16 @@ def survey(paths: Sequence[Path]) -> Layout:
             at(directory.parent if is_checkpoint else directory).checkpoints += [directory] * is_checkpoint
             at(directory).is_whole = not is_checkpoint
             for name in names:
-                if (kind := _kind_of(directory / name, may_sniff=len(names) <= _MOST_SNIFFED)) is not None:
-                    getattr(at(_home_of(directory / name)), kind).append(directory / name)
+                if role := role_of(name, partial(_opening_of, directory / name) if len(names) <= MOST_OPENED else None):
+                    getattr(at(_home_of(directory / name)), role).append(directory / name)
     loose = []
     for files in named.values():
-        if not any(_kind_of(file, may_sniff=False) in ("states", "logs") for file in files):
+        if not any(role_of(file.name) in (Role.STATE, Role.LOG) for file in files):
             loose += files
             continue
         # `out/*` names the weights too.
         for file in (file for file in files if not is_tensor_file(file.name)):
-            getattr(at(_home_of(file)), _kind_of(file, may_sniff=False) or "logs").append(file)
+            getattr(at(_home_of(file)), role_of(file.name) or Role.LOG).append(file)
     _bring_events_home(folders)
     return Layout([one for _, one in sorted(folders.items()) if _is_output(one, paths)], loose)
 
@@ -103,7 +92,7 @@ def one_output_folder(path: Path) -> OutputFolder:
 
 
 def _is_output(folder: OutputFolder, asked_for: Sequence[Path]) -> bool:
-    has_manifest = any(file.name == "manifest.json" for file in folder.attachments)
+    has_manifest = any(file.name == "manifest.json" for file in folder.notes)
     is_asked_for = folder.is_whole and any(folder.path.samefile(path) for path in asked_for if has_manifest)
     return bool(folder.states or folder.logs or folder.checkpoints) or is_asked_for
 
@@ -117,25 +106,12 @@ def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
             continue
         seen.add(real)
         path = Path(directory)
-        kept = [] if is_checkpoint_folder(path.name) else [one for one in children if not _NOT_OUTPUT.fullmatch(one)]
+        kept = (
+            [] if is_checkpoint_folder(path.name) else [one for one in children if not re.fullmatch(PASSED_OVER, one)]
+        )
         # A folder's own name comes before that of a link to it.
         children[:] = sorted(kept, key=lambda child: ((path / child).is_symlink(), child))
         yield path, sorted(names)
-
-
-def _kind_of(file: Path, *, may_sniff: bool) -> str | None:
-    name = file.name
-    if name.startswith("."):
-        return None
-    if _STATE.fullmatch(name):
-        return "states"
-    if _LOG.fullmatch(name) or ".tfevents" in name:
-        return "logs"
-    if _ATTACHMENT.fullmatch(name):
-        return "attachments"
-    if may_sniff and file.suffix in _OPENINGS and _OPENINGS[file.suffix].search(_opening_of(file)):
-        return "states" if file.suffix == ".json" else "logs"
-    return None
 
 
 def _opening_of(file: Path) -> bytes:
@@ -144,7 +120,7 @@ def _opening_of(file: Path) -> bytes:
         if not file.is_file():
             return b""
         with file.open("rb") as opened:
-            return opened.read(2000)
+            return opened.read(OPENING_BYTES)
     except OSError:
         return b""
 

@@ -1,11 +1,11 @@
 """Sends what jobs have left in their spools."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from ..domain.errors import BadInputError, ConflictError, LimitError, NotFoundError
+from ..domain.errors import BadInputError, ConflictError, GoneError, LimitError, NotFoundError
 from .connection import DEFAULT_URL, Connection, Server
 from .courier import Courier
 from .spool import SUFFIX, Spool, header_of, spool_folder
@@ -24,7 +24,9 @@ def own_spools() -> list[Path]:
     return sorted(spool_folder().glob(f"*{SUFFIX}"))
 
 
-def send_spool(connection: Connection, file: Path, labels: Mapping[str, str] | None = None) -> Json | None:
+def send_spool(
+    connection: Connection, file: Path, say: Callable[[str], None], labels: Mapping[str, str] | None = None
+) -> Json | None:
     """Returns the run, if there is news of it. `labels` come with a spool that was named, and replace its own.
 
     A job that is still running keeps its spool, so a login node can pass on the log of one with no network.
@@ -33,8 +35,13 @@ def send_spool(connection: Connection, file: Path, labels: Mapping[str, str] | N
         is_named, intended = labels is not None, Server(spool.header["url"])
         is_alive = not is_named and not spool.is_abandoned
         spool.header["start"]["labels"] |= {name: value for name, value in (labels or {}).items() if value}
-        courier = Courier(spool)
-        courier.ask(connection, is_alive=None)
+        courier = Courier(spool, say)
+        try:
+            courier.ask(connection, is_alive=None)
+        except GoneError as error:
+            say(str(error))
+            spool.close(delete=not is_named and not is_alive)
+            return None
         if not (is_named or courier.reply or _may_go(intended, connection.server)):
             raise ConflictError(f"It is meant for {intended}; to send it to {connection.server}, name it as a PATH.")
         outcome = None if courier.reply is None else "unchanged" if courier.is_done else "extended"
@@ -48,12 +55,12 @@ def send_spool(connection: Connection, file: Path, labels: Mapping[str, str] | N
     return run | {"outcome": outcome or courier.reply["outcome"], "forked_from": None}
 
 
-def send_predecessors(connection: Connection, own: Spool) -> None:
+def send_predecessors(connection: Connection, own: Spool, say: Callable[[str], None]) -> None:
     """A resumed job can only continue a run that the server knows."""
     for file in (file for file in own_spools() if file.name < own.path.name):
         with suppress(OSError, BadInputError, ConflictError, LimitError, NotFoundError):
             if header_of(file)["start"].get("place") == own.header["start"]["place"]:
-                send_spool(connection, file)
+                send_spool(connection, file, say)
 
 
 def _may_go(intended: Server, server: Server) -> bool:

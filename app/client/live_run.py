@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import Any, Self
 
+from ..domain.limits import MAX_KEY_LENGTH
 from .connection import Server
 from .job import Job
 from .process import CrashWatch, Messages, is_failure, is_rank_zero
@@ -43,6 +44,17 @@ class LiveRun:
             self._note_progress()
         except Exception as error:
             self._messages.about(error)
+
+    def define_metric(self, name: str, direction: str | None = None, main: bool = False) -> None:
+        """Says that `min` or `max` is better for a metric, and whether the run is to be judged by it."""
+        if self._job is None or self._job.is_ended:
+            return
+        direction = {"minimize": "min", "maximize": "max"}.get(str(direction), direction)
+        is_a_name = isinstance(name, str) and 0 < len(name) <= MAX_KEY_LENGTH and name.isprintable()
+        if not is_a_name or direction not in (None, "min", "max"):
+            self._messages.once("defined", "define_metric takes a metric's name, and 'min' or 'max' as its direction.")
+            return
+        self._job.add_fields(main_metric=name if main else None, directions={name: direction} if direction else {})
 
     def finish(self, *, failed: bool = False) -> None:
         """Waits for the server to take the rest, but only a few seconds if it is silent."""

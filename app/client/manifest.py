@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..domain.checkpoints import Record, step_in_path
-from ..formats.secrets import drop_secrets
-from .hashing import Group, Hasher, Hashes
+from ..domain.secrets import withhold
+from ..formats.weights import UNFINISHED_MARK, inspect, opener_in, weights_among
+from .hashes import Group, Hasher, Hashes
 from .layout import OutputFolder
-from .weights import inspect, weights_among
 
 _CONFIGS = ("config.json", "adapter_config.json")
 _MAX_CONFIG_BYTES = 2**20
-# The Trainer keeps it in a folder while it saves on SIGTERM.
-_UNFINISHED = "checkpoint-is-incomplete.txt"
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def manifest_of(
 
 
 def is_unfinished(checkpoint: Path) -> bool:
-    return (checkpoint / _UNFINISHED).exists()
+    return (checkpoint / UNFINISHED_MARK).exists()
 
 
 def names_in(folder: Path, *, is_root: bool = False) -> list[str]:
@@ -76,7 +74,7 @@ def names_in(folder: Path, *, is_root: bool = False) -> list[str]:
 def _record(saved: _Saved, hashes: Mapping[Group, Hashes]) -> Record | None:
     """None too if the folder is being deleted."""
     try:
-        inspection = inspect(saved.folder, saved.weights, saved.names)
+        inspection = inspect(opener_in(saved.folder), saved.weights, saved.names)
         config = _config(saved)
     except OSError:
         if all((saved.folder / name).exists() for name in saved.names):
@@ -104,7 +102,7 @@ def _config(saved: _Saved) -> dict[str, Any] | None:
         return None
     try:
         config = json.loads(file.read_bytes())
-        drop_secrets(config)
+        withhold(config)
     except (ValueError, RecursionError):
         return None
     return config if isinstance(config, dict) else None

@@ -9,10 +9,10 @@ from pathlib import Path
 from ..domain.checkpoints import step_in_path
 from ..domain.errors import BadInputError, TrainboardError
 from ..formats.arguments import is_pickled, listed_in_pickle
-from .hashing import Hasher
+from ..formats.weights import is_tensor_file
+from .hashes import Hasher
 from .layout import Layout, OutputFolder, origin_of, place_of, survey
 from .manifest import is_unfinished, manifest_of
-from .weights import is_tensor_file
 
 # Beyond this, a checkpoint's state is not sent if a later one holds all of it: together they grow quadratically.
 _STATES_WORTH_THINNING = 4 * 2**20
@@ -25,11 +25,18 @@ class Parcel:
     # The folder or file, for messages.
     source: Path
     origin: str | None = None
+    place: str | None = None
     files: dict[str, bytes] = field(default_factory=dict)
     # By name, the reason.
     skipped: dict[str, str] = field(default_factory=dict)
     # By name, where each file is, if they share no output folder.
     loose: dict[str, Path] = field(default_factory=dict)
+
+    @property
+    def whereabouts(self) -> dict[str, str]:
+        """The upload's fields that say where it is from. A job's log can lie one or two folders below its own."""
+        above = list(self.source.resolve().parents)[:2] if self.place else []
+        return {"origin": self.origin or "", "place": self.place or "", "within": ",".join(map(place_of, above))}
 
     def contents(self) -> list[tuple[str, bytes]]:
         if not self.files:
@@ -79,12 +86,12 @@ def parcel_of_folder(
     folder: OutputFolder, hasher: Hasher, *, weights_only: bool = False, unsettled: Collection[Path] = ()
 ) -> Parcel:
     """The weights in the `unsettled` folders are still being written."""
-    parcel = Parcel(folder.path, origin_of(folder.path))
+    parcel = Parcel(folder.path, origin_of(folder.path), place_of(folder.path))
     manifest = manifest_of(folder, hasher, weights_only=weights_only, leaving_out=unsettled)
     has_weights = bool(manifest["checkpoints"]) or "final" in manifest
     name = folder.name_of(folder.path / "manifest.json")
     _add_states(parcel, folder)
-    for file in (*folder.logs, *folder.attachments):
+    for file in (*folder.logs, *folder.notes):
         if not (has_weights and file.name == "manifest.json") and (data := _read(parcel, folder, file)):
             parcel.files[folder.name_of(file)] = _without_secrets(data)
     # An empty one tells that the last checkpoints are gone.
@@ -92,7 +99,7 @@ def parcel_of_folder(
     if has_weights or (folder.is_whole and has_state and name not in parcel.files):
         being_written = [path for path in folder.checkpoints if path in unsettled or is_unfinished(path)]
         present = [step for path in being_written if (step := step_in_path(path.name)) is not None]
-        listing = {"place": place_of(folder.path), "present": sorted(present)} if folder.is_whole else {}
+        listing = {"place": parcel.place, "present": sorted(present)} if folder.is_whole else {}
         parcel.files[name] = json.dumps(manifest | listing).encode()
     return parcel
 

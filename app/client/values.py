@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,6 @@ from ..domain.limits import (
     MAX_TAGS,
     Limits,
 )
-from ..formats.secrets import drop_secrets
 from .layout import origin_of, place_of
 from .process import Messages
 
@@ -24,6 +25,8 @@ Json = dict[str, Any]
 
 _DEEPEST = 16
 _LONGEST_LIST = 1000
+# By the name of a class or one of its bases. Other objects, such as a model, can lead to all of the memory.
+_BUNDLE = re.compile(r"(Namespace|Config(uration)?|Cfg|Settings|Options|Arg(ument)?s|Params|^BaseModel)$")
 
 
 class Flattener:
@@ -79,23 +82,37 @@ def as_json(value: Any, depth: int = 0) -> Any:
         return value
     if isinstance(value, Enum):
         return as_json(value.value, depth)
+    if type(value).__module__.startswith("omegaconf.") and hasattr(value, "_content"):
+        # Unresolved, since an interpolation can fail, or fetch a secret from the environment.
+        return as_json(sys.modules["omegaconf"].OmegaConf.to_container(value), depth)
     if isinstance(value, Mapping) and depth < _DEEPEST:
         return {str(key): as_json(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple) and depth < _DEEPEST:
+    if isinstance(value, tuple) and hasattr(value, "_asdict") and depth < _DEEPEST:
+        return as_json(value._asdict(), depth)
+    if isinstance(value, Sequence | Set) and not isinstance(value, str | bytes | range) and depth < _DEEPEST:
         return [as_json(item, depth + 1) for item in value]
     if getattr(value, "ndim", None) is not None and hasattr(value, "tolist") and depth < _DEEPEST:
         is_small = value.ndim == 0 or (value.ndim == 1 and len(value) <= _LONGEST_LIST)
         return as_json(value.tolist(), depth + 1) if is_small else f"array of shape {tuple(value.shape)}"
-    if dataclasses.is_dataclass(value) and depth < _DEEPEST:
-        return {field.name: as_json(getattr(value, field.name), depth + 1) for field in dataclasses.fields(value)}
+    if depth < _DEEPEST and (fields := _fields_of(value)) is not None:
+        return as_json(fields, depth)
     return str(value)[:_LONGEST_LIST] if (number := as_number(value)) is None else number
 
 
+def _fields_of(value: Any) -> Json | None:
+    """None unless the object is a bundle of settings."""
+    if isinstance(value, type):
+        return None
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    is_bundle = any(_BUNDLE.search(kind.__name__) for kind in type(value).__mro__) and hasattr(value, "__dict__")
+    return {name: item for name, item in vars(value).items() if not name.startswith("_")} if is_bundle else None
+
+
 def as_config(config: Any) -> Json:
-    """From a mapping, a dataclass or an object such as argparse's. Secrets never reach the spool."""
+    """From a mapping, a dataclass or an object such as argparse's."""
     is_object = not (config is None or isinstance(config, Mapping) or dataclasses.is_dataclass(config))
     plain: Json = as_json(vars(config) if is_object else config) or {}
-    drop_secrets(plain)
     return plain
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..domain.checkpoints import Record, files_of, is_gone, step_in_path
 from ..domain.errors import BadInputError
-from .hashing import Hasher
+from ..formats.weights import weights_among
+from .hashes import Hasher
 from .layout import OutputFolder
 from .manifest import manifest_of
-from .weights import weights_among
 
 
 @dataclass(frozen=True)

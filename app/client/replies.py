@@ -31,7 +31,7 @@ class Replies:
 
 def send_parcel(connection: Connection, parcel: Parcel, labels: Mapping[str, str]) -> Json:
     files = [("file", (name.encode(errors="replace").decode(), data)) for name, data in parcel.contents()]
-    reply: Json = connection.json("POST", "/runs", files=files, data={**labels, "origin": parcel.origin or ""})
+    reply: Json = connection.json("POST", "/runs", files=files, data={**labels, **parcel.whereabouts})
     return reply | {
         "skipped": [*({"file": name, "reason": why} for name, why in parcel.skipped.items()), *reply["skipped"]]
     }

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from ..analysis.saves import damage_of
 from ..domain.errors import NotLoggedInError, TrainboardError, UnavailableError, UnreachableError
-from .hashing import Hasher
+from ..formats.weights import inspect, opener_in, weights_among
+from .hashes import Hasher
 from .layout import OutputFolder, survey
 from .manifest import names_in
 from .parcels import Parcel, parcel_of_files, parcel_of_folder
-from .weights import inspect, weights_among
 
 _SHORTEST_PAUSE = 1
 _RETRY_SECONDS = 3
@@ -81,7 +81,7 @@ class Watcher:
         saves = [*folder.checkpoints, *[folder.path] * folder.is_whole]
         unsettled = {path for path in saves if not self._has_settled(path, is_root=path == folder.path)}
         weights = [None if path in unsettled else self._weights[path].stamps for path in saves]
-        signature = _stamps([*folder.states, *folder.logs, *folder.attachments]), weights
+        signature = _stamps([*folder.states, *folder.logs, *folder.notes]), weights
         return folder.path, signature, partial(parcel_of_folder, folder, self._hasher, unsettled=unsettled)
 
     def _has_settled(self, path: Path, *, is_root: bool) -> bool:
@@ -99,7 +99,10 @@ class Watcher:
 
 def _looks_whole(folder: Path, weights: Sequence[str], names: Sequence[str]) -> bool:
     try:
-        return not (inspect(folder, weights, names).damage or damage_of({"files": [{"path": one} for one in weights]}))
+        return not (
+            inspect(opener_in(folder), weights, names).damage
+            or damage_of({"files": [{"path": one} for one in weights]})
+        )
     except OSError:
         return False
 
