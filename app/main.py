@@ -13,12 +13,13 @@ from starlette.middleware.gzip import GZipMiddleware
 from .settings import Settings
 from .store.database import Database
 from .store.migrate import migrate
-from .upkeep.announcing import Announcer
+from .upkeep.announcer import Announcer
 from .upkeep.chores import in_background
 from .upkeep.reviews import Reviews
 from .upkeep.silence import Silence
-from .web import assets, errors, rendering, request_log
-from .web.api import checkpoints, comments, editing, export, findings, health, live, names, runs, series, shares, upload
+from .web import assets, errors, request_log, templates
+from .web.api import checkpoints, comments, edits, export, findings, health, live, names, runs, series, shares, upload
+from .web.api import projects as projects_api
 from .web.guards.middleware import Guard
 from .web.pages import account, comparison, history, login, projects, reports, revisions, run, shared, team
 
@@ -53,9 +54,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.upload_turns = CapacityLimiter(upload.PARSED_AT_ONCE)
     app.state.live_turns = CapacityLimiter(live.TAKEN_AT_ONCE)
     request_log.hide_secrets()
-    api = (live, series, runs, findings, checkpoints, export, upload, editing, names, comments, shares, reports, health)
+    api = (live, series, runs, findings, checkpoints, export, upload, edits, names, comments, shares, reports, health)
     pages = (revisions, history, run, comparison, shared, projects, login, account, team, assets)
-    for module in (*api, *pages):
+    for module in (*api, projects_api, *pages):
         app.include_router(module.router)
     errors.install(app)
     _describe_tokens(app)
@@ -68,7 +69,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 def _warm_up() -> None:
     """Spares the first visitor the wait, without holding up the start."""
     assets.compress_plotly()
-    rendering.compile_templates()
+    templates.compile_templates()
 
 
 def _describe_tokens(app: FastAPI) -> None:

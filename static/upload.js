@@ -18,6 +18,8 @@ function show({ busy = false, message = "" }) {
   problem.textContent = message;
 }
 
+const showUnreadable = (error) => show({ message: `The folder can't be read: ${error.message}` });
+
 function listOutcomes({ runs, skipped }) {
   const items = runs.map(({ name, url, outcome }) => {
     const item = document.createElement("li");
@@ -68,7 +70,8 @@ function send(files) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  send([...[...form.elements.file.files].map((file) => [file.name, file]), ...wantedOf(folderField.files)]);
+  const loose = [...form.elements.file.files].map((file) => [file.name, file]);
+  wantedOf(folderField.files).then((found) => send([...loose, ...found]), showUnreadable);
 });
 
 const folderField = form.querySelector("[webkitdirectory]");
@@ -92,7 +95,7 @@ addEventListener("drop", (event) => {
   event.preventDefault();
   document.body.classList.remove("dragging");
   if (button.disabled) return;
-  wantedIn(event.dataTransfer).then(send, (error) => show({ message: `The folder can't be read: ${error.message}` }));
+  wantedIn(event.dataTransfer).then(send, showUnreadable);
 });
 
 document.querySelector(".drop-target")?.addEventListener("click", () => form.elements.file.click());

@@ -83,6 +83,12 @@ class Chart:
             values = np.concatenate([values, *(line.values for line in self.lines)])
         return value_range(self.scaled(values), 0.07)
 
+    @cached_property
+    def has_no_finite_value(self) -> bool:
+        return any(len(line.values) for line in self.lines) and not any(
+            np.isfinite(one.values).any() for one in self.lines
+        )
+
     def scaled(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return np.log10(values) if self.view.log else values

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..domain.metrics import is_evaluation
+from ..domain.meaning.roles import is_evaluation
 
 _COLOURS = 10
 _DASHES = ("solid", "dash", "dot", "dashdot")

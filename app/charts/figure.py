@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..analysis.axes import AXIS_TITLES, XAxis
+from ..analysis.curves.axes import AXIS_TITLES, XAxis
 from ..domain.series import Floats, Mask
 from .chart import Chart, Star
 from .layout import Json, axis, base_layout, label, value_axis
@@ -11,6 +11,7 @@ from .markings import labels_of_flags, shapes_of
 
 _POINTS_PER_WIDTH = 400
 # Values that no axis can place lie along the edges.
+_MARKS_ALONE = 12
 _NON_FINITE = (
     ("NaN", np.isnan, "x-thin", 0.97, "\N{MULTIPLICATION SIGN}"),
     ("Infinity", np.isposinf, "triangle-up", 0.97, "\N{BLACK UP-POINTING TRIANGLE}"),
@@ -22,7 +23,13 @@ def figure_of(chart: Chart) -> Json:
     beneath_first = sorted(chart.lines, key=lambda line: not line.is_faint)
     traces = [_band(line) for line in chart.lines if line.band is not None]
     traces += [trace for line in beneath_first for trace in _traces(chart, line)]
-    return {"data": [*traces, *map(_star, chart.stars)], "layout": _layout(chart)}
+    layout = _layout(chart)
+    if chart.has_no_finite_value:
+        # Beside a scale, the row of marks would pass for a flat line.
+        layout["yaxis"] |= {"showticklabels": False, "showgrid": False}
+        words = {"text": "No finite value", "font": {"size": 16}, "showarrow": False}
+        layout["annotations"] = [*layout["annotations"], words | {"xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5}]
+    return {"data": [*traces, *map(_star, chart.stars)], "layout": layout}
 
 
 def notes_of(chart: Chart) -> list[str]:
@@ -72,6 +79,8 @@ def _traces(chart: Chart, line: Line) -> list[Json]:
         traces.append(common | _markers(line.xs[dots], line.values[dots], marker))
     for name, test, symbol, height, _ in () if line.is_smoothed or finite.all() else _NON_FINITE:
         if (found := test(line.values)).any():
+            if chart.has_no_finite_value:
+                found &= (np.cumsum(found) - 1) % (found.sum() // _MARKS_ALONE + 1) == 0
             edge = {"symbol": symbol, "size": 7, "color": colour, "line": {"color": colour, "width": 1.5}}
             marks = _markers(line.xs[found], np.full(found.sum(), height), edge)
             traces.append(

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..analysis.averaging import Average, average
-from ..analysis.axes import Ruler
-from ..analysis.reducing import reduce
-from ..analysis.smoothing import smooth
-from ..domain.metrics import LEARNING_RATES, is_evaluation
+from ..analysis.curves.averages import Average, average, smooth
+from ..analysis.curves.axes import Ruler
+from ..analysis.curves.reduction import reduce
+from ..domain.meaning.roles import is_evaluation, is_rate
 from ..domain.series import Excerpt, Floats, Ints, Mask, Points
 from .view import View
 
@@ -60,7 +59,7 @@ def lone_points(values: Floats) -> Mask:
 
 def weight_for(metric: str, view: View) -> float:
     """Evaluations are too sparse to smooth, and a schedule has no noise."""
-    return 0 if is_evaluation(metric) or metric in LEARNING_RATES else view.smooth
+    return 0 if is_evaluation(metric) or is_rate(metric) else view.smooth
 
 
 def needs_every_point(metric: str, view: View) -> bool:

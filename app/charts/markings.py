@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..domain.findings import Severity
 from .chart import Chart, Mark
-from .layout import Json
+from .layout import Json, label
 
 _COLOURS = {Severity.ERROR: "var(--bad)", Severity.WARNING: "var(--warning)", Severity.INFO: "var(--muted)"}
 _LABEL_HEIGHT = 16
@@ -12,7 +12,7 @@ _LABEL_GAP = 8
 
 
 def shapes_of(chart: Chart) -> list[Json]:
-    shapes = [_mark(mark) for mark in chart.marks]
+    shapes = [_mark(mark, is_on_the_right=mark.x > sum(chart.x_range) / 2) for mark in chart.marks]
     for flag in chart.flags:
         shapes.append(_strokes(flag.xs, 1, {"color": _COLOURS[flag.severity], "width": 1, "dash": "dash"}))
     if chart.saves:
@@ -51,7 +51,7 @@ def _strokes(xs: Sequence[float], height: float, line: Json) -> Json:
     return {"type": "path", "path": path, "yref": "paper", "line": line}
 
 
-def _mark(mark: Mark) -> Json:
+def _mark(mark: Mark, *, is_on_the_right: bool) -> Json:
     return {
         "type": "line",
         "x0": mark.x,
@@ -60,5 +60,11 @@ def _mark(mark: Mark) -> Json:
         "y1": 1,
         "yref": "paper",
         "line": {"color": "var(--muted)", "width": 1, "dash": "dot"},
-        "label": {"text": mark.label, "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"},
+        "label": {
+            "text": label(mark.label),
+            "textposition": "end",
+            "textangle": 0,
+            "xanchor": "right" if is_on_the_right else "left",
+            "yanchor": "top",
+        },
     }

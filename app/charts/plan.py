@@ -1,10 +1,10 @@
 """Which charts a run gets, and in what order. The page opens on the answer."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from ..domain.metrics import AXES, LEARNING_RATES, REWARDS, Statistics, is_evaluation, is_timing
+from ..domain.meaning.roles import AXES, is_evaluation, is_reinforcement, is_timing, known_as, meaning_of
 from ..domain.wording import title_of
 
 _TOP_CHARTS = 3
@@ -12,7 +12,13 @@ _FEW_CHARTS = 6
 # One colour each, beside the training loss.
 _MAX_EVALUATION_LINES = 6
 _MEASURES_OF_SETS = ("cer", "wer", "accuracy", "f1", "bleu")
-_TIMING = "Timing and throughput"
+_TIMING, _CONSTANT = "Timing and throughput", "Constant"
+# KL, the length of an answer and entropy, as TRL, PaddleNLP and Stable-Baselines3 call them.
+_SIGNS_OF_A_POLICY = (
+    ("kl", "objective/kl", "kl_divergence", "approx_kl", "policy/approxkl_avg"),
+    ("completions/mean_length", "completion_length", "mean_generated_length", "ep_len_mean"),
+    ("entropy", "objective/entropy", "policy/entropy_avg", "entropy_loss"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,54 +46,80 @@ class PagePlan:
 
 
 def plan_chart(metric: str, curves: Sequence[str]) -> ChartPlan:
-    """The loss shares its chart with the evaluation losses, and one evaluation set's measure with the other sets'."""
-    measure = metric.rpartition("_")[2]
+    """A training curve shares its chart with its evaluations, and one evaluation set's measure with the other sets'."""
+    standard = meaning_of(metric).standard
+    measure = standard.rpartition("_")[2]
     of_a_set = is_evaluation(metric) and metric.count("_") > 1 and measure in _MEASURES_OF_SETS
     companions = [
         name
-        for name in (curves if metric == "loss" or of_a_set else ())
-        if name != metric and is_evaluation(name) and name.endswith(f"_{measure}")
+        for name in (curves if standard in ("loss", "reward") or of_a_set else ())
+        if name != metric and is_evaluation(name) and meaning_of(name).standard.endswith(f"_{measure}")
+        if standard != "reward" or meaning_of(name).measure == "reward"
     ]
-    companions = sorted(companions, key=lambda name: (name != "eval_loss", name))[: _MAX_EVALUATION_LINES - of_a_set]
+    companions.sort(key=lambda name: (meaning_of(name).standard != "eval_loss", name))
     if not companions:
         return ChartPlan(title_of(metric), [metric])
-    return ChartPlan(
-        f"{title_of(f'eval_{measure}')}, by set" if of_a_set else "Loss, train and eval", [metric, *companions]
-    )
-
-
-def curves_of(metrics: Mapping[str, Statistics]) -> list[str]:
-    return [name for name, statistics in metrics.items() if statistics.count]
+    title = f"{title_of(f'eval_{measure}')}, by set" if of_a_set else f"{measure.capitalize()}, train and eval"
+    return ChartPlan(title, [metric, *companions[: _MAX_EVALUATION_LINES - of_a_set]])
 
 
 def plan_page(
-    curves: Sequence[str], main_curve: str | None, main_evaluation: str | None, *, one_metric_each: bool = False
+    curves: Sequence[str],
+    main_curve: str | None,
+    main_evaluation: str | None,
+    constant: Container[str],
+    *,
+    one_metric_each: bool = False,
 ) -> PagePlan:
-    remaining = dict.fromkeys(name for name in curves if name not in AXES)
+    remaining = dict.fromkeys(name for name in curves if meaning_of(name).standard not in AXES)
     top: list[ChartPlan] = []
-    # A run that is judged by its loss still shows a task's own measure, and CER is always there.
-    evaluations = [main_evaluation, *REWARDS, *(f"eval_{measure}" for measure in _MEASURES_OF_SETS)]
-    has_two = main_evaluation not in ("eval_cer", "eval_loss") and {"eval_cer", main_evaluation} <= remaining.keys()
-    for choices in ([main_curve], evaluations, ["eval_cer"], LEARNING_RATES, ["grad_norm"]):
+    wanted, most = _opening_charts([*remaining], main_curve, main_evaluation, constant)
+    for choices in wanted:
         metric = next((name for name in choices if name in remaining), None)
-        if metric is not None and len(top) < _TOP_CHARTS + has_two:
-            top.append(plan_chart(metric, [] if one_metric_each else curves))
+        if metric is not None and len(top) < most:
+            shares = metric in (main_curve, main_evaluation) and not one_metric_each
+            top.append(plan_chart(metric, curves if shares else []))
             for name in top[-1].metrics:
                 remaining.pop(name, None)
 
     grouped = defaultdict(list)
-    is_few = sum(not is_timing(name) for name in remaining) <= _FEW_CHARTS
+    is_few = sum(not is_timing(name) and name not in constant for name in remaining) <= _FEW_CHARTS
     for name in remaining:
-        grouped[(0, "Other metrics") if is_few and not is_timing(name) else _group_of(name)].append(
-            ChartPlan(title_of(name), [name])
-        )
-    groups = [ChartGroup(title, grouped[rank, title], is_open=title != _TIMING) for rank, title in sorted(grouped)]
+        grouped[_group_of(name, is_constant=name in constant, is_few=is_few)].append(ChartPlan(title_of(name), [name]))
+    groups = [
+        ChartGroup(title, grouped[rank, title], title not in (_TIMING, _CONSTANT)) for rank, title in sorted(grouped)
+    ]
     return PagePlan(top, groups)
 
 
-def _group_of(name: str) -> tuple[int, str]:
+def _opening_charts(
+    curves: Sequence[str], main_curve: str | None, main_evaluation: str | None, constant: Container[str]
+) -> tuple[list[list[str | None]], int]:
+    """For each place the metrics that could take it, and how many places there are."""
+
+    def named(*standards: str) -> list[str | None]:
+        return [known_as(standard, curves) for standard in standards]
+
+    if is_reinforcement(curves):
+        signs = [[name for name in named(*forms) if name not in constant] for forms in _SIGNS_OF_A_POLICY]
+        return [[main_curve], [main_evaluation], *signs, named("learning_rate")], _TOP_CHARTS + 1
+    # A run that is judged by its loss still shows a task's own measure, and CER is always there.
+    evaluations = [
+        main_evaluation,
+        *named("reward", "rewards/accuracies", *(f"eval_{one}" for one in _MEASURES_OF_SETS)),
+    ]
+    cer = known_as("eval_cer", curves)
+    has_two = cer is not None and main_evaluation in curves and main_evaluation not in (cer, *named("eval_loss"))
+    return [[main_curve], evaluations, [cer], named("learning_rate"), named("grad_norm")], _TOP_CHARTS + has_two
+
+
+def _group_of(name: str, *, is_constant: bool, is_few: bool) -> tuple[int, str]:
     if is_timing(name):
-        return 3, _TIMING
+        return 4, _TIMING
+    if is_constant:
+        return 3, _CONSTANT
+    if is_few:
+        return 0, "Other metrics"
     if is_evaluation(name):
         return 0, "Evaluation"
     return (2, f"{name.partition('/')[0]}/") if "/" in name else (1, "Training")

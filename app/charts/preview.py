@@ -47,7 +47,7 @@ def preview_of(chart: Chart) -> Preview:
         for line in chart.lines
     ]
     # Where a log axis has its ticks is plotly's secret.
-    y_ticks = [] if chart.view.log else ticks(y_range)
+    y_ticks = [] if chart.view.log or chart.has_no_finite_value else ticks(y_range)
     return Preview(
         strokes,
         x_ticks=[Tick(_percent(x, x_range), f"{x:,.12g}") for x in ticks(x_range)],

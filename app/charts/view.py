@@ -4,7 +4,7 @@ import math
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..analysis.axes import XAxis
+from ..analysis.curves.axes import XAxis
 
 _FAR = 1e200
 

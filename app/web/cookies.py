@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from ..store.logins import SESSION_LIFETIME
+from ..store.team.logins import SESSION_LIFETIME
 from .replies import link
 
 SESSION_COOKIE = "trainboard_session"

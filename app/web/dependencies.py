@@ -10,8 +10,8 @@ from sqlmodel import Session
 
 from ..domain.access import Caller
 from ..settings import Settings
-from ..store import runs
 from ..store.database import Database
+from ..store.runs import runs
 from ..store.tables import Run
 from .replies import link
 

@@ -13,14 +13,15 @@ from starlette.requests import ClientDisconnect
 from ..domain import errors
 from ..domain.errors import BadInputError, TrainboardError
 from .guards.body_size import too_large
-from .rendering import Page, render
 from .replies import StrictJson, wants_page
+from .templates import Page, render
 
 _STATUS = {
     errors.NotLoggedInError: 401,
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
+    errors.GoneError: 410,
     errors.LimitError: 413,
     errors.BadInputError: 422,
     errors.ThrottledError: 429,

@@ -11,9 +11,9 @@ from ..domain.findings import Finding
 from ..domain.metrics import Statistics
 from ..domain.text import Text, Verbatim
 from ..filters import tree
-from ..filters.parsing import parse_filter
-from ..store import config, findings, metrics, runs
-from ..store.searching import Selection
+from ..filters.parser import parse_filter
+from ..store.runs import config, findings, metrics, runs
+from ..store.runs.search import Selection
 from ..store.tables import Run
 
 MAX_COLUMNS = 50

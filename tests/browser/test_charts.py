@@ -138,3 +138,12 @@ def test_zooming_along_the_steps_fits_the_values_in_view(board, open_page):
 def test_a_finger_scrolls_the_page_rather_than_zooms(board, open_page):
     page = open_page(board.upload(real("healthy"))["url"], has_touch=True, is_mobile=True)
     assert drawn(page, "loss").evaluate("plot => plot.layout.dragmode") is False
+
+
+def test_a_tail_is_made_the_curve_again_from_the_page(board, open_page):
+    run = board.upload(state(training(1, 400), max_steps=400))
+    board.upload(state(training(1, 100) + training(101, 110, shift=1)), run=run["id"])
+    page = open_page(run["url"])
+    page.get_by_role("button", name="Make tail 1 the curve").click()
+    expect(page.locator("#run-title .status")).to_have_text("finished")
+    expect(page.locator("#tails")).to_contain_text("10 entries abandoned after step 100")

@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from ...analysis.recommending import recommend
+from ...analysis.recommendation import recommend
 from ...domain.checkpoints import as_digest
 from ...domain.errors import BadInputError
-from ...ingest.reviewing import subject_of
-from ...store import digests, findings
+from ...runs.review import subject_of
+from ...store.runs import digests, findings
 from ..dependencies import Ctx
 from ..errors import NOT_FOUND
 from .schemas import JsonObject, Parameters, Reply

@@ -6,13 +6,17 @@ from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
 
-from ...analysis.table import rows_by_step
+from ...analysis.curves.table import rows_by_step
 from ...domain.series import Points
 from ...domain.wording import format_number
 from ...filters import tree
-from ...store import branches, chunks, config, originals, searching
-from ...store.batching import batches
+from ...store.database import batches
+from ...store.files import contents, originals
+from ...store.runs import config, search
+from ...store.runs.curves import track_of
+from ...store.series import chunks
 from ..dependencies import Ctx, RowNumber
 from ..errors import NOT_FOUND
 from ..history_table import Row, TableParameters, rows_of
@@ -30,7 +34,7 @@ _TABLE_HEADER = (
 )
 
 
-class Download(Response):
+class Download(StreamingResponse):
     media_type = "application/octet-stream"
 
 
@@ -42,7 +46,7 @@ class TableExport(TableParameters, Parameters):
 def export_csv(ctx: Ctx, run_id: str, query: Annotated[TailParameters, Query()]) -> Response:
     """Every point, exact: a `step` column and one column per metric. A repeated step takes further rows."""
     with ctx.reading_run(run_id) as (session, run):
-        curves = chunks.read_all(session, branches.get(session, run, query.tail).id, in_summary=False)
+        curves = chunks.read_all(session, track_of(session, run, query.tail), in_summary=False)
     return Csv(_points_as_csv(curves), headers=attachment(f"{_file_stem(run.name, query)}.csv"))
 
 
@@ -50,7 +54,7 @@ def export_csv(ctx: Ctx, run_id: str, query: Annotated[TailParameters, Query()])
 def export_json(ctx: Ctx, run_id: str, query: Annotated[TailParameters, Query()]) -> Response:
     """Every point, exact, with the run's configuration and summary."""
     with ctx.reading_run(run_id) as (session, run):
-        curves = chunks.read_all(session, branches.get(session, run, query.tail).id, in_summary=False)
+        curves = chunks.read_all(session, track_of(session, run, query.tail), in_summary=False)
         settings = config.of_runs(session, [run])[run.id]
     series = {
         name: {"steps": curves[name].steps.tolist(), "values": curves[name].values.tolist()} for name in sorted(curves)
@@ -64,8 +68,9 @@ def export_json(ctx: Ctx, run_id: str, query: Annotated[TailParameters, Query()]
 def download_file(ctx: Ctx, run_id: str, file_id: RowNumber) -> Response:
     """An uploaded file, byte for byte."""
     with ctx.reading_run(run_id) as (session, run):
-        name, data = originals.content(session, run, file_id)
-    return Download(data, headers=attachment(name.rpartition("/")[2]))
+        file = originals.get(session, run, file_id)
+    headers = attachment(file.name.rpartition("/")[2]) | {"Content-Length": str(file.size)}
+    return Download(contents.stream(ctx.reading, file.sha256, file.size), headers=headers)
 
 
 @router.get("/runs.csv", response_class=Csv)
@@ -74,7 +79,7 @@ def export_table(ctx: Ctx, query: Annotated[TableExport, Query()]) -> Response:
     columns = query.columns()
     parts = [csv_lines([[*_TABLE_HEADER, *map(str, columns)]])]
     with ctx.reading() as session:
-        for batch in batches(searching.find(session, query.selection())[1]):
+        for batch in batches(search.find(session, query.selection())[1]):
             parts.append(csv_lines(_table_row(row, columns) for row in rows_of(session, batch, columns)))
     return Csv(parts, headers=attachment("runs.csv"))
 
@@ -87,7 +92,7 @@ def _table_row(row: Row, columns: Sequence[tree.Field]) -> list[Any]:
     labels, run, evaluation = row.labels, row.labels.run, row.evaluation
     return [
         *(run.public_id, run.name, labels.project, ", ".join(labels.tags), run.status, run.step, run.max_steps),
-        *(run.created_at.isoformat(), labels.uploaded_by, run.main_curve, row.curve and row.curve.pick("last")),
+        *(run.created_at.isoformat(), labels.uploaded_by, run.main_curve, row.curve and row.curve.last),
         *(run.main_evaluation, evaluation and evaluation.pick(None), evaluation and evaluation.best_step),
         *map(row.value, columns),
     ]

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from ...domain.findings import Kind, Severity
-from ...ingest.reviewing import diagnosis_of
+from ...runs.review import diagnosis_of
 from ..dependencies import Ctx
 from ..errors import NOT_FOUND
 from .schemas import JsonObject, Reply
@@ -29,7 +29,7 @@ class UncheckedReply(Reply):
 
 class Findings(Reply):
     findings: list[FindingReply] = Field(description="The gravest first, and at most one of each kind.")
-    unchecked: list[UncheckedReply] = Field(description="The checks that had too little data to run.")
+    unchecked: list[UncheckedReply] = Field(description="The checks that could not run, as with too little data.")
 
 
 @router.get("/{run_id}/findings")

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from ...store import health
+from ...store.runs import runs
 from ..dependencies import Ctx
 from .schemas import Health
 
@@ -13,5 +13,5 @@ router = APIRouter()
 def check_health(ctx: Ctx) -> Health:
     """200 when the database answers."""
     with ctx.reading() as session:
-        health.check(session)
+        runs.check_access(session)
     return Health(status="ok")

@@ -5,12 +5,14 @@ from functools import partial
 from anyio import to_thread
 from fastapi import APIRouter, Response
 from pydantic import Field, ValidationError
-from pydantic_core import from_json
 
-from ...domain.errors import BadInputError
-from ...ingest.request import Outcome
-from ...live.delivery import HEARTBEAT_SECONDS, Delivery
-from ...live.receiving import Acknowledgement, receive
+from ...domain.errors import said_of
+from ...domain.limits import Allowance
+from ...domain.runs import Outcome
+from ...formats.batches import Delivery
+from ...formats.json_text import parse_request
+from ...ingest.live import Acknowledgement, receive
+from ...runs.finder import HEARTBEAT_SECONDS
 from ..dependencies import Context, Ctx
 from ..errors import documented, invalid_fields
 from ..replies import StrictJson
@@ -35,7 +37,13 @@ class LiveReply(Reply):
 @router.post(
     "/live",
     response_model=LiveReply,
-    responses=documented({404: "The start names no run.", 409: "The start names an unrelated run."}),
+    responses=documented(
+        {
+            404: "The start names no run.",
+            409: "The start names an unrelated run.",
+            410: "The job's run was deleted for good.",
+        }
+    ),
     openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}},
 )
 async def log_live(ctx: Ctx) -> Response:
@@ -56,10 +64,10 @@ async def log_live(ctx: Ctx) -> Response:
 
 
 def _receive(ctx: Context, body: bytes) -> Acknowledgement:
+    with said_of("The body"):
+        document = parse_request(body, Allowance(ctx.settings.limits))
     try:
-        delivery = Delivery.model_validate(from_json(body, cache_strings="keys"))
+        delivery = Delivery.model_validate(document)
     except ValidationError as error:
         raise invalid_fields(error.errors()) from None
-    except ValueError as error:
-        raise BadInputError(f"The body is not valid JSON ({error}); log with Trainboard's Python client.") from None
     return receive(ctx.database, ctx.caller, delivery, ctx.settings.limits)

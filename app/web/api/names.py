@@ -7,9 +7,9 @@ from pydantic import Field
 
 from ...domain.text import Text, Verbatim
 from ...filters import tree
-from ...filters.parsing import LABELS
-from ...store import names
-from ...store.searching import Selection
+from ...filters.parser import LABELS
+from ...store.runs import search
+from ...store.runs.search import Selection
 from ...store.tables import Metric, Setting, Tag
 from ..dependencies import Ctx
 from .schemas import Parameters, Reply
@@ -36,9 +36,9 @@ def list_names(ctx: Ctx, query: Annotated[NameParameters, Query()]) -> Names:
     selection = Selection(project=query.project)
     with ctx.reading() as session:
 
-        def in_use(table: names.Named, prefix: str) -> list[str]:
+        def in_use(table: search.Named, prefix: str) -> list[str]:
             text = query.containing.removeprefix(prefix).lstrip('`"')
-            return names.in_use(session, table, selection, "" if prefix.startswith(text) else text, query.limit)
+            return search.in_use(session, table, selection, "" if prefix.startswith(text) else text, query.limit)
 
         fixed = (f"{kind}:{choice}" for kind, choices in LABELS.items() for choice in choices or ())
         return Names(

@@ -7,10 +7,15 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.summary import summary_rows
-from ...domain.history import Status
+from ...analysis.curves.summary import summary_rows
+from ...analysis.facts import setting_changes, withheld_from
+from ...analysis.judging import Ground
 from ...domain.limits import MAX_STEP
-from ...store import branches, chunks, config, findings, metrics, originals, runs, searching
+from ...domain.meaning.roles import meaning_of
+from ...domain.runs import Status
+from ...store.files import originals
+from ...store.runs import config, curves, findings, metrics, runs, search, sources
+from ...store.series import chunks
 from ...store.tables import Run
 from ..dependencies import Context, Ctx
 from ..errors import NOT_FOUND
@@ -29,22 +34,28 @@ class ListParameters(SelectionParameters, schemas.Parameters):
 def list_runs(ctx: Ctx, query: Annotated[ListParameters, Query()]) -> schemas.RunList:
     """Newest first, unless sorted."""
     with ctx.reading() as session:
-        total, page = searching.find(session, query.selection(), query.limit, query.offset)
+        total, page = search.find(session, query.selection(), query.limit, query.offset)
         return schemas.RunList(total=total, runs=_overviews(ctx, session, page))
 
 
 @router.get("/{run_id}", responses=NOT_FOUND)
 def get_run(ctx: Ctx, run_id: str) -> schemas.RunDetail:
     with ctx.reading_run(run_id) as (session, run):
-        current, *tails = branches.of_run(session, run)
-        summaries = summary_rows(chunks.read_all(session, current.id, in_summary=True))
+        told = list(sources.of_run(session, run).values())
+        summaries = chunks.read_all(session, curves.of_run(session, run).track_id, in_summary=True)
         return schemas.RunDetail(
             **vars(_overviews(ctx, session, [run])[0]),
-            summaries=[schemas.SummaryEntry(step=step, values=values) for step, values in summaries],
-            tails=[
-                schemas.Tail(tail=tail.number, resumed_at_step=tail.resumed_at_step, entries=tail.end - tail.start)
-                for tail in tails
+            summaries=[
+                schemas.SummaryEntry(step=step, values=values)
+                for step, values in summary_rows(summaries, run.results, run.step)
             ],
+            tails=[
+                schemas.Tail(tail=tail.number, resumed_at_step=tail.resumed_at_step, entries=tail.entries)
+                for tail in curves.tails_of(session, run)
+            ],
+            sources=list(map(schemas.SourceReply.of, told)),
+            config_changes=list(map(schemas.ConfigChange.model_validate, setting_changes(told))),
+            withheld=withheld_from(told),
             files=[
                 schemas.StoredFile(
                     name=file.name,
@@ -78,12 +89,14 @@ def _overviews(ctx: Context, session: Session, page: Sequence[Run]) -> list[sche
             config=settings[run.id],
             summary=run.summary,
             metrics={
-                name: schemas.MetricStatistics.model_validate(found)
+                name: schemas.MetricStatistics.model_validate(vars(found) | {"role": meaning_of(name).role})
                 for name, found in statistics[run.id].items()
                 if found.count
             },
             main_curve=run.main_curve,
             main_evaluation=run.main_evaluation,
+            judged_on=Ground(run.judged_on),
+            level=run.level,
             findings={finding.kind: finding.severity for finding in diagnosed[run.id]},
             uploaded_by=labels.uploaded_by,
             starred=run.is_starred,

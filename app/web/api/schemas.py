@@ -6,22 +6,22 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic_core import from_json, to_json
 
+from ...analysis.facts import logged_names_of
+from ...analysis.judging import Ground
 from ...domain.findings import Kind, Severity
-from ...domain.history import Status
-from ...domain.metrics import Direction
-from ...ingest.request import Outcome
-from ...store.runs import Fork
+from ...domain.meaning.directions import Direction
+from ...domain.meaning.roles import Role
+from ...domain.runs import Outcome, Status
+from ...domain.sources import Source
+from ...store.runs.runs import Fork
 
 Number = Annotated[
     float, WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]}]})
 ]
 # The models' setting for non-finite numbers does not reach untyped values, which would turn into null.
-JsonObject = Annotated[
-    dict[str, Any],
-    PlainSerializer(
-        lambda value: from_json(to_json(value, inf_nan_mode="strings")), return_type=dict[str, Any], when_used="json"
-    ),
-]
+_STRICTLY = PlainSerializer(lambda value: from_json(to_json(value, inf_nan_mode="strings")), when_used="json")
+JsonValue = Annotated[Any, _STRICTLY]
+JsonObject = dict[str, JsonValue]
 Time = Annotated[datetime, Field(description="UTC.")]
 
 
@@ -52,6 +52,9 @@ class MetricStatistics(Reply):
     best: float | None
     best_step: int | None
     direction: Direction | None
+    role: Role
+    standard_name: str | None = Field(description="The name that it also answers to, if that is another.")
+    logged_name: str | None = Field(description="Its name in the file, if that is another. It answers to this too.")
 
 
 class RunOverview(Reply):
@@ -72,6 +75,8 @@ class RunOverview(Reply):
     metrics: dict[str, MetricStatistics] = Field(description="Every metric that has a curve.")
     main_curve: str | None
     main_evaluation: str | None
+    judged_on: Ground = Field(description="Why that is the main one.")
+    level: float | None = Field(description="Of a main metric such as a reward, the mean of its last tenth.")
     findings: dict[Kind, Severity] = Field(description="`/api/runs/{id}/findings` has their text.")
     uploaded_by: str | None = Field(description="Null if the run is older than the first account.")
     starred: bool
@@ -100,10 +105,35 @@ class StoredFile(Reply):
     url: str
 
 
+class SourceReply(Reply):
+    format: str = Field(description="`job` for one that logged live.")
+    name: str = Field(description="The file's path. Empty for a job.")
+    entries: int
+    started_at: Time | None
+    config: JsonObject
+    logged_names: dict[str, str] = Field(description="For each metric that has another name here, its name as logged.")
+
+    @classmethod
+    def of(cls, source: Source) -> "SourceReply":
+        told = {"entries": len(source.log or ()), "config": {**source.plan, **source.settings}}
+        told["logged_names"] = logged_names_of([source])
+        return cls.model_validate(vars(source) | told)
+
+
+class ConfigChange(Reply):
+    name: str
+    old: JsonValue
+    new: JsonValue
+    step: int | None = Field(description="That of the resume, if it is known.")
+
+
 class RunDetail(RunOverview):
     summaries: list[SummaryEntry] = Field(description="Each closing summary and each evaluation after one, in order.")
     tails: list[Tail]
     files: list[StoredFile]
+    sources: list[SourceReply] = Field(description="The files and jobs that told of the run, oldest first.")
+    config_changes: list[ConfigChange]
+    withheld: list[str] = Field(description="The names of what was left out as a secret.")
 
 
 class RunList(Reply):

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from ...domain.limits import MAX_COMPARED
-from ...store import runs, shares
+from ...store.runs import runs
+from ...store.team import shares
 from ..dependencies import Ctx, RowNumber
 from ..errors import NOT_FOUND, documented
 from .schemas import Parameters, Reply, Time

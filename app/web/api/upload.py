@@ -1,5 +1,6 @@
 """`POST /runs`."""
 
+import math
 from collections.abc import AsyncGenerator, AsyncIterator
 from functools import partial
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 from anyio import to_thread
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
-from starlette.datastructures import FormData, UploadFile
+from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from ...domain.errors import BadInputError, LimitError, StorageFullError
-from ...ingest.request import IncomingFile, Labels, Outcome
+from ...domain.labels import Labels
+from ...domain.runs import Outcome
+from ...ingest.files import IncomingFile
 from ...ingest.upload import ingest
 from ..dependencies import Context, Ctx
 from ..errors import documented, invalid_fields
@@ -72,23 +75,32 @@ async def upload(ctx: Ctx) -> Response:
     return StrictJson(reply, 201 if any(run.outcome is Outcome.CREATED for run in stored) else 200)
 
 
+class _Parser(MultiPartParser):
+    """Counts the files itself, since Starlette refuses too many with the same error as a broken form."""
+
+    def __init__(self, headers: Headers, stream: AsyncGenerator[bytes], most_files: int) -> None:
+        super().__init__(headers, stream, max_files=math.inf)
+        self._most_files = most_files
+
+    def on_headers_finished(self) -> None:
+        super().on_headers_finished()
+        if self._current_files > self._most_files:
+            raise LimitError(
+                f"The upload has more than the limit of {self._most_files:,} files (TRAINBOARD_MAX_FILES); "
+                "send it in several requests."
+            )
+
+
 async def _parse_form(ctx: Context) -> FormData:
     request = ctx.request
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise _misuse(ctx, "The request is not a file upload")
     try:
-        return await MultiPartParser(
-            request.headers, _in_large_pieces(request.stream()), max_files=ctx.settings.max_files
-        ).parse()
+        return await _Parser(request.headers, _in_large_pieces(request.stream()), ctx.settings.max_files).parse()
     except OSError as error:
         # Large files are spooled to the temporary folder.
         raise StorageFullError from error
     except MultiPartException as error:
-        if error.message.startswith("Too many files"):
-            raise LimitError(
-                f"The upload has more than the limit of {ctx.settings.max_files:,} files (TRAINBOARD_MAX_FILES); "
-                "send it in several requests."
-            ) from None
         raise _misuse(ctx, f"The form can't be read ({error.message.rstrip('.')})") from None
 
 

@@ -7,25 +7,24 @@ from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from typing import Any
 
-import numpy as np
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.axes import AXIS_TITLES, XAxis, available_axes
-from ...analysis.comparing import differing_settings, has_mixed_scales
+from ...analysis.comparison import differing_settings, has_mixed_scales
+from ...analysis.curves.axes import AXIS_TITLES, XAxis, available_axes
 from ...charts.chart import Chart, Star
 from ...charts.colours import looks_for
 from ...charts.lines import Line, Style, line_of_group
 from ...charts.view import View
-from ...domain.metrics import Statistics, is_evaluation
-from ...domain.series import Points
+from ...domain.meaning.roles import is_evaluation
+from ...domain.metrics import Statistics, own_name
 from ...domain.text import Verbatim
 from ...domain.wording import format_setting
 from ...filters import tree
-from ...store import branches, config, runs
-from ...store.curves import read_curve
-from ...store.tables import Branch, Run
-from .loading import POINTS_PER_LINE, Source, extent_of, load_lines, place, ruler_of
+from ...store.runs import config, runs
+from ...store.runs.curves import of_runs as curves_of_runs
+from ...store.tables import Curve, Run
+from .lines import POINTS_PER_LINE, Trace, extent_of, load_lines, place, ruler_of
 
 BY_TAG = "tag"
 BY_SEEDS = "seeds"
@@ -47,10 +46,18 @@ class Compared:
     run: Run
     tags: Sequence[str]
     is_private: bool
+    # By standard name, so that runs compare however they spelt a metric.
     metrics: Mapping[str, Statistics]
+    own_names: Mapping[str, str]
     config: Mapping[str, Any]
-    branch: Branch
+    curve: Curve
     style: Style
+
+    def common_name(self, name: str | None) -> str | None:
+        """The key in `metrics` of the one that answers to this name."""
+        return next((common for common, own in self.own_names.items() if own == name), None) or own_name(
+            name, self.metrics
+        )
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ class Comparison:
         view: ComparisonView,
     ) -> None:
         self._session = session
-        settings, current = config.of_runs(session, found), branches.current_of(session, found)
+        settings, current = config.of_runs(session, found), curves_of_runs(session, found)
         names = Counter(run.name for run in found)
         self.runs = []
         looks = looks_for([run.id for run in found])
@@ -82,15 +89,22 @@ class Comparison:
             run = labels.run
             label = run.name if names[run.name] == 1 else f"{run.name} ({run.public_id})"
             style = Style(label, colour, dash, run.public_id)
+            own = {found.standard_name or name: name for name, found in metrics[run.id].items()}
+            common = {name: metrics[run.id][own[name]] for name in own}
             self.runs.append(
-                Compared(run, labels.tags, labels.is_private, metrics[run.id], settings[run.id], current[run.id], style)
+                Compared(run, labels.tags, labels.is_private, common, own, settings[run.id], current[run.id], style)
             )
-        offered = {axis for one in self.runs for axis in available_axes(one.metrics, has_clock=bool(one.branch.clock))}
+        offered = {axis for one in self.runs for axis in available_axes(one.metrics, has_clock=bool(one.curve.clock))}
         self.axes = [axis for axis in XAxis if axis in offered]
         self.view = view if view.x in offered else view.model_copy(update={"x": XAxis.STEP})
         self.groups = _groups(self.runs, view.group)
-        rulers = ((one, ruler_of(session, one.run, one.branch, one.metrics, self.view.x)) for one in self.runs)
+        rulers = ((one, ruler_of(session, one.run, one.curve, metrics[one.run.id], self.view.x)) for one in self.runs)
         self._rulers = {one: ruler for one, ruler in rulers if ruler is not None}
+
+    def common_name(self, name: str) -> str:
+        if any(name in one.metrics for one in self.runs):
+            return name
+        return next(filter(None, (one.common_name(name) for one in self.runs)), name)
 
     def look_of(self, one: Compared) -> Style:
         """In a grouped view, that of the run's first group."""
@@ -104,17 +118,17 @@ class Comparison:
         if self.groups:
             lines = [line for group in self.groups if (line := self._mean(metric, group))]
         else:
-            sources = [Source(one.branch.id, self._rulers[one], one.style) for one in placed]
-            each = max(budget // max(len(sources), 1), _FEWEST_POINTS_PER_LINE)
+            traces = [self._trace(one, metric) for one in placed]
+            each = max(budget // max(len(traces), 1), _FEWEST_POINTS_PER_LINE)
             each = min(each, POINTS_PER_LINE if budget == _POINTS_PER_CHART else _POINTS_PER_REPORT_LINE)
-            lines = load_lines(self._session, metric, sources, self.view, each)
+            lines = load_lines(self._session, metric, traces, self.view, each)
 
         notes = []
         if len(placed) < len(having):
             notes.append(f"{len(having) - len(placed)} with no {AXIS_TITLES[self.view.x].partition(',')[0]} left out")
         if lacking := len(self.runs) - len(having):
             notes.append(f"not logged by {lacking}")
-        if broken := sum(not math.isfinite(one.metrics[metric].pick("last") or 0) for one in having):
+        if broken := sum(not math.isfinite(one.metrics[metric].last) for one in having):
             notes.append(
                 f"{broken} of {len(having)} ended in NaN" + (", and left the mean there" if self.groups else "")
             )
@@ -124,11 +138,12 @@ class Comparison:
         stars = self._stars(metric, lines) if is_evaluation(metric) and len(placed) <= _MOST_STARS else []
         return Chart(metric, self.view, lines, extent, stars=stars, notes=notes, has_legend=False)
 
+    def _trace(self, one: Compared, metric: str) -> Trace:
+        return Trace(one.curve.track_id, self._rulers[one], one.style, one.own_names[metric], one.metrics[metric])
+
     def _mean(self, metric: str, group: Group) -> Line | None:
-        placed = (
-            (one, read_curve(self._session, one.branch.id, metric)) for one in group.members if one in self._rulers
-        )
-        curves = [(_unmasked(curve.points, one.metrics[metric]), self._rulers[one]) for one, curve in placed if curve]
+        traces = (self._trace(one, metric) for one in group.members if one in self._rulers and metric in one.metrics)
+        curves = [(curve, one.ruler) for one in traces if (curve := one.whole_curve(self._session)) is not None]
         return line_of_group(metric, group.style, curves, self.view, _POINTS_PER_GROUP)
 
     def _stars(self, metric: str, lines: Sequence[Line]) -> list[Star]:
@@ -139,13 +154,6 @@ class Comparison:
             for one, found in bests
             if found.best is not None and found.best_step is not None
         ]
-
-
-def _unmasked(curve: Points, statistics: Statistics) -> Points:
-    """Zeros that stand for NaN would pull a mean down."""
-    return (
-        Points(curve.steps, np.where(curve.values == 0, np.nan, curve.values)) if statistics.last_masks_nan else curve
-    )
 
 
 def _groups(compared: Sequence[Compared], by: str) -> list[Group]:

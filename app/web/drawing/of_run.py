@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.axes import Ruler, XAxis, available_axes
+from ...analysis.curves.axes import Ruler, XAxis, available_axes
 from ...analysis.schedules.rest import rest_of_schedule
 from ...charts.chart import Chart, Flag, Mark, Star
 from ...charts.colours import ABANDONED, colour_in_run
@@ -14,14 +14,14 @@ from ...charts.lines import Line, Style, lines_of_curve
 from ...charts.plan import ChartPlan
 from ...charts.view import View
 from ...domain.findings import Finding, Kind, kind_title
-from ...domain.history import Status
-from ...domain.metrics import Statistics, is_evaluation
-from ...domain.wording import format_number
-from ...ingest.resuming import resumed_steps
-from ...store import branches
-from ...store.comments import Remark
-from ...store.tables import Branch, Run
-from .loading import POINTS_PER_LINE, Source, extent_of, load_lines, place, ruler_of
+from ...domain.meaning.roles import is_evaluation
+from ...domain.metrics import Statistics
+from ...domain.runs import Status
+from ...domain.wording import format_number, format_setting
+from ...store.runs import curves
+from ...store.tables import Curve, Run, Tail
+from ...store.team.comments import Remark
+from .lines import POINTS_PER_LINE, Trace, extent_of, load_lines, place, ruler_of
 
 _MOST_SAVES = 200
 _MOST_FLAG_LINES = 8
@@ -44,16 +44,22 @@ class RunCharts:
         saved_steps: Sequence[int],
     ) -> None:
         self._session, self._run, self._metrics = session, run, metrics
-        self.current, *self.tails = branches.of_run(session, run)
-        self.resumes = resumed_steps(run, self.tails)
-        self.axes = available_axes(metrics, has_clock=self.current.clock is not None)
+        self.curve, self.tails = curves.of_run(session, run), curves.tails_of(session, run)
+        self.resumes = curves.resumed_steps(run, self.tails)
+        self.axes = available_axes(metrics, has_clock=self.curve.clock is not None)
         self.view = view if view.x in self.axes else view.model_copy(update={"x": XAxis.STEP})
-        self._ruler = self._ruler_of(self.current) or Ruler()
+        self._ruler = self._ruler_of(self.curve) or Ruler()
         # A tail's clock has lost its beginning.
         shown = self.tails if view.tails and self.view.x is not XAxis.TIME else []
         self._tail_rulers = [(tail, ruler) for tail in shown if (ruler := self._ruler_of(tail))]
         labels = {comment.step: "comment" for comment in comments}
         labels |= {run.forked_at_step: "forked"} | dict.fromkeys(self.resumes, "resumed")
+        changes = (
+            change for one in findings if one.kind is Kind.SETTINGS_CHANGED for change in one.evidence["changes"]
+        )
+        for change in reversed(list(changes)):
+            old, new = (format_setting(change[side])[-12:] for side in ("old", "new"))
+            labels[change["step"]] = f"resumed, {change['name'][-30:]} {old} \N{RIGHTWARDS ARROW} {new}"
         marks = [Mark(place(self._ruler, step), label) for step, label in labels.items() if step is not None]
         self._marks = sorted(marks, key=lambda mark: mark.x)
         self._findings, self._saved_steps = findings, saved_steps
@@ -63,23 +69,26 @@ class RunCharts:
         for metric in plan.metrics:
             colour = colour_in_run(metric, plan.metrics)
             faded = colour if is_evaluation(metric) else ABANDONED
-            sources = [Source(self.current.id, self._ruler, Style(metric, colour))]
-            sources += [
-                Source(tail.id, ruler, Style(f"{metric} (tail {tail.number})", faded, "dot"))
+            traces = [Trace(self.curve.track_id, self._ruler, Style(metric, colour), metric, self._metrics[metric])]
+            traces += [
+                Trace(tail.track_id, ruler, Style(f"{metric} (tail {tail.number})", faded, "dot"), metric)
                 for tail, ruler in self._tail_rulers
             ]
-            lines += load_lines(self._session, metric, sources, self.view, budget)
+            lines += load_lines(self._session, metric, traces, self.view, budget)
 
         metric, stars, notes = plan.metrics[0], [], []
         best, best_step = self._metrics[metric].best, self._metrics[metric].best_step
         if is_evaluation(metric) and best is not None and best_step is not None:
             stars.append(Star(place(self._ruler, best_step), best, lines[0]))
             notes.append(f"\N{BLACK STAR} best {format_number(best)} at step {best_step:,}")
-        if self._metrics[metric].last_masks_nan:
-            notes.append("the final zeros stand for NaN")
+        if self._metrics[metric].masked_from is not None:
+            notes.append("NaN was logged as 0.0")
         found = [one for one in self._findings if one.metric in plan.metrics]
         lines += [line for one in found if one.kind is Kind.LR_SCHEDULE for line in self._planned(one, budget)]
-        flags = [self._flag(one, one.step, one.span) for one in found if one.step is not None and one.span is not None]
+        flagged = (one for one in found if one.kind is not Kind.SETTINGS_CHANGED)
+        flags = [
+            self._flag(one, one.step, one.span) for one in flagged if one.step is not None and one.span is not None
+        ]
         is_main = metric in (self._run.main_curve, self._run.main_evaluation)
         saves = self._places(self._saved_steps[:: len(self._saved_steps) // _MOST_SAVES + 1] if is_main else ())
         extent = extent_of(self._ruler, self._run)
@@ -101,5 +110,5 @@ class RunCharts:
     def _places(self, steps: Sequence[int]) -> list[float]:
         return list(self._ruler.place(np.array(steps, np.int64)).tolist())
 
-    def _ruler_of(self, branch: Branch) -> Ruler | None:
-        return ruler_of(self._session, self._run, branch, self._metrics, self.view.x)
+    def _ruler_of(self, shown: Curve | Tail) -> Ruler | None:
+        return ruler_of(self._session, self._run, shown, self._metrics, self.view.x)

@@ -8,9 +8,9 @@ from starlette.requests import Request
 
 from ...domain.access import OWNER, STRANGER, Caller, Credential
 from ...domain.errors import ForbiddenError, NotLoggedInError, UnavailableError
-from ...store import accounts, logins, shares, tokens
 from ...store.database import Database
 from ...store.tables import ApiToken, now
+from ...store.team import accounts, logins, shares, tokens
 from ..cookies import SESSION_COOKIE
 from .body_size import UPLOAD_PATHS
 from .locality import Locality

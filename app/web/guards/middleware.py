@@ -17,7 +17,7 @@ from ..replies import link, wants_page
 from .admission import OPEN_TO_ALL, SAFE_METHODS, admit, bearer_token
 from .body_size import body_limit, too_large
 from .locality import Locality
-from .stalling import impatient
+from .stalls import impatient
 
 _HEADERS = {
     # plotly writes style attributes, and exports images through data and blob addresses.

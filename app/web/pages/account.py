@@ -9,11 +9,11 @@ from fastapi import APIRouter, Form, Response
 from ...auth.login import log_in
 from ...domain.errors import ConflictError
 from ...domain.text import Name
-from ...store import accounts, tokens
 from ...store.tables import ApiToken
+from ...store.team import accounts, tokens
 from ..cookies import with_session
 from ..dependencies import Context, Ctx, RowNumber
-from ..rendering import Page, render
+from ..templates import Page, render
 from .forms import client_address, confirmed, submit
 from .login import Field
 

@@ -10,24 +10,26 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.axes import XAxis
-from ...analysis.comparing import differing_settings, has_mixed_scales, telling_settings, value_key
+from ...analysis.comparison import differing_settings, has_mixed_scales, telling_settings, value_key
+from ...analysis.curves.axes import XAxis
 from ...charts.figure import figure_of
 from ...charts.lines import Style
-from ...charts.plan import PagePlan, curves_of, plan_page
+from ...charts.plan import PagePlan, plan_page
 from ...charts.scatter import Dot, scatter_of
 from ...domain.errors import BadInputError
 from ...domain.limits import MAX_COMPARED
+from ...domain.metrics import curves_of
 from ...domain.text import Verbatim
 from ...filters import tree
-from ...store import metrics, revisions, runs, shares
-from ...store.shares import Share
+from ...store.runs import metrics, revisions, runs
 from ...store.tables import Run
+from ...store.team import shares
+from ...store.team.shares import Share
 from ..dependencies import Context, Ctx
 from ..drawing.drawn import Drawn, report_budget
 from ..drawing.of_comparison import BY_SEEDS, BY_TAG, Compared, Comparison, ComparisonView, Group
-from ..rendering import Page, render
 from ..replies import StrictJson
+from ..templates import Page, render
 from .comparison_tables import Table, at_best_table, best_first, best_steps, commonest, ranked_metrics, results_table
 
 router = APIRouter(prefix="/compare", include_in_schema=False)
@@ -98,7 +100,7 @@ def get_comparison_figure(ctx: Ctx, query: Annotated[ComparisonFigure, Query()])
     with ctx.reading() as session:
         found = _runs(session, query.run)
         comparison = Comparison(session, found, metrics.for_chart(session, found, query.metric), query)
-        return StrictJson(figure_of(comparison.load(query.metric)))
+        return StrictJson(figure_of(comparison.load(comparison.common_name(query.metric))))
 
 
 def comparison_page(
@@ -109,11 +111,11 @@ def comparison_page(
         comparison = Comparison(session, found, metrics.of_runs(session, found), query)
         compared = comparison.runs
         baseline = next((one for one in compared if one.run.public_id == query.baseline), compared[0])
-        main_curve = commonest([run.main_curve for run in found])
-        main_evaluation = commonest([run.main_evaluation for run in found])
+        main_curve = commonest([one.common_name(one.run.main_curve) for one in compared])
+        main_evaluation = commonest([one.common_name(one.run.main_evaluation) for one in compared])
         names = ranked_metrics(compared, main_evaluation, main_curve)
         curves = sorted({name for one in compared for name in curves_of(one.metrics)})
-        plan = plan_page(curves, main_curve, main_evaluation, one_metric_each=True)
+        plan = plan_page(curves, main_curve, main_evaluation, _constant(compared, curves), one_metric_each=True)
         if as_report:
             loaded = [comparison.load(chart.metrics[0], report_budget(plan)) for chart in plan.charts]
         else:
@@ -173,6 +175,12 @@ def _runs(session: Session, ids: Sequence[str]) -> list[Run]:
     return runs.get_all(session, ids)
 
 
+def _constant(compared: Sequence[Compared], curves: Sequence[str]) -> set[str]:
+    """Those that have one and the same value in every run."""
+    found = {name: [one.metrics[name] for one in compared if name in one.metrics] for name in curves}
+    return {name for name, each in found.items() if all(one.is_constant and one.last == each[0].last for one in each)}
+
+
 def _unlike(baseline: Compared, compared: Sequence[Compared], setting: str) -> set[Compared]:
     keys = {one: value_key(one.config[setting]) if setting in one.config else None for one in compared}
     return {one for one in compared if keys[one] != keys[baseline]}
@@ -191,9 +199,9 @@ def _scatter(
     compared = comparison.runs
     setting = query.setting or next(iter(telling_settings([one.config for one in compared])), settings[0])
     against = tree.Field.parse(query.against) if query.against else tree.Field("metric", names[0])
-    dots = []
+    name, dots = comparison.common_name(against.name), []
     for one in compared:
-        value = one.metrics[against.name].pick(against.statistic) if against.name in one.metrics else None
+        value = one.metrics[name].pick(against.statistic) if name in one.metrics else None
         if setting in one.config and value is not None and math.isfinite(value):
             dots.append(Dot(comparison.look_of(one), one.config[setting], value))
     return Scatter(setting, against, Drawn(scatter_of(setting, str(against), dots, len(compared) - len(dots))))

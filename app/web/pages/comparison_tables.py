@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
-from ...analysis.comparing import has_mixed_scales
-from ...domain.metrics import AXES, LEARNING_RATES, Direction, is_evaluation, is_timing
+from ...analysis.comparison import has_mixed_scales
+from ...domain.meaning.directions import Direction
+from ...domain.meaning.roles import AXES, is_evaluation, is_rate, is_timing
 from ...domain.wording import format_number
-from ...store.curves import values_at
+from ...store.series.excerpts import values_at
 from ..drawing.of_comparison import Compared
 
 _MAX_CELLS = 4000
@@ -53,16 +54,18 @@ def ranked_metrics(compared: Sequence[Compared], main_evaluation: str | None, ma
 
 
 def results_table(compared: Sequence[Compared], baseline: Compared, metrics: Sequence[str]) -> Table:
-    metrics = [name for name in metrics if not (is_timing(name) or name in AXES or name in LEARNING_RATES)]
+    metrics = [name for name in metrics if not (is_timing(name) or name in AXES or is_rate(name))]
     shown = metrics[: _MAX_CELLS // 2 // len(compared)]
     columns = []
     for name in shown:
         found = {one: one.metrics[name] for one in compared if name in one.metrics}
         direction = _direction(compared, name)
         bests = {one: statistics.best for one, statistics in found.items() if statistics.best is not None}
-        if bests and any(statistics.count for statistics in found.values()):
+        if levels := _levels(list(found), name):
+            columns.append(_column(name, "level", levels, baseline, direction))
+        elif bests and any(statistics.count for statistics in found.values()):
             columns.append(_column(name, "best", bests, baseline, direction))
-        lasts = {one: last for one, statistics in found.items() if (last := statistics.pick("last")) is not None}
+        lasts = {one: statistics.last for one, statistics in found.items()}
         columns.append(_column(name, "last", lasts, baseline, direction))
     return Table(columns, len(metrics) - len(shown))
 
@@ -75,10 +78,12 @@ def best_steps(compared: Sequence[Compared], by: str | None) -> dict[Compared, i
 def at_best_table(session: Session, steps: Mapping[Compared, int], baseline: Compared, metrics: Sequence[str]) -> Table:
     metrics = [name for name in metrics if any(name in one.metrics and one.metrics[name].count for one in steps)]
     shown = metrics[: _MAX_CELLS // max(len(steps), 1)]
-    found = values_at(session, {one.branch.id: step for one, step in steps.items()}, shown)
+    own_names = {one.own_names[name] for one in steps for name in shown if name in one.metrics}
+    found = values_at(session, {one.curve.track_id: step for one, step in steps.items()}, own_names)
     columns = []
     for name in shown:
-        if values := {one: found[one.branch.id][name] for one in steps if name in found[one.branch.id]}:
+        each = ((one, found[one.curve.track_id].get(one.own_names.get(name, ""))) for one in steps)
+        if values := {one: value for one, value in each if value is not None}:
             columns.append(_column(name, "", values, baseline, _direction(list(values), name)))
     return Table(columns, len(metrics) - len(shown))
 
@@ -96,11 +101,17 @@ def best_first(compared: Sequence[Compared], metric: str | None) -> tuple[list[C
     if metric is None or direction is None:
         return list(compared), None
     sign = 1 if direction is Direction.MIN else -1
-    bests = {
-        one: best * sign for one in compared if metric in one.metrics and (best := one.metrics[metric].best) is not None
-    }
+    found = {one: one.metrics[metric].best for one in compared if metric in one.metrics}
+    bests = {one: best * sign for one, best in (_levels(list(found), metric) or found).items() if best is not None}
     ranked = sorted(compared, key=lambda one: bests.get(one, math.inf))
     return ranked, ranked[0] if len(set(bests.values())) > 1 else None
+
+
+def _levels(compared: Sequence[Compared], metric: str) -> dict[Compared, float]:
+    """Empty unless each of the runs is judged by this metric's level."""
+    judged = (one for one in compared if one.own_names[metric] == one.run.main_evaluation)
+    levels = {one: one.run.level for one in judged if one.run.level is not None}
+    return levels if len(levels) == len(compared) else {}
 
 
 def _column(

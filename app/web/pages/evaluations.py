@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
-from ...analysis.table import Row, rows_by_step
-from ...domain.metrics import Statistics, is_evaluation, is_timing
-from ...store.curves import read_curve
-from ...store.tables import Branch, Run
+from ...analysis.curves.table import Row, rows_by_step
+from ...domain.meaning.roles import is_evaluation, is_timing
+from ...domain.metrics import Statistics
+from ...store.series.excerpts import read_curve
+from ...store.tables import Run
 
 _MAX_COLUMNS = 24
 _MAX_ROWS = 200
@@ -21,12 +22,12 @@ class EvaluationTable:
     is_complete: bool
 
 
-def evaluation_table(session: Session, run: Run, branch: Branch, metrics: Mapping[str, Statistics]) -> EvaluationTable:
+def evaluation_table(session: Session, run: Run, track_id: int, metrics: Mapping[str, Statistics]) -> EvaluationTable:
     """A long table keeps its latest rows, and the row of the best evaluation."""
     names = [name for name, found in metrics.items() if found.count and is_evaluation(name) and not is_timing(name)]
     names.sort(key=lambda name: name != run.main_evaluation)
     columns = {name: metrics[name] for name in names[:_MAX_COLUMNS]}
-    curves = [excerpt.points for name in columns if (excerpt := read_curve(session, branch.id, name))]
+    curves = [excerpt.points for name in columns if (excerpt := read_curve(session, track_id, name))]
     rows = list(rows_by_step([curve[-_MAX_ROWS:] for curve in curves]))
     is_complete = len(columns) == len(names) and max([len(rows), *map(len, curves)]) <= _MAX_ROWS
     rows = rows[-_MAX_ROWS:]

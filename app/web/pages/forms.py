@@ -7,8 +7,8 @@ from fastapi import Response
 from ...domain.errors import BadInputError, TrainboardError, UnavailableError
 from ..dependencies import Context
 from ..errors import status_of
-from ..rendering import Page, render
 from ..replies import wants_page
+from ..templates import Page, render
 
 
 def submit(ctx: Context, action: Callable[[], Response], page_with: Callable[[str], Page]) -> Response:

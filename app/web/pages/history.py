@@ -11,19 +11,21 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.comparing import telling_settings
+from ...analysis.comparison import telling_settings
 from ...charts.preview import Stroke, sparkline_of
 from ...domain.limits import MAX_COMPARED
-from ...domain.metrics import Direction
+from ...domain.meaning.directions import Direction
 from ...filters import tree
-from ...filters.parsing import FilterError
-from ...store import codec, digests, names, projects, revisions, searching
-from ...store.searching import Selection
+from ...filters.parser import FilterError
+from ...store.runs import digests, revisions, search
+from ...store.runs.search import Selection
+from ...store.series import codec
 from ...store.tables import Metric, Setting
+from ...store.team import projects
 from ..dependencies import Ctx
 from ..history_table import MAX_COLUMNS, Row, SelectionParameters, TableParameters, as_columns, rows_of
-from ..rendering import Page, render
 from ..replies import wants_page
+from ..templates import Page, render
 from .comparison_tables import commonest
 
 router = APIRouter(include_in_schema=False)
@@ -87,7 +89,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             raise
         selection, error = query.model_copy(update={"q": ""}).selection(), caught
     with ctx.reading() as session:
-        total, found = (0, []) if error else searching.find(session, selection, PAGE_SIZE, (query.page - 1) * PAGE_SIZE)
+        total, found = (0, []) if error else search.find(session, selection, PAGE_SIZE, (query.page - 1) * PAGE_SIZE)
         last_page = max(-(-total // PAGE_SIZE), 1)
         if query.page > last_page and not error:
             return ctx.redirect("/" + query.address(page=last_page))
@@ -111,7 +113,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             last_page=last_page,
             may_compare_all=2 <= total <= MAX_COMPARED,
             projects=projects.names(session),
-            trash_count=searching.count(session, Selection(project=query.project, in_trash=True)),
+            trash_count=search.count(session, Selection(project=query.project, in_trash=True)),
             filter_error=error,
             unknown_fields=[field for field in asked if not _is_in_use(session, field, rows)],
             hits=[hit for text in tree.digests_in(selection.filter) for hit in digests.find(session, text, _MAX_HITS)],
@@ -129,7 +131,7 @@ def lead_to_history(ctx: Ctx) -> Response:
 @router.get("/compare/matching")
 def compare_matching(ctx: Ctx, query: Annotated[SelectionParameters, Query()]) -> Response:
     with ctx.reading() as session:
-        _, found = searching.find(session, query.selection(), MAX_COMPARED)
+        _, found = search.find(session, query.selection(), MAX_COMPARED)
     return ctx.redirect("/compare?" + urlencode({"run": [run.public_id for run in found]}, doseq=True))
 
 
@@ -166,4 +168,4 @@ def _sparkline(packed: bytes | None) -> Stroke | None:
 
 def _is_in_use(session: Session, field: tree.Field, rows: Sequence[Row]) -> bool:
     is_in_sight = any(row.value(field) is not None for row in rows)
-    return is_in_sight or names.is_in_use(session, Metric if field.kind == "metric" else Setting, field.name)
+    return is_in_sight or search.is_in_use(session, Metric if field.kind == "metric" else Setting, field.name)

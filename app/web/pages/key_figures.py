@@ -1,10 +1,10 @@
 """The few numbers at the top of a run's page."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ...analysis.recommending import Recommendation
+from ...analysis.findings.subject import Subject
+from ...analysis.recommendation import Recommendation
 from ...domain.metrics import Statistics
 from ...domain.wording import format_duration, format_number, title_of
 from ...store.tables import Run
@@ -19,15 +19,22 @@ class KeyFigure:
     anchor: str = ""
 
 
-def key_figures(
-    run: Run, metrics: Mapping[str, Statistics], checkpoint_count: int, advice: Recommendation
-) -> list[KeyFigure]:
-    figures = []
-    if run.main_evaluation is not None:
-        figures.append(_evaluation(_in_a_label(run.main_evaluation), metrics[run.main_evaluation]))
+def key_figures(run: Run, subject: Subject, advice: Recommendation) -> list[KeyFigure]:
+    metrics, checkpoint_count = subject.metrics, len(subject.ledger.checkpoints)
+    levels = {
+        name: level
+        for name in (run.main_evaluation, run.main_curve)
+        if name and (level := subject.level_of(name)) is not None
+    }
+    figures = [
+        KeyFigure(f"{title_of(name)}, smoothed", format_number(level, 3), "mean of the last tenth")
+        for name, level in levels.items()
+    ]
+    if run.main_evaluation is not None and run.main_evaluation not in levels:
+        figures.insert(0, _evaluation(_in_a_label(run.main_evaluation), metrics[run.main_evaluation]))
     if run.main_curve is not None:
         curve = metrics[run.main_curve]
-        remark = "stands for NaN" if curve.last_masks_nan else ""
+        remark = "logged as 0.0" if curve.masked_to is not None and math.isnan(curve.last) else ""
         figures.append(KeyFigure(f"Last {_in_a_label(run.main_curve)}", format_number(curve.last), remark))
     elif "train_loss" in run.summary:
         figures.append(KeyFigure("Mean loss", format_number(run.summary["train_loss"]), "from the summary"))
@@ -58,4 +65,4 @@ def _evaluation(name: str, statistics: Statistics) -> KeyFigure:
 
 def _in_a_label(metric: str) -> str:
     title = title_of(metric)
-    return metric if title == metric else title[0].lower() + title[1:]
+    return title if title == metric or title.isupper() else title[0].lower() + title[1:]

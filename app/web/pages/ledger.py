@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...analysis.comparing import differing_settings
+from ...analysis.comparison import differing_settings
 from ...analysis.findings.subject import Subject
-from ...analysis.recommending import Recommendation, values_by_step
+from ...analysis.recommendation import Recommendation, values_by_step
 from ...analysis.saves import damage_of, odd_sizes, steps_by_shared_hash
 from ...domain.checkpoints import Record, is_gone, size_of
 from ...domain.config import flatten_config

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Form, Query, Response
 
 from ...auth.login import accept_invitation, log_in
 from ...domain.access import Role
-from ...store import accounts, invitations, logins
+from ...store.team import accounts, invitations, logins
 from ..cookies import SESSION_COOKIE, with_session
 from ..dependencies import Context, Ctx
-from ..rendering import Page, render
+from ..templates import Page, render
 from .forms import client_address, confirmed, submit
 
 router = APIRouter(include_in_schema=False)

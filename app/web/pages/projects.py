@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Response
+from pydantic import BaseModel, Field
 
-from ...domain.text import Name, WebAddress
-from ...store import accounts, projects, webhooks
+from ...domain.errors import BadInputError
+from ...domain.meaning.directions import Direction
+from ...domain.metrics import Choices
+from ...domain.text import Name, Text, WebAddress
+from ...runs.review import review_briefly
+from ...store.team import accounts, projects, webhooks
 from ..dependencies import Context, Ctx, RowNumber
-from ..rendering import Page, render
+from ..templates import Page, render
 from .forms import submit
 
 router = APIRouter(prefix="/projects", include_in_schema=False)
@@ -25,6 +30,20 @@ class ProjectsPage(Page):
     # By project: the receiver's host, and how the last call went.
     webhooks: Mapping[int, tuple[str, str]]
     problem: str | None
+
+
+class JudgingForm(BaseModel):
+    main_evaluation: Text = Field("", max_length=1000)
+    # A metric on each line.
+    lower: Text = Field("", max_length=20_000)
+    higher: Text = Field("", max_length=20_000)
+
+    def choices(self) -> Choices:
+        lower, higher = ({line.strip() for line in text.splitlines()} - {""} for text in (self.lower, self.higher))
+        if both := lower & higher:
+            raise BadInputError(f"{min(both)!r} can't be better both lower and higher; take it off one list.")
+        directions = dict.fromkeys(sorted(lower), Direction.MIN) | dict.fromkeys(sorted(higher), Direction.MAX)
+        return Choices(self.main_evaluation.strip() or None, directions)
 
 
 @router.get("")
@@ -56,6 +75,17 @@ def set_project_webhook(ctx: Ctx, project_id: RowNumber, address: Annotated[WebA
     with ctx.writing() as session:
         webhooks.set_address(session, project_id, address, ctx.url(""))
     return ctx.redirect("/projects")
+
+
+@router.post("/{project_id}/judging")
+def set_project_judging(ctx: Ctx, project_id: RowNumber, form: Annotated[JudgingForm, Form()]) -> Response:
+    def action() -> Response:
+        with ctx.writing() as session:
+            waiting = projects.set_choices(session, projects.with_id(session, project_id), form.choices())
+        review_briefly(ctx.database, waiting)
+        return ctx.redirect("/projects")
+
+    return submit(ctx, action, lambda problem: _page(ctx, problem))
 
 
 def _page(ctx: Context, problem: str | None = None) -> ProjectsPage:

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from ..dependencies import Ctx
 from ..drawing.of_run import RunView
 from ..errors import NOT_FOUND
-from ..rendering import render_report
+from ..templates import render_report
 from .comparison import ComparisonParameters, comparison_page
 from .run import run_page
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from ...domain.limits import MAX_COMPARED
-from ...store import revisions
+from ...store.runs import revisions
 from ..dependencies import Ctx
 from ..replies import StrictJson
 

@@ -6,26 +6,33 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from ...analysis.axes import XAxis
-from ...analysis.headline import evaluations_among
-from ...analysis.recommending import Recommendation, recommend
-from ...analysis.summary import summary_rows
+from ...analysis.curves.axes import XAxis
+from ...analysis.curves.summary import summary_rows
+from ...analysis.facts import SettingChange, setting_changes, withheld_from
+from ...analysis.findings.subject import Subject
+from ...analysis.judging import Ground, reason_for
+from ...analysis.recommendation import Recommendation, recommend
 from ...charts.figure import figure_of
-from ...charts.plan import PagePlan, curves_of, plan_chart, plan_page
+from ...charts.plan import PagePlan, plan_chart, plan_page
 from ...domain.errors import NotFoundError
 from ...domain.findings import Diagnosis
-from ...domain.metrics import REWARDS, Statistics
+from ...domain.meaning.directions import Direction
+from ...domain.meaning.roles import is_evaluation, is_timing, meaning_of
+from ...domain.metrics import curve_named, curves_of
 from ...domain.text import Verbatim
-from ...ingest.reviewing import subject_of
-from ...store import checkpoints, chunks, comments, findings, metrics, originals, runs, shares
-from ...store.comments import Remark
-from ...store.shares import Share
-from ...store.tables import Branch, Original, Run
+from ...runs.review import subject_of
+from ...store.files import originals
+from ...store.runs import checkpoints, findings, metrics, runs
+from ...store.series import chunks
+from ...store.tables import Original, Tail
+from ...store.team import comments, shares
+from ...store.team.comments import Remark
+from ...store.team.shares import Share
 from ..dependencies import Context, Ctx
 from ..drawing.drawn import Drawn, report_budget
 from ..drawing.of_run import RunCharts, RunView
-from ..rendering import Page, render
 from ..replies import StrictJson
+from ..templates import Page, render
 from .evaluations import EvaluationTable, evaluation_table
 from .key_figures import KeyFigure, key_figures
 from .ledger import LedgerTable, ledger_table
@@ -33,11 +40,19 @@ from .ledger import LedgerTable, ledger_table
 router = APIRouter(prefix="/runs", include_in_schema=False)
 
 _MAX_SUMMARIES = 20
-_MAX_CHOICES = 500
 
 
 class RunFigure(RunView):
     metric: Verbatim
+
+
+@dataclass(frozen=True)
+class JudgedBy:
+    metric: str
+    direction: Direction | None
+    reason: str
+    # Whether nothing but the Trainer's default speaks for that direction.
+    is_by_default: bool
 
 
 @dataclass(frozen=True)
@@ -48,17 +63,20 @@ class RunPage(Page):
     diagnosis: Diagnosis
     # The metrics that people can choose to judge the run by.
     judgeable: Sequence[str]
+    judged_by: JudgedBy | None
     view: RunView
     axes: Sequence[XAxis]
     plan: PagePlan
     drawn: Mapping[str, Drawn]
-    tails: Sequence[Branch]
+    tails: Sequence[Tail]
     resumes: Sequence[int]
     evaluations: EvaluationTable
     advice: Recommendation
     ledger: LedgerTable
     summaries: Sequence[tuple[int, Mapping[str, float]]]
     config: Mapping[str, Any]
+    config_changes: Sequence[SettingChange]
+    withheld: Sequence[str]
     files: Sequence[Original]
     comments: Sequence[Remark]
     shares: Sequence[Share]
@@ -77,12 +95,11 @@ def show_run(ctx: Ctx, run_id: str, view: Annotated[RunView, Query()]) -> Respon
 def get_run_figure(ctx: Ctx, run_id: str, query: Annotated[RunFigure, Query()]) -> Response:
     with ctx.reading_run(run_id) as (session, run):
         statistics = metrics.for_chart(session, [run], query.metric)[run.id]
-        curves = curves_of(statistics)
-        if query.metric not in curves:
+        if (metric := curve_named(query.metric, statistics)) is None:
             raise NotFoundError(f"Run {run_id} has no curve named {query.metric!r}; reload the page.")
         found, saved = findings.of_runs(session, [run])[run.id], checkpoints.steps_of(session, run)
         charts = RunCharts(session, run, statistics, query, comments.of_run(session, run), found, saved)
-        plan = plan_chart(query.metric, curves if query.metric in (run.main_curve, run.main_evaluation) else [])
+        plan = plan_chart(metric, curves_of(statistics) if metric in (run.main_curve, run.main_evaluation) else [])
         return StrictJson(figure_of(charts.load(plan)))
 
 
@@ -96,28 +113,33 @@ def run_page(ctx: Context, run_id: str, view: RunView, *, shared_at: str = "", a
         charts = RunCharts(
             session, run, statistics, view, remarks, diagnosis.findings, checkpoints.steps_of(session, run)
         )
-        plan = plan_page(curves_of(statistics), run.main_curve, run.main_evaluation)
+        constant = {name for name, found in statistics.items() if found.is_constant}
+        plan = plan_page(curves_of(statistics), run.main_curve, run.main_evaluation, constant)
         if as_report:
             loaded = [charts.load(chart, report_budget(plan)) for chart in plan.charts]
         else:
             loaded = [charts.load(chart) for chart in plan.top]
         advice = recommend(subject, diagnosis.findings)
+        summaries = chunks.read_all(session, charts.curve.track_id, in_summary=True)
         return RunPage(
             labels=runs.labelled(session, [run])[0],
-            key_figures=key_figures(run, statistics, len(subject.ledger.checkpoints), advice),
+            key_figures=key_figures(run, subject, advice),
             diagnosis=diagnosis,
-            judgeable=_judgeable(run, statistics),
+            judgeable=sorted(statistics, key=lambda name: (is_timing(name), not is_evaluation(name), name)),
+            judged_by=_judged_by(subject),
             view=charts.view,
             axes=charts.axes,
             plan=plan,
             drawn={chart.metric: Drawn.of(chart, with_preview=not as_report) for chart in loaded},
             tails=charts.tails,
             resumes=charts.resumes,
-            evaluations=evaluation_table(session, run, charts.current, statistics),
+            evaluations=evaluation_table(session, run, charts.curve.track_id, statistics),
             advice=advice,
             ledger=ledger_table(subject, advice),
-            summaries=summary_rows(chunks.read_all(session, charts.current.id, in_summary=True))[-_MAX_SUMMARIES:],
+            summaries=summary_rows(summaries, run.results, run.step)[-_MAX_SUMMARIES:],
             config=subject.config,
+            config_changes=setting_changes(subject.sources),
+            withheld=withheld_from(subject.sources),
             files=[] if is_for_outsiders else originals.of_run(session, run),
             comments=remarks,
             shares=[] if is_for_outsiders else shares.of_runs(session, [run]),
@@ -127,6 +149,9 @@ def run_page(ctx: Context, run_id: str, view: RunView, *, shared_at: str = "", a
         )
 
 
-def _judgeable(run: Run, statistics: Mapping[str, Statistics]) -> list[str]:
-    names = [run.main_evaluation, *evaluations_among(statistics)[:_MAX_CHOICES], *REWARDS, run.main_curve]
-    return sorted({name for name in names if name is not None and name in statistics})
+def _judged_by(subject: Subject) -> JudgedBy | None:
+    if (name := subject.main_evaluation) is None:
+        return None
+    direction = subject.metrics[name].direction
+    is_by_default = subject.ground is Ground.TRAINER and direction is Direction.MAX and not meaning_of(name).direction
+    return JudgedBy(name, direction, reason_for(name, subject.ground, subject.metrics), is_by_default)

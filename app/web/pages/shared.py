@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from ...domain.errors import NotFoundError
-from ...store import shares
+from ...store.team import shares
 from ..api.export import export_csv, export_json
 from ..api.series import TailParameters
 from ..dependencies import Context, Ctx
 from ..drawing.of_run import RunView
-from ..rendering import render
+from ..templates import render
 from .comparison import ComparisonFigure, ComparisonParameters, comparison_page, get_comparison_figure
 from .reports import report_comparison, report_run
 from .revisions import get_revision

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Response
 
 from ...domain.access import Role
-from ...store import accounts, invitations, shares
 from ...store.tables import Account, Invitation, Run
+from ...store.team import accounts, invitations, shares
 from ..dependencies import Context, Ctx, RowNumber
-from ..rendering import Page, render
+from ..templates import Page, render
 from .forms import submit
 from .login import Field
 

@@ -14,12 +14,13 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from ..analysis.axes import AXIS_TITLES
+from ..analysis.curves.axes import AXIS_TITLES
 from ..charts.chart import MARGIN
 from ..charts.preview import SIDE
 from ..domain.access import STRANGER
 from ..domain.findings import kind_title
 from ..domain.wording import format_duration, format_number, format_setting, format_size, title_of
+from ..formats.registry import for_browser
 from .assets import Bundle, asset_path
 from .replies import attachment, link
 
@@ -64,6 +65,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"asset": _asset, "chart_margin": MARGIN, "svg_side": SIDE, "axis_titles": AXIS_TITLES}
+    environment.globals["formats"] = for_browser()
     environment.filters |= {
         "number": format_number,
         "exact": json.dumps,

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Path, Query
 from pydantic import Field
 from sqlmodel import Session
 
 from ...domain.errors import BadInputError
 from ...domain.text import Text
-from ...ingest.reviewing import review
-from ...store import editing, runs, searching
-from ...store.editing import Changes
+from ...runs.review import judge, record, review_in_time
+from ...runs.writer import Writer
+from ...store.runs import edits, runs, search
+from ...store.runs.edits import Changes
 from ...store.tables import Run
 from ..dependencies import Context, Ctx
 from ..errors import NOT_FOUND
@@ -55,6 +56,15 @@ def restore_run(ctx: Ctx, run_id: str) -> RunDetail:
     return _change(ctx, run_id, Changes.model_validate({"trashed": False}))
 
 
+@router.post("/runs/{run_id}/tails/{tail}/restore")
+def restore_tail(ctx: Ctx, run_id: str, tail: Annotated[int, Path(ge=0, lt=2**31)]) -> RunDetail:
+    """Makes an abandoned tail the curve again. What the curve had beyond the join becomes a tail in its turn."""
+    with ctx.writing_run(run_id) as (session, run):
+        Writer(session, run, ctx.settings.limits).restore(tail)
+    review_in_time(ctx.database, [run], {})
+    return get_run(ctx, run_id)
+
+
 @router.patch("/runs")
 def change_runs(ctx: Ctx, changes: BulkChanges) -> Count:
     """All of them, or none."""
@@ -64,8 +74,9 @@ def change_runs(ctx: Ctx, changes: BulkChanges) -> Count:
         if changes.matching is None:
             targets = runs.get_all(session, list(dict.fromkeys(changes.ids or ())))
         else:
-            _, targets = searching.find(session, changes.matching.selection())
+            _, targets = search.find(session, changes.matching.selection())
         _apply(session, targets, changes)
+    review_in_time(ctx.database, targets, {})
     return Count(runs=len(targets))
 
 
@@ -73,16 +84,17 @@ def change_runs(ctx: Ctx, changes: BulkChanges) -> Count:
 def empty_trash(ctx: Ctx, query: Annotated[TrashParameters, Query()]) -> Count:
     """Deletes the runs in the trash for good."""
     with ctx.writing() as session:
-        return Count(runs=editing.empty_trash(session, query.project))
+        return Count(runs=edits.empty_trash(session, query.project))
 
 
 def _change(ctx: Context, run_id: str, changes: Changes) -> RunDetail:
     with ctx.writing_run(run_id) as (session, run):
         _apply(session, [run], changes)
+    review_in_time(ctx.database, [run], {})
     return get_run(ctx, run_id)
 
 
 def _apply(session: Session, targets: Sequence[Run], changes: Changes) -> None:
-    editing.apply(session, targets, changes)
+    edits.apply(session, targets, changes)
     for run in targets if changes.corrects_judging else ():
-        review(session, run)
+        record(session, run, judge(session, run))

@@ -1,0 +1,50 @@
+"""What a project's runs are judged by."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from ...domain.meaning.directions import Direction
+from ...domain.metrics import Choices
+from ...domain.text import MetricName, Text
+from ...runs.review import review_briefly
+from ...store.team import projects
+from ..dependencies import Ctx
+from ..errors import NOT_FOUND
+from .schemas import Parameters, Reply
+
+router = APIRouter(prefix="/api/projects", responses=NOT_FOUND)
+
+
+class ProjectChanges(Parameters):
+    """What is left out stays as it is."""
+
+    main_evaluation: MetricName | Literal[""] | None = Field(None, description="Null or empty undoes it.")
+    directions: dict[MetricName, Direction | None] | None = Field(None, max_length=1000, description="Replaces all.")
+
+
+class ProjectReply(Reply):
+    name: str
+    main_evaluation: str | None
+    directions: dict[str, Direction]
+
+
+@router.get("/{project:path}")
+def get_project(ctx: Ctx, project: Text) -> ProjectReply:
+    with ctx.reading() as session:
+        return ProjectReply.model_validate(projects.get(session, project))
+
+
+@router.patch("/{project:path}")
+def change_project(ctx: Ctx, project: Text, changes: ProjectChanges) -> ProjectReply:
+    """It holds for every run that has such a metric and no choice of its own. Those of a large project follow later."""
+    given = changes.model_fields_set
+    with ctx.writing() as session:
+        found = projects.get(session, project)
+        main = changes.main_evaluation or None if "main_evaluation" in given else found.main_evaluation
+        directions = {name: way.value for name, way in (changes.directions or {}).items() if way}
+        directions = directions if "directions" in given else found.directions
+        waiting = projects.set_choices(session, found, Choices(main, directions))
+    review_briefly(ctx.database, waiting)
+    return get_project(ctx, project)

@@ -1,0 +1,77 @@
+"""What the charts of a run and of a comparison share: rulers for the x axis, and lines in the reader's view."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlmodel import Session
+
+from ...analysis.curves.axes import CLOCK, Ruler, XAxis, ruler_from, source_of
+from ...charts.lines import Line, Style, line_of_excerpt, lines_of_curve, needs_every_point
+from ...charts.view import View
+from ...domain.metrics import Statistics
+from ...domain.series import Points
+from ...store.series import codec
+from ...store.series.excerpts import WHOLE, StepRange, read_curve, read_curves
+from ...store.tables import Curve, Run, Tail
+
+# Two extremes for each pixel of a wide chart.
+POINTS_PER_LINE = 1500
+
+
+@dataclass(frozen=True)
+class Trace:
+    track_id: int
+    ruler: Ruler
+    style: Style
+    # The name that this run has the curve under, and its statistics unless it is a tail's.
+    metric: str
+    statistics: Statistics | None = None
+
+    def whole_curve(self, session: Session) -> Points | None:
+        found = read_curve(session, self.track_id, self.metric)
+        if found is None:
+            return None
+        return self.statistics.unmasked(found.points) if self.statistics else found.points
+
+
+def ruler_of(
+    session: Session, run: Run, shown: Curve | Tail, metrics: Mapping[str, Statistics], axis: XAxis
+) -> Ruler | None:
+    """None if the curve or the tail has nothing to measure that axis by."""
+    if axis is XAxis.STEP:
+        return Ruler()
+    if axis is XAxis.SHARE:
+        return Ruler(per_step=100 / max(run.max_steps or 0, run.step, 1))
+    if axis is XAxis.TIME and isinstance(shown, Curve) and shown.clock is not None:
+        return ruler_from(CLOCK, codec.unpack_points(shown.clock))
+    source = source_of(axis, metrics)
+    curve = None if source is None else read_curve(session, shown.track_id, source)
+    return None if source is None or curve is None else ruler_from(source, curve.points)
+
+
+def place(ruler: Ruler, step: int) -> float:
+    return float(ruler.place(np.array([step]))[0])
+
+
+def extent_of(ruler: Ruler, run: Run) -> float:
+    return place(ruler, run.step) if ruler.known is None else float(ruler.known.values.max())
+
+
+def load_lines(session: Session, metric: str, traces: Sequence[Trace], view: View, budget: int) -> list[Line]:
+    # Each run's are fetched together with those of the others that use the same name.
+    ranges: defaultdict[str, dict[int, StepRange]] = defaultdict(dict)
+    for one in traces:
+        if not needs_every_point(metric, view) and (one.statistics is None or one.statistics.masked_from is None):
+            ranges[one.metric][one.track_id] = one.ruler.steps_between(*view.window) if view.is_zoomed else WHOLE
+    # One point beyond each edge, so that a line runs on to it.
+    found = {name: read_curves(session, name, tracks, budget, overhang=1) for name, tracks in ranges.items()}
+    lines = []
+    for one in traces:
+        if excerpt := found.get(one.metric, {}).get(one.track_id):
+            lines.append(line_of_excerpt(metric, one.style, excerpt, one.ruler))
+        # One curve at a time, so that only one is in memory whole.
+        elif (curve := one.whole_curve(session)) is not None:
+            lines += lines_of_curve(metric, one.style, curve, one.ruler, view, budget)
+    return lines

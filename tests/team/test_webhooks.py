@@ -1,0 +1,104 @@
+import json
+import queue
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from sqlmodel import select
+
+from tests.support.files import real, training
+from tests.support.jobs import FakeJob
+from tests.support.servers import eventually
+from trainboard.domain.access import OWNER
+from trainboard.store.tables import Notice, Project
+
+
+@pytest.fixture
+def receiver():
+    calls = queue.Queue()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            calls.put((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]))
+            self.send_response(307 if self.path == "/moved" else 200)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield f"http://127.0.0.1:{server.server_port}", calls
+        server.shutdown()
+
+
+def set_webhook(server, board, project, address):
+    board.post("/projects", data={"name": project})
+    with server.database.reading(OWNER) as session:
+        number = session.exec(select(Project.id).where(Project.name == project)).one()
+    return board.post(f"/projects/{number}/webhook", data={"address": address})
+
+
+def notices(server):
+    with server.database.reading(OWNER) as session:
+        return sorted(session.exec(select(Notice.event)))
+
+
+def test_it_fires_once_for_each_event(server, board, receiver):
+    url, calls = receiver
+    set_webhook(server, board, "ocr", f"{url}/hook")
+    job = FakeJob(board, labels={"project": "ocr", "name": "<!channel> & co"}, max_steps=3)
+    for is_alive in (True, False, True, False):
+        run = job.send(training(1, 2), is_alive=is_alive)
+    assert calls.get(timeout=30) == (
+        "/hook",
+        f"ocr / &lt;!channel&gt; &amp; co is lost: its job went silent at step 2 of 3. {run['url']}",
+    )
+    job.send(training(3, 3), ending="ended")
+    job.send(training(3, 3))
+    assert "finished at step 3 of 3." in calls.get(timeout=30)[1]
+
+    for tags in ("", "again"):
+        board.upload(real("diverged"), project="ocr", tags=tags)
+    assert sum("has an error" in calls.get(timeout=30)[1] for _ in range(2)) == 1
+    assert notices(server) == ["diverged", "ended", "ended", "lost"]
+    eventually(lambda: "the last call was delivered" in board.page("/projects"))
+    assert calls.empty()
+
+
+def test_it_is_off_by_default_and_can_be_turned_off(server, board, receiver):
+    board.upload(real("healthy"))
+    set_webhook(server, board, "ocr", receiver[0])
+    set_webhook(server, board, "ocr", "")
+    board.upload(real("healthy"), project="ocr")
+    assert notices(server) == []
+
+
+def test_it_follows_no_redirect(server, board, receiver):
+    url, calls = receiver
+    set_webhook(server, board, "ocr", f"{url}/moved")
+    board.upload(real("healthy"), project="ocr")
+    eventually(lambda: "got status 307" in board.page("/projects"))
+    assert (calls.get()[0], calls.empty()) == ("/moved", True)
+
+
+def test_a_hanging_receiver_holds_up_no_upload_and_no_other_project(server, board, receiver):
+    url, calls = receiver
+    with socket.create_server(("127.0.0.1", 0)) as hanging:
+        set_webhook(server, board, "stuck", f"http://127.0.0.1:{hanging.getsockname()[1]}")
+        set_webhook(server, board, "ocr", url)
+        board.upload(real("healthy"), project="stuck")
+        with hanging.accept()[0]:
+            board.upload(real("healthy"), project="ocr")
+            assert calls.get(timeout=30)[1].startswith("ocr / ")
+            assert "got no answer" not in board.page("/projects")
+    eventually(lambda: "got no answer" in board.page("/projects"))
+
+
+def test_only_an_admin_sets_it_and_nobody_reads_it_back(server, team):
+    admin, editor = team.member("admin"), team.member("maker", "editor")
+    assert set_webhook(server, editor, "ocr", "http://127.0.0.1:1/").status_code == 403
+    assert set_webhook(server, admin, "ocr", "file:///etc/hosts").status_code == 422
+    assert set_webhook(server, admin, "ocr", "http://127.0.0.1:1/hush").status_code == 303
+    assert "Webhook to 127.0.0.1" in admin.page("/projects")
+    assert "hush" not in admin.page("/projects")
+    assert "ebhook" not in editor.page("/projects")

@@ -1,0 +1,125 @@
+from datetime import UTC, datetime, timedelta
+from math import nan
+
+import jsonschema
+import pytest
+
+from tests.support.board import as_part, detail_of
+from tests.support.files import curve, manifest, real, state, summary
+
+
+def test_health(board):
+    assert board.read("/healthz") == {"status": "ok"}
+    assert (board.head("/healthz").status_code, board.head("/").content) == (200, b"")
+
+
+def test_the_list_is_paged_newest_first(board):
+    for number in range(5):
+        board.upload(curve([number]), name=f"run {number}", project="odd" if number % 2 else "even")
+
+    def names(**params):
+        reply = board.read("/api/runs", **params)
+        return reply["total"], [run["name"] for run in reply["runs"]]
+
+    assert names(limit=2, offset=1) == (5, ["run 3", "run 2"])
+    assert names(offset=5) == (5, [])
+    assert names(project="odd") == (2, ["run 3", "run 1"])
+    assert names(project="none") == (0, [])
+
+
+def test_times_are_utc_with_an_offset(board):
+    created = datetime.fromisoformat(board.stored(curve([1]))["created_at"])
+    assert created.utcoffset() == timedelta(0)
+    assert abs(datetime.now(UTC) - created) < timedelta(minutes=5)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status"),
+    [
+        ("GET", "/api/runs/nope", 404),
+        ("GET", "/api/runs/%00/checkpoints", 404),
+        ("GET", "/runs/nope", 404),
+        ("GET", "/nowhere", 404),
+        ("GET", "/static/0/__init__.py", 404),
+        ("GET", "/api/runs?limit=0", 422),
+        ("GET", f"/api/runs?offset={10**30}", 422),
+        ("GET", "/?page=x", 422),
+        ("PUT", "/runs", 405),
+    ],
+)
+def test_every_error_is_one_sentence(board, method, path, status):
+    assert detail_of(board.request(method, path), status).endswith(".")
+
+
+def test_a_browser_gets_the_error_as_a_page(board):
+    response = board.get("/runs/<b>", headers={"Accept": "text/html"})
+    assert response.status_code == 404
+    assert "There is no run with the id &#39;&lt;b&gt;&#39;" in response.text
+
+
+def test_real_replies_fit_the_openapi_document(team):
+    board = team.member("editor")
+    document = board.read("/openapi.json")
+    parent = board.upload(real("healthy"), manifest(100))
+    board.upload(real("resumed_same"), run=parent["id"])
+    odd = state([{"step": 1, "loss": nan}, summary(1, train_loss=nan)])
+    runs = [board.run(run) for run in (parent, board.upload(real("resumed_fork")), board.upload(odd))]
+    covered = set()
+
+    def check(method, template, values=None, **request):
+        response = board.request(method, template.format(**values or {}), **request)
+        described = document["paths"][template][method]["responses"][str(response.status_code)].get("content")
+        covered.add((template, method))
+        if not response.content:
+            assert described is None
+            return None
+        schema = described[response.headers["content-type"].partition(";")[0]].get("schema", {})
+        if response.headers["content-type"] == "application/json":
+            jsonschema.validate(response.json(), schema | {"components": document["components"]})
+            assert set(response.json()) <= set(
+                document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]["properties"]
+            )
+        return response
+
+    check("get", "/healthz")
+    check("get", "/api/checkpoints", params={"sha256": "a000"})
+    check("post", "/api/live", json={"job": "0" * 32})
+    check("get", "/api/runs")
+    check("get", "/api/runs", params={"limit": 0})
+    for file in (real("diverged"), real("diverged"), "nonsense"):
+        check("post", "/runs", files=[as_part(file)])
+    check("post", "/runs", files=[as_part(real("diverged"))], data={"run": parent["id"]})
+    for run in [*runs, {"id": "nope", "files": [{"url": "/1"}]}]:
+        values = {"run_id": run["id"], "file_id": run["files"][0]["url"].rpartition("/")[2]}
+        for part in (
+            "",
+            "/checkpoints",
+            "/findings",
+            "/export.csv",
+            "/export.json",
+            "/report.html",
+            "/files/{file_id}",
+        ):
+            check("get", "/api/runs/{run_id}" + part, values)
+        check("get", "/api/runs/{run_id}/series", values, params={"metric": "loss"})
+    values = {"run_id": parent["id"]}
+    values["comment_id"] = check("post", "/api/runs/{run_id}/comments", values, json={"text": "Hm"}).json()["id"]
+    values["share_id"] = check("post", "/api/shares", json={"run": [parent["id"]]}).json()["id"]
+    check("get", "/api/runs/{run_id}/comments", values)
+    check("get", "/api/shares", params={"run": parent["id"]})
+    check("get", "/api/compare/report.html", params={"run": [run["id"] for run in runs]})
+    check("get", "/api/runs/{run_id}/series", values, params={"metric": "loss", "smoothing": 0.5})
+    for template in ("/api/names", "/api/runs.csv"):
+        check("get", template)
+    check("patch", "/api/runs/{run_id}", values, json={"name": "a"})
+    check("patch", "/api/runs", json={"ids": [parent["id"]], "starred": True})
+    for template in ["/api/runs/{run_id}/comments/{comment_id}", "/api/shares/{share_id}", "/api/runs/{run_id}"] * 2:
+        check("delete", template, values)
+    check("post", "/api/runs/{run_id}/restore", values)
+    check("post", "/runs", files=[as_part(real("resumed_same"))], data={"run": parent["id"]})
+    for _ in range(2):
+        check("post", "/api/runs/{run_id}/tails/{tail}/restore", values | {"tail": 1})
+    check("delete", "/api/trash")
+    check("patch", "/api/projects/{project}", {"project": "default"}, json={"directions": {"a": "min", "b": None}})
+    check("get", "/api/projects/{project}", {"project": "default"})
+    assert covered == {(path, method) for path, methods in document["paths"].items() for method in methods}
