@@ -1,3 +1,4 @@
+import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,6 +30,16 @@ def own_home(monkeypatch, tmp_path_factory):
     for kind in ("CONFIG", "CACHE", "STATE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
     return home
+
+
+@pytest.fixture(autouse=True)
+def rule_faults():
+    """The server survives a rule that raises. A test must not, unless it takes the fault out of this list."""
+    faults, logger = [], logging.getLogger("trainboard.rules")
+    logger.addFilter(note := lambda record: faults.append(record.exc_info[1]) or True)
+    yield faults
+    logger.removeFilter(note)
+    assert faults == []
 
 
 def pytest_collection_modifyitems(config, items):

@@ -17,8 +17,8 @@ from tests.support.team import Team
 from trainboard.backup.archive import write_backup
 from trainboard.domain.access import OWNER
 from trainboard.settings import Settings
-from trainboard.store import overdue
 from trainboard.store.migrate import known_versions
+from trainboard.store.runs.runs import unreviewed
 
 STORED = ROOT / "tests" / "stored"
 LIVE_JOB = "1" * 32
@@ -50,7 +50,7 @@ def fill(server):
 
 def _is_all_reviewed(server):
     with server.database.reading(OWNER) as session:
-        return overdue.unreviewed(session, None, None) is None
+        return unreviewed(session, None, None) is None
 
 
 def assert_whole(server, version):

@@ -13,6 +13,10 @@ def lines(*objects):
     return "".join(json.dumps(one) + "\n" for one in objects)
 
 
+def table(entries):
+    return "step,loss\n" + "".join(f"{entry['step']},{entry['loss']}\n" for entry in entries)
+
+
 def llama_factory(first, last, shift=0.0):
     return [
         {"current_steps": step, "total_steps": 10, "loss": 1 / step + shift, "lr": 1e-4, "epoch": step / 10}

@@ -8,7 +8,7 @@ from functools import cache
 from tests.support.board import Board
 from trainboard.auth.passwords import hash_password
 from trainboard.domain.access import OWNER, Role
-from trainboard.store import accounts, logins, tokens
+from trainboard.store.team import accounts, logins, tokens
 from trainboard.web.cookies import SESSION_COOKIE
 
 PASSWORD = "correct horse battery"
