@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import re
+import resource
 import time
 import zipfile
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from .states import trainer_state
 
 SMALL, LARGE = 20_000, 200_000
 MB = 2**20
+ADDRESS_SPACE = 2048 * MB
 
 
 def entries(steps: int) -> list[dict[str, float]]:
@@ -70,9 +72,40 @@ OVER_A_LIMIT: dict[str, Callable[[], bytes]] = {
 }
 
 
+def filled(head: bytes, piece: bytes, tail: bytes = b"") -> bytes:
+    """As large as a request may unpack to."""
+    return gzip.compress(head + piece * (255 * MB // len(piece)) + tail, 1)
+
+
+def numbered(head: str, row: str, count: int, tail: str = "") -> bytes:
+    return gzip.compress((head + "".join(row % step for step in range(1, count + 1)) + tail).encode(), 1)
+
+
+# Within the limits on size, and as costly in memory as they can be. Each has the status that it must get.
+SWELLING: dict[str, tuple[Callable[[], bytes], int]] = {
+    "list of {}": (lambda: filled(b"[", b"{},", b"{}]"), 422),
+    "history of {}": (lambda: filled(b'{"log_history": [', b"{},", b"{}]}"), 422),
+    "history of bare steps": (lambda: filled(b'{"log_history": [', b'{"step":1},', b"{}]}"), 413),
+    "config of lists": (lambda: filled(b'{"model_type": "a", "b": [', b"[],", b"[]]}"), 422),
+    "config of one string": (lambda: filled('{"model_type": "\N{PEACH}'.encode(), b"a", b'"}'), 422),
+    "empty lines": (lambda: filled(b'{"step": 1, "loss": 1}\n{"step": 2}', b"\n", b"{}"), 413),
+    "lines of steps": (lambda: filled(b"", b'{"step":1,"a":1}\n'), 413),
+    "CSV of short rows": (lambda: filled(b"step,loss\n", b"1,1\n"), 413),
+    "CSV of one row": (lambda: filled(b"step,loss\n", b","), 413),
+    "CSV of 400,000 rows": (lambda: numbered("step,loss\n", "%d,0.5\n", 400_000), 201),
+    "CSV at the limit": (lambda: numbered("step,loss,a,b,c,d,e,f,g\n", "%d,1,2,3,4,5,6,7,8\n", 1_800_000), 201),
+    "state at the limit": (
+        lambda: numbered('{"log_history": [', '{"step":%d,"loss":1},', 6_600_000, '{"step":0}]}'),
+        201,
+    ),
+    "events at the limit": (lambda: gzip.compress(event_file(1_300_000)[: 255 * MB], 1), 201),
+}
+
+
 def upload(data: bytes, expected_status: int) -> str:
     """To a new server each time, so that its peak memory is this upload's."""
     with TemporaryDirectory() as folder, running_process(Path(folder)) as (client, pid):
+        resource.prlimit(pid, resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
 
         def peak() -> float:
             return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
@@ -92,6 +125,8 @@ def main() -> None:
         print(f"{name:26} {upload(make(SMALL), 201)} {upload(make(LARGE), 201)}")
     for name, build in OVER_A_LIMIT.items():
         print(f"refusing {name:21} {upload(build(), 413)}")
+    for name, (build, status) in SWELLING.items():
+        print(f"{'storing' if status == 201 else 'refusing':8} {name:21} {upload(build(), status)}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from trainboard.analysis.findings import curves
+from trainboard.analysis.findings.rules import check_curves
 from trainboard.domain.findings import Finding, Severity
 
 from .planted_runs import FAULTS, LENGTHS, NOISE_KINDS, NOISE_LEVELS, Recipe, planted_run, subject_from
@@ -35,7 +35,7 @@ def outcomes(seed: int, repeats: int, lengths: Sequence[int] = LENGTHS) -> Itera
     for number, (_, *parts) in enumerate(product(range(repeats), faults, lengths, NOISE_LEVELS, NOISE_KINDS)):
         recipe = Recipe(*parts)
         run = planted_run(recipe, np.random.default_rng([seed, number]))
-        findings = [verdict for verdict in curves.check(run.subject) if isinstance(verdict, Finding)]
+        findings = [verdict for verdict in check_curves(run.subject) if isinstance(verdict, Finding)]
         alarms = {finding.kind: finding for finding in findings if finding.severity is not Severity.INFO}
         own = alarms.pop(recipe.fault, None)
         is_found = own is not None and (run.place is None or run.place[0] <= own.step <= run.place[1])
@@ -70,7 +70,7 @@ def milliseconds_for(count: int) -> float:
     timings = Timings()
     for _ in range(15):
         with timings.of("check"):
-            curves.check(subject)
+            check_curves(subject)
     return timings.milliseconds("check")
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trainboard.analysis.curves.statistics import statistics_of
 from trainboard.analysis.findings.subject import Subject
 from trainboard.analysis.headline import main_curve
-from trainboard.analysis.statistics import statistics_of
 from trainboard.domain.findings import Kind
 from trainboard.domain.series import Floats, Ints, Series
 

@@ -16,7 +16,7 @@ from .states import trainer_state
 
 UPLOADED = 1000
 _PER_REQUEST = 250
-_COPIED = ("run", "tag", "setting", "metric", "finding", "original", "branch", "fingerprint_chunk", "chunk")
+_COPIED = ("run", "tag", "setting", "metric", "finding", "track", "source", "curve", "original", "entry_chunk", "chunk")
 
 
 def sweep_member(steps: int, seed: int) -> tuple[str, tuple[str, bytes]]:
@@ -42,17 +42,20 @@ def multiply(settings: Settings, copies: int) -> None:
     """Adds copies of the first thousand runs with all that they hold, since uploading 100,000 takes half an hour."""
     with closing(Database(settings)) as database, database.writing(OWNER) as session:
         connection, tables = session.connection(), [metadata.tables[name] for name in _COPIED]
-        numbered = [table for table in tables if "id" in table.c]
+        numbered = [table for table in tables if "id" in table.c and not table.c.id.foreign_keys]
         for _ in range(copies):
-            # Each of the first runs has one branch and one file, numbered as it is.
+            # Each of the first runs has one source and one file, numbered as it is.
             shift = max(connection.scalar(select(func.max(table.c.id))) or 0 for table in numbered)
             for table in tables:
-                keys = [table.c[name] for name in ("id", "run_id", "branch_id") if name in table.c]
+                keys = [table.c[name] for name in ("id", "run_id", "track_id", "source_id") if name in table.c]
                 columns: dict[str, ColumnElement[object]] = {column.name: column for column in table.c}
                 columns |= {key.name: key + shift for key in keys}
                 if table.name == "run":
                     columns["public_id"] = "copy" + cast(table.c.id + shift, String)
+                if table.name == "source":
                     columns["first_fingerprint"] = table.c.id + shift
+                if table.name == "curve":
+                    columns["head"] = "[" + cast(table.c.track_id + shift, String) + ", 0]"
                 connection.execute(
                     table.insert().from_select(list(columns), select(*columns.values()).where(keys[0] <= UPLOADED))
                 )
