@@ -17,6 +17,9 @@ MAX_TAGS = 100
 MAX_DOCUMENT_MB = 64
 MAX_DOCUMENT_VALUES = 4_000_000
 MAX_SETTINGS = 20_000
+MAX_ATTACHMENT_MB = 100
+# Of one job: a few for the machine, and four for each GPU.
+MAX_SYSTEM_SERIES = 300
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Only text can be a secret. It is known by the name that it stands under, or by i
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -57,6 +57,10 @@ _WORTH_A_LOOK = re.compile(
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _LONGEST_NAME = 80
 _SHORTEST_FORM = 19
+_MASK = "<withheld>"
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*?(-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)", re.DOTALL
+)
 
 
 class Withheld:
@@ -97,6 +101,26 @@ def holds_secret(text: str) -> bool:
         if is_given and not found["value"].startswith("--") and _is_secret_under(name, found["value"]):
             return True
     return False
+
+
+def masked(text: str) -> str:
+    """For a traceback, a diff or console output. Each line with a secret in it is replaced."""
+    if not _WORTH_A_LOOK.search(text):
+        return text
+    return "\n".join(_MASK if holds_secret(line) else line for line in _PRIVATE_KEY.sub(_MASK, text).split("\n"))
+
+
+def masked_words(command: Sequence[str]) -> list[str]:
+    """A command's options stay, and only their secret values are replaced."""
+    kept = []
+    for before, word in zip(["", *command], command, strict=False):
+        name, sign, value = word.partition("=")
+        if sign and re.fullmatch(r"[\w./+-]+", name) and not holds_secret(name):
+            kept.append(f"{name}={_MASK}" if is_secret(name, value) else word)
+        else:
+            option = before if before.startswith("-") and "=" not in before and not word.startswith("--") else ""
+            kept.append(_MASK if is_secret(option, word) else word)
+    return kept
 
 
 def without_credentials(address: str) -> str:
