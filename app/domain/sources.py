@@ -7,6 +7,8 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .checkpoints import Listing, Weights
+from .environment import Failure
+from .runs import Status
 
 if TYPE_CHECKING:
     from .logs import Log
@@ -101,11 +103,20 @@ class Source:
     best: TrainersBest = field(default_factory=TrainersBest)
     # The checkpoint folders that were seen, with or without a manifest.
     saved_steps: Sequence[int] = ()
+    # Where a job saved them, by step. The keys are text, as in JSON.
+    saved_paths: Mapping[str, str] = field(default_factory=dict)
 
     # A job's. It resumed from the checkpoint at that step, which held that many of a Trainer's entries.
     life: Life | None = None
     resume_step: int | None = None
     restored: int = 0
+    # Shared by the jobs of one training, where the client knows them to be that.
+    family: str | None = None
+    # How long it has trained.
+    seconds: float | None = None
+    failure: Failure | None = None
+    # The status of the finished run that the job only adds to, such as a later test score.
+    kept_status: Status | None = None
 
     # Given when it is stored.
     id: int = 0

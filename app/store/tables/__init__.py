@@ -1,13 +1,16 @@
 """The schema. After a change, `python scripts/migrations.py new "what changed"` drafts its migration."""
 
 from .columns import metadata, now
+from .files import Attachment, FilePiece, Original, StagedPart
 from .notices import Notice, Webhook
 from .runs import (
     OUTDATED,
+    Alias,
     Checkpoint,
     Curve,
     Digest,
     FormerLabel,
+    Mark,
     Metric,
     NameSource,
     Project,
@@ -17,13 +20,15 @@ from .runs import (
     Tag,
     Tail,
 )
-from .sources import Chunk, EntryChunk, FilePiece, Job, Original, StoredSource, Tombstone, Track
+from .sources import Chunk, EntryChunk, Job, Machine, StoredSource, Tombstone, Track
 from .team import Account, ApiToken, Comment, Invitation, LoginAttempt, LoginSession, Member, SharedRun, ShareLink
 
 __all__ = [
     "OUTDATED",
     "Account",
+    "Alias",
     "ApiToken",
+    "Attachment",
     "Checkpoint",
     "Chunk",
     "Comment",
@@ -36,6 +41,8 @@ __all__ = [
     "Job",
     "LoginAttempt",
     "LoginSession",
+    "Machine",
+    "Mark",
     "Member",
     "Metric",
     "NameSource",
@@ -46,6 +53,7 @@ __all__ = [
     "Setting",
     "ShareLink",
     "SharedRun",
+    "StagedPart",
     "StoredFinding",
     "StoredSource",
     "Tag",

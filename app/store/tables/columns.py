@@ -47,13 +47,13 @@ def json_list() -> Any:
 
 
 class JsonText(TypeDecorator[Any]):
-    """JSON as text, because the databases' own JSON types refuse NaN and NUL."""
+    """JSON as text, because the databases' own JSON types refuse NaN and NUL. A model is written as its fields."""
 
     impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else json.dumps(value)
+        return None if value is None else json.dumps(value, default=dict)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else json.loads(value)

@@ -185,6 +185,33 @@ class Checkpoint(SQLModel, table=True):
     place: str | None = Field(default=None, index=True)
     record: dict[str, Any] = Field(sa_type=JsonText)
 
+    @property
+    def is_current(self) -> bool:
+        return not self.superseded and not self.is_abandoned
+
+
+class Mark(SQLModel, table=True):
+    """What people have said of a checkpoint since it was saved."""
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
+    step: int = Field(sa_type=BigInteger)
+    # None until a manifest describes the weights. With it, other weights at the same step don't inherit the mark.
+    checkpoint_id: int | None = reference("checkpoint.id", index=True)
+    scores: dict[str, float] = json_object()
+    path: str | None = None
+
+
+class Alias(SQLModel, table=True):
+    """One time for which a checkpoint had a name such as `released`."""
+
+    id: int = row_id()
+    mark_id: int = owner("mark.id", index=True)
+    name: str = Field(index=True)
+    given_by_id: int | None = reference("account.id")
+    given_at: datetime = Field(default_factory=now)
+    ended_at: datetime | None = None
+
 
 class Digest(SQLModel, table=True):
     """A hash by which a checkpoint can be found."""

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Double
 from sqlmodel import Field, SQLModel
 
-from .columns import JsonText, RowId, json_object, now, owner, reference, row_id
+from .columns import JsonText, RowId, json_object, owner, reference, row_id
 
 
 class Track(SQLModel, table=True):
@@ -62,6 +62,20 @@ class StoredSource(SQLModel, table=True):
     settings: dict[str, Any] = Field(sa_type=JsonText)
     main_metric: str | None
     directions: dict[str, str] = json_object()
+    saved_paths: dict[str, str] = json_object()
+    family: str | None = Field(index=True)
+    seconds: float | None = Field(sa_type=Double)
+    failure: dict[str, str] | None = Field(sa_type=JsonText)
+    kept_status: str | None
+
+
+class Machine(SQLModel, table=True):
+    """What a source ran on. It lies apart from the source, which a live job reads every second."""
+
+    source_id: int = owner("source.id", primary_key=True)
+    environment: dict[str, Any] | None = Field(default=None, sa_type=JsonText)
+    # Its readings, with the milliseconds since the source's start in place of steps.
+    track_id: int | None = reference("track.id", index=True)
 
 
 class Job(SQLModel, table=True):
@@ -113,29 +127,3 @@ class Chunk(SQLModel, table=True):
     outline: bytes
     points: bytes
     positions: bytes
-
-
-class Original(SQLModel, table=True):
-    """The file that a source came from, so that it can be downloaded and read again by a better reader."""
-
-    # A number is never used twice, so a link to a replaced file can't serve another.
-    __table_args__ = ({"sqlite_autoincrement": True},)
-
-    id: int = row_id()
-    run_id: int = owner("run.id", index=True)
-    source_id: int | None = reference("source.id", index=True)
-    name: str
-    format: str
-    size: int = Field(sa_type=BigInteger)
-    sha256: str = Field(index=True)
-    uploaded_at: datetime = Field(default_factory=now)
-
-
-class FilePiece(SQLModel, table=True):
-    """A part of a file's content, compressed. The content is kept once, however many runs have the file."""
-
-    __tablename__ = "file_piece"
-
-    sha256: str = Field(primary_key=True)
-    number: int = Field(primary_key=True)
-    data: bytes

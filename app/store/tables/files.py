@@ -1,0 +1,60 @@
+"""Files, and their content."""
+
+from datetime import datetime
+
+from sqlalchemy import BigInteger
+from sqlmodel import Field, SQLModel
+
+from .columns import now, owner, reference, row_id
+
+
+class Original(SQLModel, table=True):
+    """The file that a source came from, so that it can be downloaded and read again by a better reader."""
+
+    # A number is never used twice, so a link to a replaced file can't serve another.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
+    source_id: int | None = reference("source.id", index=True)
+    name: str
+    format: str
+    size: int = Field(sa_type=BigInteger)
+    sha256: str = Field(index=True)
+    uploaded_at: datetime = Field(default_factory=now)
+
+
+class Attachment(SQLModel, table=True):
+    """A file that a job logged."""
+
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
+    name: str
+    step: int | None = Field(sa_type=BigInteger)
+    size: int = Field(sa_type=BigInteger)
+    sha256: str = Field(index=True)
+    # Only for the pictures and sounds that a page may show in place.
+    media_type: str | None
+    added_at: datetime = Field(default_factory=now)
+
+
+class StagedPart(SQLModel, table=True):
+    """The beginning of a file that a job is still sending."""
+
+    __tablename__ = "staged_part"
+
+    source_id: int = owner("source.id", primary_key=True)
+    offset: int = Field(primary_key=True, sa_type=BigInteger)
+    data: bytes
+
+
+class FilePiece(SQLModel, table=True):
+    """A part of a file's content, compressed. The content is kept once, however many runs have the file."""
+
+    __tablename__ = "file_piece"
+
+    sha256: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    data: bytes
