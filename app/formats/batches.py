@@ -1,22 +1,24 @@
 """What a live job sends: its start, and numbered batches of entries."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, Base64Bytes, BaseModel, ConfigDict, Field
 
 from ..domain.config import flatten_config
+from ..domain.environment import Environment, Failure
 from ..domain.errors import BadInputError, LimitError, said_of
 from ..domain.labels import Labels
-from ..domain.limits import MAX_STEP, Allowance, Limits
+from ..domain.limits import MAX_STEP, MAX_SYSTEM_SERIES, Allowance, Limits
 from ..domain.logs import Entries
 from ..domain.meaning.directions import Direction
 from ..domain.secrets import Withheld, withhold
-from ..domain.series import Floats
-from ..domain.text import MetricName, Text
+from ..domain.series import Floats, Series
+from ..domain.text import MetricName, TagNames, Text
 from .entries import Columns, check_nesting, is_plain, read_entries
 from .trainer_state import facts_in
 
@@ -43,10 +45,27 @@ class Start(_Model):
     max_steps: Step | None = None
     history: list[Any] = Field([], description="The entries that a resumed Trainer restored.")
     resume_step: Step | None = Field(None, description="The step of the checkpoint that the job resumes from.")
+    family: Text | None = Field(None, max_length=100, description="The same for jobs known to be of one training.")
+
+
+class Reading(_Model):
+    seconds: Seconds
+    values: dict[MetricName, float] = Field(max_length=MAX_SYSTEM_SERIES, description="With the job's `step` then.")
+
+
+class FilePart(_Model):
+    name: MetricName
+    step: Step | None = None
+    offset: int = Field(0, ge=0, description="A large file comes in parts, one after the other.")
+    data: Base64Bytes
+    sha256: str | None = Field(None, description="Of the whole file. Only its last part has it.")
+    replaces: bool = Field(False, description="Whether an earlier file of this name and step is dropped.")
 
 
 class Batch(_Model):
-    entries: list[Any] = Field([], description="Objects of values, each with a `step`.")
+    entries: list[Any] = Field(
+        [], description="Objects of values, each with a `step`. Null stands for the one after the highest."
+    )
     times: list[Seconds] = Field([], description="For each entry, the seconds since the job's start.")
     step: Step | None = None
     seconds: Seconds | None = Field(None, description="Since the job's start.")
@@ -54,6 +73,14 @@ class Batch(_Model):
     saved_steps: list[Step] | None = Field(None, max_length=10_000, description="The checkpoints that exist.")
     main_metric: MetricName | None = Field(None, description="The metric that the run is to be judged by.")
     directions: dict[MetricName, Direction] = Field({}, max_length=1000, description="They add to those sent before.")
+    saved_paths: dict[Step, Text] = Field({}, max_length=10_000, description="Where checkpoints were saved, by step.")
+    results: dict[MetricName, float] = Field({}, max_length=1000, description="Scores that belong to no step.")
+    config: dict[str, Any] = Field({}, description="Settings that add to those of the start.")
+    tags: TagNames = []
+    environment: Environment | None = None
+    readings: list[Reading] = Field([], description="Of CPU, memory and GPUs.")
+    files: list[FilePart] = []
+    failure: Failure | None = None
     ending: Literal["ended", "failed"] | None = None
 
 
@@ -74,21 +101,21 @@ class News:
     times: Floats | None
     # What else they tell, under the names of a source's fields.
     facts: dict[str, Any]
+    # Whether some entry's step depends on how far the run has got.
+    is_relative: bool
 
 
 def read_start(start: Start, limits: Limits) -> tuple[Entries, dict[str, Any]]:
     """The entries that the job restored, and the fields of its source that have its settings."""
-    allowance = Allowance(limits)
-    with said_of("The job's config"):
-        check_nesting(start.config.values(), 1, limits.nesting)
-        withheld = Withheld(*start.withheld, *withhold(start.config)).names
-        allowance.check_settings(len(settings := flatten_config(start.config)))
     with said_of("The job's log"):
-        return read_entries(_cleaned(start.history, limits), allowance), {"settings": settings, "withheld": withheld}
+        entries = read_entries(_cleaned(start.history, limits), Allowance(limits))
+    return entries, _settings_in(start.config, limits, start.withheld)
 
 
-def read_batches(batches: Sequence[Batch], limits: Limits, *, salvage: bool) -> News:
+def read_batches(batches: Sequence[Batch], limits: Limits, *, salvage: bool, highest_step: int = 0) -> News:
     logged = [entry for batch in batches for entry in batch.entries]
+    if is_relative := any(map(_lacks_a_step, logged)):
+        logged = _numbered(logged, highest_step)
     times = [
         seconds
         for batch in batches
@@ -111,11 +138,49 @@ def read_batches(batches: Sequence[Batch], limits: Limits, *, salvage: bool) -> 
             told = facts_in(_cleaned([document], limits)[0], 0)
             Allowance(limits).check_settings(len(told["plan"]))
             facts = {name: told[name] for name in ("plan", "best", "max_steps", "epoch")}
+    if config := {name: value for batch in batches for name, value in batch.config.items()}:
+        with suppress(*(BadInputError, LimitError) * salvage):
+            facts |= _settings_in(config, limits)
     if (epochs := entries.series.get("epoch")) and np.isfinite(epochs.values[-1]):
         facts["epoch"] = float(epochs.values[-1])
     facts["step"] = max([int(entries.steps.max(initial=0)), *(batch.step or 0 for batch in batches)])
     facts["saved_steps"] = next((sorted(set(one.saved_steps)) for one in reversed(batches) if one.saved_steps), None)
-    return News(entries, np.array(times, np.float64) if any(one is not None for one in times) else None, facts)
+    clock = np.array(times, np.float64) if any(one is not None for one in times) else None
+    return News(entries, clock, facts, is_relative)
+
+
+def series_of(readings: Sequence[Reading]) -> dict[str, Series]:
+    """With milliseconds in place of steps."""
+    found: dict[str, list[tuple[int, float]]] = {}
+    for reading in sorted(readings, key=lambda one: one.seconds):
+        for name, value in reading.values.items():
+            if math.isfinite(value):
+                found.setdefault(name, []).append((round(reading.seconds * 1000), value))
+    return {
+        name: Series(np.array([at for at, _ in pairs]), np.array([value for _, value in pairs]), np.arange(len(pairs)))
+        for name, pairs in found.items()
+    }
+
+
+def _settings_in(config: dict[str, Any], limits: Limits, withheld: Sequence[str] = ()) -> dict[str, Any]:
+    with said_of("The job's config"):
+        check_nesting(config.values(), 1, limits.nesting)
+        names = Withheld(*withheld, *withhold(config)).names
+        Allowance(limits).check_settings(len(settings := flatten_config(config)))
+    return {"settings": settings, "withheld": names}
+
+
+def _lacks_a_step(entry: Any) -> bool:
+    return isinstance(entry, dict) and entry.get("step", 0) is None
+
+
+def _numbered(logged: list[Any], highest: int) -> list[Any]:
+    numbered = []
+    for entry in logged:
+        numbered.append(entry | {"step": highest + 1} if _lacks_a_step(entry) else entry)
+        if isinstance(entry, dict) and isinstance(step := numbered[-1]["step"], int):
+            highest = max(highest, step)
+    return numbered
 
 
 def _cleaned(objects: list[Any], limits: Limits) -> list[Any]:

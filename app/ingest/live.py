@@ -1,5 +1,6 @@
 """Takes a job's batches, each exactly once. The count of batches is committed with their points."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,17 +13,20 @@ from ..analysis.curves.logs import fingerprints_of, log_of, proof_length
 from ..analysis.curves.summary import summary_entries_after
 from ..analysis.identity.evidence import Training
 from ..domain.access import Caller
-from ..domain.limits import Limits
+from ..domain.errors import BadInputError, LimitError
+from ..domain.limits import MAX_ATTACHMENT_MB, MAX_SETTINGS, Limits
 from ..domain.logs import Entries, Log
 from ..domain.runs import Outcome, Status
+from ..domain.secrets import Withheld
 from ..domain.series import NO_POINTS, Floats, Points
 from ..domain.sources import JOB, Kind, Life, Source
-from ..formats.batches import Batch, Delivery, News, read_batches, read_start
+from ..formats.batches import Batch, Delivery, FilePart, News, read_batches, read_start, series_of
 from ..runs.finder import Finder
 from ..runs.review import review_in_time
 from ..runs.writer import Writer
 from ..store.database import Database
-from ..store.runs import curves, metrics, sources
+from ..store.files import attachments
+from ..store.runs import curves, machines, metrics, runs, sources
 from ..store.series import codec
 from ..store.tables import Curve, Job, Run
 from .paths import UploadedPath, derive_name
@@ -51,19 +55,21 @@ def receive(database: Database, caller: Caller, delivery: Delivery, limits: Limi
         job, run, source, fingerprint = found
         known = job.batches - delivery.first
         batches = delivery.batches[known:] if known >= 0 else []
-        if len(batches) < len(delivery.batches):
-            # Only after a reply was lost.
-            news = read_batches(batches, limits, salvage=delivery.salvage)
+        if len(batches) < len(delivery.batches) or news.is_relative:
+            # Only after a reply was lost, or for a job that was added to a run by its id.
+            highest = max(source.step, source.since)
+            news = read_batches(batches, limits, salvage=delivery.salvage, highest_step=highest)
         entries = _within_the_limit(session, run, news.entries, limits) if delivery.salvage else news.entries
         curve = curves.of_run(session, run)
         more = _log_of(entries, news.times, job, source, len(source.log or ()), fingerprint)
         Writer(session, run, limits).append(
             source, more, _facts(source, batches, news, limits, is_alive=delivery.is_alive)
         )
+        _keep_the_rest(session, run, source, batches)
         job.batches += len(batches)
         if source.is_whole:
             _keep_time(job, run, curve, batches)
-    if any(batch.ending or batch.main_metric or batch.directions for batch in batches):
+    if any(batch.ending or batch.results or batch.main_metric or batch.directions for batch in batches):
         review_in_time(database, [run], {})
     return Acknowledgement(run, Outcome(job.outcome), job.batches)
 
@@ -84,7 +90,7 @@ def _start(
     # A Trainer that resumes with no entries can't be compared entry by entry.
     kind = Kind.TRAINER if start.is_trainer and (len(restored) or not resume_step) else Kind.LOOP
     source = Source(JOB, kind, origin=labels.origin, place=start.place, sender_id=caller.account_id, **fields)
-    source.started_at, source.max_steps = start.started_at, start.max_steps
+    source.started_at, source.max_steps, source.family = start.started_at, start.max_steps, start.family
     source.resume_step, source.restored = resume_step, len(restored)
     source.step = source.since = resume_step or 0
     source.log, source.proof_length = _log_of(restored, None, job, source, 0, 0), proof_length(restored)
@@ -100,10 +106,13 @@ def _start(
     decision = finder.decide(newcomer)
     run = finder.run_for(newcomer, decision, "run")
     if decision.home is not None:
-        job.outcome = Outcome.EXTENDED if resume_step is None and labels.run is None else Outcome.RESUMED
-    if labels.run is not None and resume_step is None:
-        source.since = run.step
-    source.joins = [source.since] if source.since else []
+        is_kin = start.family is not None and any(one.family == start.family for one in decision.home.sources)
+        job.outcome = Outcome.RESUMED if resume_step or labels.run or is_kin else Outcome.EXTENDED
+        if resume_step is None and kind is Kind.LOOP and (labels.run or is_kin) and Status(run.status).has_ended:
+            source.kept_status, source.max_steps, source.since = Status(run.status), None, run.step
+        elif resume_step is None and labels.run:
+            source.since = run.step
+    source.joins = [source.since] if source.since and not source.kept_status else []
     writer = Writer(session, run, limits)
     writer.start(source)
     name = derive_name(UploadedPath.parse(f"{start.folder}/trainer_state.json")) if start.folder else None
@@ -135,15 +144,57 @@ def _facts(
     """What the job told beside its entries, under the names of its source's fields."""
     facts = {name: value for name, value in news.facts.items() if value is not None}
     facts["step"] = max(source.step, facts.get("step", 0))
+    if "settings" in facts:
+        facts["settings"] = dict([*{**source.settings, **facts["settings"]}.items()][:MAX_SETTINGS])
+        facts["withheld"] = Withheld(*source.withheld, *facts["withheld"]).names
     if main := next((batch.main_metric for batch in reversed(batches) if batch.main_metric), None):
         facts["main_metric"] = main
     if declared := {name: way for batch in batches for name, way in batch.directions.items()}:
         facts["directions"] = dict([*{**source.directions, **declared}.items()][-limits.metrics :])
+    if paths := {str(step): path for batch in batches for step, path in batch.saved_paths.items()}:
+        facts["saved_paths"] = dict([*{**source.saved_paths, **paths}.items()][-limits.checkpoints :])
+    if results := {name: value for batch in batches for name, value in batch.results.items()}:
+        facts["results"] = {**source.results, **results}
+    if failure := next((batch.failure for batch in reversed(batches) if batch.failure), None):
+        facts["failure"] = failure
+    # A job stays open after its training, for evaluations.
+    until_the_end = next((number + 1 for number, batch in enumerate(batches) if batch.ending), len(batches))
+    if source.life not in (Life.ENDED, Life.FAILED) and (
+        times := [one.seconds for one in batches[:until_the_end] if one.seconds]
+    ):
+        facts["seconds"] = max(times)
     if ending := next((batch.ending for batch in reversed(batches) if batch.ending), None):
         facts["life"] = Life(ending)
     elif is_alive is not None and source.life not in (Life.ENDED, Life.FAILED):
         facts["life"] = Life.RUNNING if is_alive else Life.LOST
     return facts
+
+
+def _keep_the_rest(session: Session, run: Run, job: Source, batches: Sequence[Batch]) -> None:
+    """What no curve or finding is derived from."""
+    for batch in batches:
+        if batch.environment:
+            machines.describe(session, job, batch.environment)
+        if batch.tags:
+            runs.add_tags(session, run, batch.tags)
+        for part in batch.files:
+            _take_part(session, run, job, part)
+    if readings := [reading for batch in batches for reading in batch.readings]:
+        machines.add_readings(session, run, job, series_of(readings))
+    if readings or any(batch.environment or batch.tags or batch.files for batch in batches):
+        runs.mark_changed(run)
+
+
+def _take_part(session: Session, run: Run, job: Source, part: FilePart) -> None:
+    if part.offset + len(part.data) > MAX_ATTACHMENT_MB * 2**20:
+        raise LimitError(f"The file {part.name!r} is over the limit of {MAX_ATTACHMENT_MB} MB.")
+    if part.sha256 is None:
+        attachments.stage(session, job, part.offset, part.data)
+        return
+    data = (attachments.take_staged(session, job) if part.offset else b"") + part.data
+    if hashlib.sha256(data).hexdigest() != part.sha256:
+        raise BadInputError(f"The file {part.name!r} did not arrive whole.")
+    attachments.add(session, run, part.name, part.step, data, replaces=part.replaces)
 
 
 def _keep_time(job: Job, run: Run, curve: Curve, batches: Sequence[Batch]) -> None:

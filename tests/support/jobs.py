@@ -1,5 +1,7 @@
 """A job that speaks the live protocol by hand, so that a test decides what arrives and when."""
 
+import base64
+import hashlib
 import json
 import secrets
 from datetime import UTC, datetime
@@ -25,3 +27,7 @@ class FakeJob:
 def trainer_job(board, restored=(), **start):
     step = restored[-1]["step"] if restored else None
     return FakeJob(board, is_trainer=True, history=restored, resume_step=step, **start)
+
+
+def file_part(name, data, **fields):
+    return {"name": name, "data": base64.b64encode(data).decode(), "sha256": hashlib.sha256(data).hexdigest()} | fields

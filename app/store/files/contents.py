@@ -10,9 +10,11 @@ from sqlmodel import Session, col, delete, insert, select
 from ...domain.errors import NotFoundError
 from ..database import batches
 from ..series import codec
-from ..tables import FilePiece, Original
+from ..tables import Attachment, FilePiece, Original
 
 _PIECE_BYTES = 2**22
+# The tables that refer to contents.
+_HOLDERS = (Original, Attachment)
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,16 @@ def stream(reading: Callable[[], AbstractContextManager[Session]], sha256: str, 
         number, size = number + 1, size - len(data)
 
 
+def held_by(session: Session, run_ids: Sequence[int]) -> set[str]:
+    return {
+        one for table in _HOLDERS for one in session.exec(select(table.sha256).where(col(table.run_id).in_(run_ids)))
+    }
+
+
 def release(session: Session, hashes: Collection[str]) -> None:
     """Deletes those of these contents that nothing refers to any more."""
     for batch in batches(list(hashes)):
-        in_use = select(Original.sha256).where(col(Original.sha256).in_(batch))
-        session.exec(delete(FilePiece).where(col(FilePiece.sha256).in_(batch), col(FilePiece.sha256).not_in(in_use)))
+        unused = (
+            col(FilePiece.sha256).not_in(select(table.sha256).where(col(table.sha256).in_(batch))) for table in _HOLDERS
+        )
+        session.exec(delete(FilePiece).where(col(FilePiece.sha256).in_(batch), *unused))

@@ -8,8 +8,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Integer, LargeBinary, Row, bindparam, case, cast, func, or_, select
 from sqlmodel import Session, col
 
+from ...domain.environment import Failure
 from ...domain.errors import ForbiddenError, GoneError
 from ...domain.logs import Log
+from ...domain.runs import Status
 from ...domain.sources import Bookmark, Kind, Life, Source, TrainersBest
 from ..database import batches
 from ..series.logs import FINGERPRINT_BYTES, StoredLog, packed_fingerprint
@@ -136,6 +138,12 @@ def runs_from(session: Session, origin: str | None, place: str | None, most: int
     return set(session.connection().scalars(latest.where(or_(*here)))) if here else set()
 
 
+def runs_of_family(session: Session, family: str | None) -> set[int]:
+    return (
+        set(session.connection().scalars(select(_source.run_id).where(_source.family == family))) if family else set()
+    )
+
+
 def runs_with_digests(session: Session, digests: Collection[str]) -> set[int]:
     holders = select(_source.run_id).where(_source.digest.in_(digests))
     return set(session.connection().scalars(holders)) if digests else set()
@@ -172,6 +180,10 @@ def _source_of(session: Session, row: Row[Any], others: dict[int, Source]) -> So
     source = Source(**{name: row._mapping[name] for name in _FIELDS})
     source.kind, source.life = Kind(row.kind), row.life and Life(row.life)
     source.best, source.follows = TrainersBest(*row.best), row.follows and Bookmark(*row.follows)
+    source.failure, source.kept_status = (
+        row.failure and Failure(**row.failure),
+        row.kept_status and Status(row.kept_status),
+    )
     if row.entries is not None:
         # Only a log that borrows refers back to the others. Such a circle keeps all their points in memory for longer.
         lender = partial(_log_of, others if row.borrowed else {}, row.lender_id)
