@@ -1,11 +1,13 @@
 """What a run's sources add up to beside its points: its progress, its status and its settings."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from ..domain.environment import Failure
 from ..domain.metrics import Choices
 from ..domain.runs import Status
 from ..domain.sources import Kind, Life, Source, TrainersBest
@@ -16,7 +18,7 @@ Settings = Mapping[str, Any]
 # Of settings that were given at one step, the later format here wins.
 _PRECEDENCE = ("manifest", "tensorboard", "job", "adapter_config", "model_config", "training_arguments")
 # These change between the start of a training and its saves, or from node to node, with no effect on the model.
-_BOOKKEEPING = re.compile(r"(use_cache|_version|name_or_path|dtype|token_id|architectures)$")
+_BOOKKEEPING = re.compile(r"(use_cache|_version|name_or_path|dtype|token_id|architectures|fingerprint)$")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,12 @@ def progress_of(sources: Sequence[Source], settings: Settings, last_checkpoint: 
 
 def status_of(sources: Sequence[Source], step: int, max_steps: int | None) -> Status:
     """A job knows best how it is, until a file tells that the training ended or went on without it."""
-    whole = [one for one in sources if one.is_whole]
+    logged = sorted((one for one in sources if one.log is not None), key=lambda one: one.told_at)
+    if logged and logged[-1].kept_status:
+        return logged[-1].kept_status
+    whole = [one for one in logged if one.is_whole and not one.kept_status]
+    if any(one.kept_status for one in logged):
+        step = max((one.step for one in whole), default=step)
     files = [one for one in whole if not one.is_job and one.step == step]
     job = max(
         (one for one in whole if one.is_job), key=lambda one: (one.life is Life.RUNNING, one.started_at), default=None
@@ -93,8 +100,9 @@ def settings_of(sources: Sequence[Source]) -> dict[str, Any]:
 
 
 def given_settings(sources: Sequence[Source]) -> dict[str, Any]:
-    latest = {one.format: one for one in _with_settings(sources)}
-    counted = (one for one in _with_settings(sources) if latest[one.format] is one)
+    """A job that only adds to a finished run adds to its settings too."""
+    latest = {one.format: one for one in _with_settings(sources) if not one.kept_status}
+    counted = (one for one in _with_settings(sources) if one.kept_status or latest[one.format] is one)
     return {name: value for one in counted for name, value in one.settings.items()}
 
 
@@ -113,6 +121,30 @@ def setting_changes(sources: Sequence[Source]) -> list[SettingChange]:
                         name, old[name], new[name], step, earlier.since, source.since or source.step
                     )
     return sorted(changes.values(), key=lambda one: (one.step is None, one.step, one.name))
+
+
+def jobs_in(sources: Iterable[Source]) -> list[Source]:
+    """In the order of their starts."""
+    return sorted((one for one in sources if one.is_job), key=lambda one: one.started_at or one.told_at)
+
+
+def job_that_trained(sources: Iterable[Source], step: int | None = None) -> Source | None:
+    """The one that took the curve to that step, or to its end."""
+    trained = [one for one in jobs_in(sources) if not one.kept_status and not _is_abandoned(one)]
+    return next((one for one in reversed(trained) if step is None or one.since < step or not one.since), None)
+
+
+def seconds_of(sources: Iterable[Source], summary: Mapping[str, float]) -> float | None:
+    """How long it has trained. The Trainer's own figure counts only since the last resume, so jobs are added up."""
+    times = [one.seconds for one in jobs_in(sources) if one.seconds and not one.kept_status]
+    told = summary.get("train_runtime", math.nan)
+    return told if len(times) < 2 and 0 <= told < math.inf else sum(times) or None
+
+
+def failure_of(sources: Iterable[Source], status: str) -> Failure | None:
+    """Why a failed run failed, if its job could tell."""
+    failed = [one for one in jobs_in(sources) if one.life is Life.FAILED and status == Status.FAILED]
+    return failed[-1].failure if failed else None
 
 
 def logged_names_of(sources: Iterable[Source]) -> dict[str, str]:

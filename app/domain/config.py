@@ -19,6 +19,9 @@ def flatten_config(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any
             continue
         if isinstance(value, dict) and 0 < len(value) <= _MAX_GROUP_SIZE:
             flat |= flatten_config(value, f"{name}.")
+        elif key == "target_modules" and isinstance(value, list):
+            # PEFT keeps these in a set, and writes them in another order each time.
+            flat[name] = sorted(value, key=str)
         else:
             flat[name] = value
     return flat

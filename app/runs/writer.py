@@ -97,18 +97,26 @@ class Writer:
         has_stopped = job.life is not life and job.life is not Life.RUNNING
         if has_stopped:
             logs.compact(self._session, job.id)
-        if has_stopped or (more and not self._derived.extend(job, more, lasts)):
+        if has_stopped or "results" in facts or (more and not self._derived.extend(job, more, lasts)):
             # An older job does not take the curve back from the one that resumed it.
             self._derived.rebuild(
                 leader=self._derived.sources[job.id] if job.is_whole and job.resume_step is None else None
             )
-        elif job.life is not life or self.run.status != Status.RUNNING or facts.keys() - {"step", "epoch", "life"}:
+        elif (
+            job.life is not life
+            or self.run.status != Status.RUNNING
+            or facts.keys() - {"step", "epoch", "life", "seconds"}
+        ):
             self._derived.refresh()
         elif job.is_whole and job.step >= self.run.step:
             self.run.step, self.run.epoch = job.step, self.run.epoch if job.epoch is None else job.epoch
         if facts.get("life") is Life.RUNNING and job.is_whole and self.run.status == Status.RUNNING:
             self.run.heard_at = now()
-        if more or facts.keys() & {"plan", "main_metric", "directions"} or before != (self.run.status, self.run.step):
+        if (
+            more
+            or facts.keys() & {"plan", "settings", "main_metric", "directions", "saved_paths", "results", "failure"}
+            or before != (self.run.status, self.run.step)
+        ):
             self.mark_changed()
 
     def lose_jobs(self) -> None:

@@ -225,9 +225,23 @@ def _is_an_empty_state_against_a_real_one(pair: Pair) -> bool:
 
 def _takes_job(pair: Pair) -> bool:
     job = pair.new.sources[0]
+    if pair.is_own and _is_of_its_family(pair) and not _branches_off(pair, job):
+        return True
     if job.resume_step is None:
         return _takes_a_late_spool(pair, job)
     return pair.is_own and (_takes_a_resumed_trainer(pair, job) if job.restored else _takes_a_resumed_loop(pair, job))
+
+
+def _is_of_its_family(pair: Pair) -> bool:
+    """As a retry with a smaller batch is, or a job whose checkpoint names the training that saved it."""
+    family = pair.new.sources[0].family
+    return family is not None and any(one.family == family for one in pair.old.sources)
+
+
+def _branches_off(pair: Pair, job: Source) -> bool:
+    """Whether it trains something else, or goes back into a finished training with other settings."""
+    changed = changed_settings(job, pair.old.sources) if job.resume_step else {}
+    return trains_something_else(changed) or bool(changed and pair.old.is_over and pair.old.step > job.since)
 
 
 def _takes_a_late_spool(pair: Pair, job: Source) -> bool:
@@ -260,7 +274,8 @@ def _takes_a_resumed_loop(pair: Pair, job: Source) -> bool:
 
 
 def _closeness_to_job(pair: Pair) -> tuple[object, ...]:
-    return pair.is_here, pair.overlap.entries, not changed_settings(pair.new.sources[0], pair.old.sources)
+    is_unchanged = not changed_settings(pair.new.sources[0], pair.old.sources)
+    return _is_of_its_family(pair), pair.is_here, pair.overlap.entries, is_unchanged
 
 
 # Forks.
