@@ -109,6 +109,8 @@ class _Rank(NamedTuple):
     data_set: int
     has_no_direction: bool
     has_no_finite_value: bool
+    # Lightning logs `val_loss_step` for each batch, beside `val_loss_epoch`.
+    is_of_one_batch: bool
     # Preferences are what DPO and its kin learn.
     is_no_preference: bool
     is_not_the_tasks_own: bool
@@ -137,6 +139,7 @@ def _rank(name: str, metrics: Metrics) -> _Rank:
         data_set=_SETS.index(meaning.role) if meaning.role in _SETS else len(_SETS),
         has_no_direction=found.direction is None,
         has_no_finite_value=found.min is None,
+        is_of_one_batch=name.replace("_step", "_epoch") in metrics and "_step" in name,
         is_no_preference=not meaning.measure.endswith("rewards/accuracies"),
         is_not_the_tasks_own=not is_own,
         is_only_an_echo_of_the_loss=not is_own and not is_loss(name),
