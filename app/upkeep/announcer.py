@@ -8,16 +8,18 @@ from html import escape
 
 from sqlmodel import Session
 
+from ..analysis.facts import failure_of
 from ..domain.access import OWNER
 from ..domain.errors import UnavailableError
 from ..domain.wording import format_number
 from ..store.database import Database
-from ..store.runs import metrics
+from ..store.runs import metrics, sources
 from ..store.tables import Notice, Project, Run, Webhook, now
 from ..store.team import notices
 
 _TIMEOUT_SECONDS = 10
 _MOST_ATTEMPTS = 6
+_LONGEST_ERROR = 300
 _FIRST_RETRY = timedelta(seconds=5)
 
 
@@ -92,7 +94,10 @@ def _news(session: Session, notice: Notice, run: Run) -> str:
     if notice.event == "lost":
         return f"is lost: its job went silent at {step}."
     if notice.event == "failed":
-        return f"failed at {step}."
+        failure = failure_of(sources.of_run(session, run).values(), run.status)
+        return (
+            f"failed at {step}: {' '.join(failure.error.split())[:_LONGEST_ERROR]}" if failure else f"failed at {step}."
+        )
     if notice.event != "ended":
         return f"has an error: {notice.detail}"
     name = run.main_evaluation or ""

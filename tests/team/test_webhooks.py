@@ -102,3 +102,14 @@ def test_only_an_admin_sets_it_and_nobody_reads_it_back(server, team):
     assert "Webhook to 127.0.0.1" in admin.page("/projects")
     assert "hush" not in admin.page("/projects")
     assert "ebhook" not in editor.page("/projects")
+
+
+def test_a_failure_is_named_in_the_first_line(server, board, receiver):
+    url, calls = receiver
+    set_webhook(server, board, "ocr", url)
+    failure = {"error": "OutOfMemoryError: tried\nto allocate <2 GB>", "traceback": "..."}
+    run = FakeJob(board, labels={"project": "ocr", "name": "a"}).send(training(1, 2), failure=failure, ending="failed")
+    assert (
+        calls.get(timeout=30)[1]
+        == f"ocr / a failed at step 2: OutOfMemoryError: tried to allocate &lt;2 GB&gt; {run['url']}"
+    )
