@@ -19,6 +19,7 @@ LABELS: dict[str, tuple[str, ...] | None] = {
     "status": tuple(Status),
     "finding": (*Kind, *Severity),
     "hash": None,
+    "alias": None,
     "is": ("starred", "forked"),
 }
 _MAX_LENGTH = 2000

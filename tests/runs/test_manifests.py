@@ -5,7 +5,7 @@ from tests.support.files import manifest, state, training
 
 
 def steps(board, run):
-    return [checkpoint["step"] for checkpoint in board.ledger(run)["checkpoints"]]
+    return [checkpoint["step"] for checkpoint in board.described(run)["checkpoints"]]
 
 
 def test_a_manifest_alone_creates_a_run_once(board):
@@ -20,7 +20,7 @@ def test_records_come_back_whole_and_the_latest_config_is_the_runs(board):
     latest = {"step": 2, "mine": [nan, "\0"], "config": {"model_type": "bert", "encoder": {"layers": 2}}}
     final = {"sha256": "f" * 64}
     run = board.stored({"checkpoints": [latest, {"step": 1, "config": {"old": 1}}], "final": final})
-    assert board.ledger(run) == {
+    assert board.described(run) == {
         "checkpoints": [{"step": 1, "config": {"old": 1}}, latest | {"mine": ["NaN", "\0"]}],
         "final": final,
         "superseded": [],
@@ -62,7 +62,7 @@ def test_a_new_hash_supersedes_the_old_one_which_is_kept(board):
     run = board.upload(manifest(5))
     assert board.upload(manifest(5, salt="b"), run=run["id"])["outcome"] == "extended"
     assert board.upload(manifest(5), run=run["id"])["outcome"] == "unchanged"
-    ledger = board.ledger(run)
+    ledger = board.described(run)
     assert (ledger["checkpoints"], ledger["superseded"]) == (
         manifest(5, salt="b")["checkpoints"],
         manifest(5)["checkpoints"],
@@ -72,7 +72,7 @@ def test_a_new_hash_supersedes_the_old_one_which_is_kept(board):
 def test_a_fuller_description_fills_in_a_checkpoint(board):
     run = board.upload({"checkpoints": [{"step": 5, "note": "x"}]})
     board.upload(manifest(5), run=run["id"])
-    assert board.ledger(run)["checkpoints"] == [manifest(5)["checkpoints"][0] | {"note": "x"}]
+    assert board.described(run)["checkpoints"] == [manifest(5)["checkpoints"][0] | {"note": "x"}]
 
 
 def test_in_a_folder_of_several_runs_each_checkpoint_joins_its_own(board):

@@ -45,9 +45,9 @@ WAYS = {
 @pytest.mark.parametrize("was_there", [False, True])
 def test_no_checkpoint_is_advised_that_the_folder_lacks(board, way, was_there):
     if was_there:
-        assert board.ledger(board.upload(*WAYS[way](150, 200)))["recommendation"]["use"]["step"] == 150
+        assert board.described(board.upload(*WAYS[way](150, 200)))["recommendation"]["use"]["step"] == 150
     run = board.upload(*WAYS[way](200, 250))
-    advice = board.ledger(run)["recommendation"]
+    advice = board.described(run)["recommendation"]
     assert (advice["use"], advice["worth_a_look"]) == ({"step": 200, "value": 0.2}, None)
     assert board.upload(*WAYS[way](200, 250))["outcome"] == "unchanged"
 
@@ -55,7 +55,7 @@ def test_no_checkpoint_is_advised_that_the_folder_lacks(board, way, was_there):
 def test_weights_that_arrive_are_hashed_and_checked_and_not_kept(board):
     cut = {"out/checkpoint-250/model.safetensors": safetensors(250)[:-8]}
     run = board.stored(("out.zip", zipped(states(200, 250) | weights(200) | cut)))
-    whole = board.ledger(run)["checkpoints"][0]
+    whole = board.described(run)["checkpoints"][0]
     assert (whole["sha256"], whole["file_size_bytes"]) == (sha256(safetensors(200)), len(safetensors(200)))
     assert (run["findings"]["damaged_checkpoint"], [file["format"] for file in run["files"]]) == (
         "error",
@@ -65,13 +65,13 @@ def test_weights_that_arrive_are_hashed_and_checked_and_not_kept(board):
 
 def test_a_listing_gives_sizes(board):
     run = board.upload(*WAYS["browser"](200))
-    assert board.ledger(run)["checkpoints"] == [{"step": 200, "file_size_bytes": len(safetensors(200))}]
+    assert board.described(run)["checkpoints"] == [{"step": 200, "file_size_bytes": len(safetensors(200))}]
     assert "size of each file" in board.refusal(422, *states(200).items(), ("trainboard-listing.json", [1]))
 
 
 @pytest.mark.parametrize("as_zip", [True, False])
 def test_a_folder_with_no_checkpoint_left_has_none_to_use(board, as_zip):
     files = {"out/trainer_state.json": state_at(250)}
-    assert board.ledger(board.upload(state_at(250)))["recommendation"]["use"]["step"] == 150
+    assert board.described(board.upload(state_at(250)))["recommendation"]["use"]["step"] == 150
     run = board.upload(*([("out.zip", zipped(files))] if as_zip else [*files.items(), listing(files)]))
-    assert board.ledger(run)["recommendation"]["use"] is None
+    assert board.described(run)["recommendation"]["use"] is None

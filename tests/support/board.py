@@ -5,6 +5,8 @@ from pathlib import Path
 
 import httpx
 
+_MARKS = ("aliases", "former_aliases", "scores", "path")
+
 
 def strict_json(response):
     def refuse(constant):
@@ -64,6 +66,16 @@ class Board(httpx.Client):
 
     def ledger(self, run):
         return self.read(f"/api/runs/{run['id']}/checkpoints")
+
+    def described(self, run):
+        """The ledger as its manifests told it, without the fields that every record gains."""
+
+        def bare(record):
+            return record and {key: value for key, value in record.items() if key not in _MARKS}
+
+        ledger = self.ledger(run)
+        lists = {name: list(map(bare, ledger[name])) for name in ("checkpoints", "superseded", "abandoned")}
+        return ledger | lists | {"final": bare(ledger["final"])}
 
     def findings(self, run):
         """By kind."""

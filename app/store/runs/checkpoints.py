@@ -2,24 +2,26 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from sqlmodel import Session, col, select
 
-from ...domain.checkpoints import Ledger, Listing, Weights, is_gone
+from ...domain.checkpoints import Ledger, Listing, Record, Weights, is_gone
 from ...domain.sources import Source
-from ..tables import Checkpoint, Run, StoredSource
+from ..tables import Checkpoint, Mark, Run, StoredSource
 from . import digests
 
 
 def ledger_of(session: Session, run: Run) -> Ledger:
-    rows = _rows(session, run)
-    current = [row for row in rows if not row.superseded and not row.is_abandoned]
+    return ledger_from(rows_of(session, run), lambda row: row.record)
+
+
+def ledger_from(rows: Sequence[Checkpoint], record: Callable[[Checkpoint], Record]) -> Ledger:
     return Ledger(
-        checkpoints=[row.record for row in current if row.step is not None],
-        final=next((row.record for row in current if row.step is None), None),
-        superseded=[row.record for row in rows if row.superseded],
-        abandoned=[row.record for row in rows if not row.superseded and row.is_abandoned],
+        checkpoints=[record(row) for row in rows if row.is_current and row.step is not None],
+        final=next((record(row) for row in rows if row.is_current and row.step is None), None),
+        superseded=[record(row) for row in rows if row.superseded],
+        abandoned=[record(row) for row in rows if not row.superseded and row.is_abandoned],
     )
 
 
@@ -33,7 +35,7 @@ def steps_of(session: Session, run: Run) -> list[int]:
 def add(session: Session, run: Run, described: Iterable[Weights], anchor: Source | None) -> bool:
     """Whether the ledger changed. A new hash at a known step is a new row, so the old one is kept."""
     by_step: defaultdict[int | None, list[Checkpoint]] = defaultdict(list)
-    for row in _rows(session, run):
+    for row in rows_of(session, run):
         by_step[row.step].append(row)
     changed = []
     for weights in described:
@@ -48,12 +50,14 @@ def add(session: Session, run: Run, described: Iterable[Weights], anchor: Source
         same.source_id = anchor.id if is_back and anchor else same.source_id
         changed += [same] if _fill_in(same, weights) or is_back else []
     digests.index(session, list({id(row): row for row in changed}.values()))
+    for mark in session.exec(select(Mark).filter_by(run_id=run.id, checkpoint_id=None)).all() if changed else ():
+        mark.checkpoint_id = next((row.id for row in changed if row.step == mark.step), None)
     return bool(changed)
 
 
 def settle(session: Session, run: Run, sources: Mapping[int, Source]) -> int:
     """Works out which weights led to the curve that the run shows. Returns the last step of those."""
-    rows = _rows(session, run)
+    rows = rows_of(session, run)
     first_log = next((source for source in sources.values() if source.log), None)
     for row in rows:
         # A manifest that came first is of the log that followed it.
@@ -105,8 +109,7 @@ def _has_just_saved(anchor: Source, weights: Weights) -> bool:
 def _same_weights(known: Sequence[Checkpoint], weights: Weights) -> Checkpoint | None:
     """Without two hashes to tell them apart, a description is of the step's current weights."""
     for row in known:
-        is_current = not row.superseded and not row.is_abandoned
-        if row.sha256 == weights.sha256 or (is_current and None in (row.sha256, weights.sha256)):
+        if row.sha256 == weights.sha256 or (row.is_current and None in (row.sha256, weights.sha256)):
             return row
     return None
 
@@ -120,14 +123,12 @@ def _fill_in(row: Checkpoint, weights: Weights) -> bool:
         if key not in ("gone", "damage") or "files" not in weights.record
     }
     merged = kept | {key: value for key, value in weights.record.items() if value is not None}
-    # As text, where NaN equals NaN.
-    if json.dumps(merged, sort_keys=True) == json.dumps(row.record, sort_keys=True):
-        return False
-    row.record = merged
-    row.sha256 = row.sha256 or weights.sha256
-    return True
+    # As text, where NaN equals NaN. Weights that have only moved are no news.
+    old, new = (json.dumps(one | {"path": None}, sort_keys=True) for one in (row.record, merged))
+    row.record, row.sha256 = merged, row.sha256 or weights.sha256
+    return old != new
 
 
-def _rows(session: Session, run: Run) -> Sequence[Checkpoint]:
+def rows_of(session: Session, run: Run) -> Sequence[Checkpoint]:
     order = (col(Checkpoint.step).nulls_last(), col(Checkpoint.id))
     return session.exec(select(Checkpoint).where(Checkpoint.run_id == run.id).order_by(*order)).all()

@@ -12,9 +12,9 @@ from ...domain.metrics import own_name
 from ...domain.text import Name, Notes, SourceAddress, TagNames, Verbatim
 from ..database import batches
 from ..files import contents
-from ..tables import FormerLabel, NameSource, Original, Project, Run, Tag, now
+from ..tables import FormerLabel, NameSource, Project, Run, Tag, now
 from ..team import projects, shares
-from . import metrics, runs, sources
+from . import marks, metrics, runs, sources
 from .search import Selection, conditions_of
 
 
@@ -51,6 +51,7 @@ def apply(session: Session, targets: Sequence[Run], changes: Changes) -> None:
             run.name, run.name_source = changes.name, NameSource.GIVEN
         if project is not None and project.id != run.project_id:
             session.add(FormerLabel(run_id=run.id, project_id=run.project_id))
+            marks.end_aliases_taken_in(session, project.id, run)
             if project.has_choices or session.get_one(Project, run.project_id).has_choices:
                 run.reviewed_with = None
             run.project_id = project.id
@@ -75,7 +76,7 @@ def empty_trash(session: Session, project: str) -> int:
     """Deletes for good what the caller can see there. Returns the number of runs."""
     ids = session.exec(select(Run.id).where(*conditions_of(Selection(project=project, in_trash=True)))).all()
     for batch in batches(ids):
-        files = set(session.exec(select(Original.sha256).where(col(Original.run_id).in_(batch))))
+        files = contents.held_by(session, batch)
         sources.bury(session, batch)
         session.exec(delete(Run).where(col(Run.id).in_(batch)))
         contents.release(session, files)

@@ -16,7 +16,7 @@ from ...filters import tree
 from ..database import batches
 from ..tables import Account, Metric, Project, Run, Setting, StoredFinding, Tag, metadata
 from ..team.accounts import key_of
-from . import digests
+from . import digests, marks
 from .config import INDEXED_TEXT_LENGTH
 
 OPERATORS: dict[str, Callable[[Any, Any], ColumnElement[bool]]] = {
@@ -106,6 +106,8 @@ def _label(label: tree.Label) -> ColumnElement[bool]:
             return col(Run.id).in_(select(StoredFinding.run_id).where(column == name))
         case "hash", beginning:
             return col(Run.id).in_(digests.runs_with(beginning))
+        case "alias", name:
+            return col(Run.id).in_(marks.runs_with_alias(name))
         case "is", "starred":
             return col(Run.is_starred) == true()
         case "is", "forked":

@@ -2,17 +2,20 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
-from pydantic import Field
+from fastapi import APIRouter, Path, Query
+from pydantic import ConfigDict, Field
 
+from ...analysis.facts import jobs_in
 from ...analysis.recommendation import recommend
 from ...domain.checkpoints import as_digest
 from ...domain.errors import BadInputError
+from ...domain.limits import MAX_STEP
+from ...runs.provenance import trace_weights
 from ...runs.review import subject_of
-from ...store.runs import digests, findings
+from ...store.runs import checkpoints, findings, marks
 from ..dependencies import Ctx
 from ..errors import NOT_FOUND
-from .schemas import JsonObject, Parameters, Reply
+from .schemas import JsonObject, JsonValue, Parameters, Reply
 
 router = APIRouter(prefix="/api")
 
@@ -32,11 +35,25 @@ class RecommendationReply(Reply):
 
 
 class LedgerReply(Reply):
-    checkpoints: list[JsonObject] = Field(description="In the manifest's shape, by step.")
+    checkpoints: list[JsonObject] = Field(
+        description="By step, in the manifest's shape, with `aliases`, `scores` and `path`."
+    )
     final: JsonObject | None = Field(description="The weights in the output folder's root.")
     superseded: list[JsonObject] = Field(description="Records whose step was saved again with another hash.")
     abandoned: list[JsonObject] = Field(description="Records from after a step that the run was then resumed at.")
     recommendation: RecommendationReply
+
+
+class MarkedCheckpoint(Reply):
+    """With whatever else its manifest told."""
+
+    model_config = ConfigDict(extra="allow")
+
+    step: int
+    aliases: list[str]
+    former_aliases: list[marks.FormerAlias]
+    scores: dict[str, float]
+    path: JsonValue
 
 
 class HashParameters(Parameters):
@@ -52,6 +69,11 @@ class FoundWeights(Reply):
     sha256: str
     path: str | None = Field(description="The file that has this hash, unless it is that of the weights as a whole.")
     remark: str = Field(description="`gone`, `superseded`, `abandoned` or empty.")
+    commit: str | None = Field(description="That of the job which saved them.")
+    dirty: bool | None = Field(description="Whether that job ran with uncommitted changes.")
+    aliases: list[str]
+    scores: dict[str, float]
+    weights_path: str | None = Field(description="Where they were last seen.")
 
 
 class HashReply(Reply):
@@ -63,7 +85,23 @@ def list_checkpoints(ctx: Ctx, run_id: str) -> LedgerReply:
     with ctx.reading_run(run_id) as (session, run):
         subject = subject_of(session, run)
         recommendation = recommend(subject, findings.of_run(session, run).findings)
-        return LedgerReply.model_validate(vars(subject.ledger) | {"recommendation": recommendation})
+        ledger = marks.marked_ledger(session, run, subject.existing, jobs_in(subject.sources))
+        return LedgerReply.model_validate(vars(ledger) | {"recommendation": recommendation})
+
+
+@router.patch("/runs/{run_id}/checkpoints/{step}", responses=NOT_FOUND)
+def mark_checkpoint(
+    ctx: Ctx, run_id: str, step: Annotated[int, Path(ge=0, le=MAX_STEP)], changes: marks.Changes
+) -> MarkedCheckpoint:
+    """Gives a checkpoint later scores and aliases, and returns its record. The run's status and curves stay."""
+    with ctx.writing_run(run_id) as (session, run):
+        subject = subject_of(session, run)
+        jobs = jobs_in(subject.sources)
+        is_listed = bool(subject.ledger.checkpoints) or any(job.saved_steps for job in jobs)
+        known = {*checkpoints.steps_of(session, run), *subject.existing} if is_listed else set()
+        marks.apply(session, run, step, changes, known)
+        records = marks.marked_ledger(session, run, subject.existing, jobs).checkpoints
+        return MarkedCheckpoint.model_validate(next(one for one in records if one["step"] == step))
 
 
 @router.get("/checkpoints")
@@ -75,14 +113,19 @@ def find_checkpoints(ctx: Ctx, query: Annotated[HashParameters, Query()]) -> Has
         return HashReply(
             checkpoints=[
                 FoundWeights(
-                    run=hit.run.public_id,
-                    name=hit.run.name,
-                    url=ctx.url(f"/runs/{hit.run.public_id}"),
-                    step=hit.checkpoint.step,
-                    sha256=hit.sha256,
-                    path=hit.path,
-                    remark=hit.remark,
+                    run=found.hit.run.public_id,
+                    name=found.hit.run.name,
+                    url=ctx.url(f"/runs/{found.hit.run.public_id}"),
+                    step=found.hit.checkpoint.step,
+                    sha256=found.hit.sha256,
+                    path=found.hit.path,
+                    remark=found.hit.remark,
+                    commit=found.commit,
+                    dirty=found.is_dirty,
+                    aliases=list(found.marks.aliases),
+                    scores=dict(found.marks.scores),
+                    weights_path=found.path,
                 )
-                for hit in digests.find(session, beginning, query.limit)
+                for found in trace_weights(session, beginning, query.limit)
             ]
         )

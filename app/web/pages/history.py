@@ -17,7 +17,8 @@ from ...domain.limits import MAX_COMPARED
 from ...domain.meaning.directions import Direction
 from ...filters import tree
 from ...filters.parser import FilterError
-from ...store.runs import digests, revisions, search
+from ...runs.provenance import TracedWeights, trace_weights
+from ...store.runs import revisions, search
 from ...store.runs.search import Selection
 from ...store.series import codec
 from ...store.tables import Metric, Setting
@@ -74,7 +75,7 @@ class HistoryPage(Page):
     filter_error: FilterError | None
     unknown_fields: Sequence[tree.Field]
     # The weights whose hash the filter names.
-    hits: Sequence[digests.Hit]
+    hits: Sequence[TracedWeights]
     upload_command: str
     revision: str
 
@@ -116,7 +117,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             trash_count=search.count(session, Selection(project=query.project, in_trash=True)),
             filter_error=error,
             unknown_fields=[field for field in asked if not _is_in_use(session, field, rows)],
-            hits=[hit for text in tree.digests_in(selection.filter) for hit in digests.find(session, text, _MAX_HITS)],
+            hits=[hit for text in tree.digests_in(selection.filter) for hit in trace_weights(session, text, _MAX_HITS)],
             upload_command=ctx.upload_command(project_option),
             revision=revisions.of_history(session),
         )

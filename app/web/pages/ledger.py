@@ -8,9 +8,10 @@ from ...analysis.comparison import differing_settings
 from ...analysis.findings.subject import Subject
 from ...analysis.recommendation import Recommendation, values_by_step
 from ...analysis.saves import damage_of, odd_sizes, steps_by_shared_hash
-from ...domain.checkpoints import Record, is_gone, size_of
+from ...domain.checkpoints import Ledger, Record, is_gone, size_of
 from ...domain.config import flatten_config
 from ...domain.wording import format_setting
+from ...store.runs.marks import FormerAlias
 
 MAX_ROWS = 200
 _MAX_CHANGES = 6
@@ -32,6 +33,10 @@ class LedgerRow:
     # "too small" or "odd size", if either.
     size_doubt: str
     is_current: bool
+    aliases: Sequence[str]
+    former_aliases: Sequence[FormerAlias]
+    scores: Mapping[str, float]
+    path: str
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,14 @@ class LedgerTable:
     rows: Sequence[LedgerRow]
     is_complete: bool
 
+    @property
+    def score_names(self) -> list[str]:
+        return sorted({name for row in self.rows for name in row.scores})
 
-def ledger_table(subject: Subject, advice: Recommendation) -> LedgerTable:
+
+def ledger_table(subject: Subject, ledger: Ledger, advice: Recommendation, *, with_paths: bool) -> LedgerTable:
     """A long table keeps its latest rows, and those of the checkpoints that it names."""
-    ledger, metric = subject.ledger, advice.metric
+    metric = advice.metric
     values = values_by_step(subject.curves[metric], subject.metrics[metric].direction) if metric else {}
     identical = {step for steps in steps_by_shared_hash(ledger.checkpoints) for step in steps}
     odd = odd_sizes([record for record in ledger.checkpoints if not damage_of(record)])
@@ -63,11 +72,16 @@ def ledger_table(subject: Subject, advice: Recommendation) -> LedgerTable:
             is_current and step in identical,
             doubts.get(step, "") if is_current and isinstance(step, int) else "",
             is_current and not is_gone(record),
+            record.get("aliases", ()),
+            record.get("former_aliases", ()),
+            record.get("scores", {}),
+            str(record.get("path") or "") if with_paths else "",
         )
 
     listed = {record["step"]: record for record in ledger.checkpoints}
     steps = sorted({*listed, *subject.existing})
     shown = {*steps[-MAX_ROWS:], *(one.step for one in (advice.use, advice.trainers_pick) if one)}
+    shown |= {step for step, record in listed.items() if record["aliases"] or record["scores"]}
     rows, before = [], None
     for step in steps:
         record = listed.get(step, {"step": step})

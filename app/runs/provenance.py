@@ -1,0 +1,63 @@
+"""What made a run, or one of its checkpoints."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from ..analysis.facts import job_that_trained, jobs_in
+from ..domain.environment import Environment
+from ..domain.sources import Source
+from ..store.runs import digests, machines, marks, sources
+from ..store.tables import Run
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    source: Source
+    environment: Environment | None
+
+
+@dataclass(frozen=True)
+class TracedWeights:
+    hit: digests.Hit
+    marks: marks.Marks
+    path: str | None
+    commit: str | None
+    is_dirty: bool | None
+
+
+def jobs_of(session: Session, told: Iterable[Source]) -> list[JobRecord]:
+    """Oldest first."""
+    jobs = jobs_in(told)
+    environments = machines.environments(session, [job.id for job in jobs])
+    return [JobRecord(job, environments.get(job.id)) for job in jobs]
+
+
+def training_environments(session: Session, runs: Sequence[Run]) -> dict[int, Environment]:
+    """By run, that of the last job that trained it."""
+    trained = {
+        run_id: job_that_trained(told.values())
+        for run_id, told in sources.of_runs(session, [run.id for run in runs]).items()
+    }
+    found = machines.environments(session, [job.id for job in trained.values() if job])
+    return {run_id: found[job.id] for run_id, job in trained.items() if job and job.id in found}
+
+
+def trace_weights(session: Session, beginning: str, limit: int) -> list[TracedWeights]:
+    """From a hash to the code that made those weights, and to what has been said of them."""
+    hits = digests.find(session, beginning, limit)
+    told = sources.of_runs(session, list({hit.run.id for hit in hits}))
+    # Which job saved weights that are no longer on the curve is not known.
+    jobs = [
+        job_that_trained(told[hit.run.id].values(), hit.checkpoint.step) if hit.checkpoint.is_current else None
+        for hit in hits
+    ]
+    environments = machines.environments(session, list({job.id for job in jobs if job}))
+    traced = []
+    for hit, job in zip(hits, jobs, strict=True):
+        git = environments[job.id].git if job and job.id in environments else None
+        said, seen_at = marks.of_checkpoint(session, hit.checkpoint), hit.checkpoint.record.get("path")
+        path = said.path or (seen_at if isinstance(seen_at, str) else None)
+        traced.append(TracedWeights(hit, said, path, git.commit if git else None, git.dirty if git else None))
+    return traced
