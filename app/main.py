@@ -17,11 +17,10 @@ from .upkeep.announcer import Announcer
 from .upkeep.chores import in_background
 from .upkeep.reviews import Reviews
 from .upkeep.silence import Silence
-from .web import assets, errors, request_log, templates
-from .web.api import checkpoints, comments, edits, export, findings, health, live, names, runs, series, shares, upload
-from .web.api import projects as projects_api
+from .web import errors, request_log, routes, templates
+from .web.api import live, upload
+from .web.assets import compress_plotly
 from .web.guards.middleware import Guard
-from .web.pages import account, comparison, history, login, projects, reports, revisions, run, shared, team
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -54,10 +53,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.upload_turns = CapacityLimiter(upload.PARSED_AT_ONCE)
     app.state.live_turns = CapacityLimiter(live.TAKEN_AT_ONCE)
     request_log.hide_secrets()
-    api = (live, series, runs, findings, checkpoints, export, upload, edits, names, comments, shares, reports, health)
-    pages = (revisions, history, run, comparison, shared, projects, login, account, team, assets)
-    for module in (*api, projects_api, *pages):
-        app.include_router(module.router)
+    for router in routes.ROUTERS:
+        app.include_router(router)
     errors.install(app)
     _describe_tokens(app)
     # The last one added is the outermost.
@@ -68,7 +65,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
 def _warm_up() -> None:
     """Spares the first visitor the wait, without holding up the start."""
-    assets.compress_plotly()
+    compress_plotly()
     templates.compile_templates()
 
 

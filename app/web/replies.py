@@ -21,8 +21,10 @@ def wants_page(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
 
 
-def attachment(file_name: str) -> dict[str, str]:
-    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file_name, safe='')}"}
+def attachment(file_name: str, *, inline: bool = False) -> dict[str, str]:
+    return {
+        "Content-Disposition": f"{'inline' if inline else 'attachment'}; filename*=UTF-8''{quote(file_name, safe='')}"
+    }
 
 
 def link(request: Request, path: str) -> str:

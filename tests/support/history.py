@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.support.files import ROOT, in_folder, logged_curves, manifest, real, training
-from tests.support.jobs import FakeJob
+from tests.support.jobs import FakeJob, file_part
 from tests.support.producers import lines, llama_factory
 from tests.support.servers import eventually, serving
 from tests.support.team import Team
@@ -40,7 +40,9 @@ def fill(server):
         board.change(board.upload(lines(*llama_factory(1, 8), *llama_factory(6, 7, shift=1)), name="log"), trashed=True)
         live = FakeJob(board, labels={"name": "live", "project": "old"})
         live.key = LIVE_JOB
-        board.change(live.send(training(1, 3)), trashed=True)
+        told = {"environment": {"host": "node"}, "readings": [{"seconds": 1, "values": {"cpu_percent": 50}}]}
+        board.change(live.send(training(1, 3), files=[file_part("note.txt", b"kept")], **told), trashed=True)
+        board.patch(f"/api/runs/{run['id']}/checkpoints/100", json={"aliases": ["released"], "scores": {"cer": 0.1}})
         team.member("admin").post("/projects/1/webhook", data={"address": "http://127.0.0.1:1/hook"})
         share_path = board.share(run)["url"].removeprefix(server.url)
     # The server reviews a live run a moment later, which changes its row.
@@ -73,7 +75,7 @@ def assert_whole(server, version):
             "First try.",
             300,
         )
-        assert board.ledger(healthy)["checkpoints"] == manifest(100, 200)["checkpoints"]
+        assert board.described(healthy)["checkpoints"] == manifest(100, 200)["checkpoints"]
         assert board.series(healthy, "loss", tail=1)["steps"] == [260, 270, 280, 290, 300]
         assert runs["resumed_fork"]["forked_from"] == {"id": healthy["id"], "step": 200}
         assert runs["diverged_nofilter"]["metrics"]["loss"]["last"] == "NaN"
@@ -99,6 +101,15 @@ def assert_whole(server, version):
             )
             assert board.series(reply.json(), "loss")["steps"] == [1, 2, 3, 4]
             assert "Webhook to 127.0.0.1" in team.log_in("admin")[0].page("/projects")
+        if version >= "0009":
+            live = f"/api/runs/{reply.json()['id']}"
+            assert board.read(live)["environment"]["host"] == "node"
+            assert board.read(f"{live}/system")["series"]["cpu_percent"]["values"] == [50]
+            assert board.page(board.read(f"{live}/attachments")["attachments"][0]["url"]) == "kept"
+            assert (board.names(q="alias:released"), board.ledger(healthy)["checkpoints"][0]["scores"]) == (
+                ["healthy"],
+                {"cer": 0.1},
+            )
         assert board.upload(real("iterable"), project="new")["outcome"] == "created"
 
 

@@ -8,6 +8,7 @@ from fastapi.routing import iter_route_contexts
 
 from tests.support.board import as_part
 from tests.support.files import manifest, real
+from tests.support.jobs import FakeJob, file_part
 
 PUBLIC = {"/healthz", "/static/{asset_version}/{name}", "/login", "/invite/{secret}"}
 NAMES_RUNS = {"/compare", "/compare/figure", "/api/compare/report.html", "/api/shares"}
@@ -25,6 +26,12 @@ class World:
         self.run = self.owner.stored(
             real("healthy"), manifest(100), project="covert", name="classified", tags="hush", notes="hush"
         )
+        files = [file_part("hush", b"hush")]
+        readings = [{"seconds": 1, "values": {"loss": 1}}]
+        job = FakeJob(self.owner, labels={"run": self.run["id"]})
+        self.run = self.owner.run(
+            job.send(files=files, readings=readings, environment={"host": "hush"}, ending="ended")
+        )
         self.second = self.owner.upload(real("diverged"), project="covert", name="classified too")
         self.trashed = self.owner.change(self.owner.upload(real("iterable"), project="covert"), trashed=True)
         api = f"/api/runs/{self.run['id']}"
@@ -40,6 +47,8 @@ class World:
             "asset_version": "0",
             "name": "base.css",
             "token_id": 1,
+            "attachment_id": self.owner.read(f"{api}/attachments")["attachments"][0]["url"].rpartition("/")[2],
+            "step": 100,
             "tail": 1,
             "project": "covert",
             "invitation_id": 1,
@@ -70,6 +79,7 @@ class World:
         bodies = {
             "/api/runs/{run_id}/comments": {"text": "hello"},
             "/api/runs/{run_id}": {"name": "mine"},
+            "/api/runs/{run_id}/checkpoints/{step}": {"aliases": ["mine"]},
             "/api/runs": {"matching": {}, "name": "mine"},
             "/api/shares": {"run": ids},
             "/api/projects/{project:path}": {"main_evaluation": "loss"},

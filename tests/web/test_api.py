@@ -76,9 +76,8 @@ def test_real_replies_fit_the_openapi_document(team):
         schema = described[response.headers["content-type"].partition(";")[0]].get("schema", {})
         if response.headers["content-type"] == "application/json":
             jsonschema.validate(response.json(), schema | {"components": document["components"]})
-            assert set(response.json()) <= set(
-                document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]["properties"]
-            )
+            model = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+            assert model.get("additionalProperties") or set(response.json()) <= set(model["properties"])
         return response
 
     check("get", "/healthz")
@@ -95,6 +94,8 @@ def test_real_replies_fit_the_openapi_document(team):
             "",
             "/checkpoints",
             "/findings",
+            "/system",
+            "/attachments",
             "/export.csv",
             "/export.json",
             "/report.html",
@@ -103,6 +104,8 @@ def test_real_replies_fit_the_openapi_document(team):
             check("get", "/api/runs/{run_id}" + part, values)
         check("get", "/api/runs/{run_id}/series", values, params={"metric": "loss"})
     values = {"run_id": parent["id"]}
+    check("get", "/api/runs/{run_id}/attachments/{attachment_id}", values | {"attachment_id": 1})
+    check("patch", "/api/runs/{run_id}/checkpoints/{step}", values | {"step": 100}, json={"aliases": ["a"]})
     values["comment_id"] = check("post", "/api/runs/{run_id}/comments", values, json={"text": "Hm"}).json()["id"]
     values["share_id"] = check("post", "/api/shares", json={"run": [parent["id"]]}).json()["id"]
     check("get", "/api/runs/{run_id}/comments", values)

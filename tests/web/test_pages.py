@@ -51,7 +51,6 @@ def test_the_run_page_opens_on_loss_cer_and_learning_rate(board):
         "Summary",
         "Configuration",
         "Comments",
-        "Files",
     ]
 
 

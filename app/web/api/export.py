@@ -1,4 +1,4 @@
-"""Taking things away: a run's points, the files it came from, and the history's table."""
+"""Taking things away: a run's points, and the history's table."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,18 +6,16 @@ from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import StreamingResponse
 
 from ...analysis.curves.table import rows_by_step
 from ...domain.series import Points
 from ...domain.wording import format_number
 from ...filters import tree
 from ...store.database import batches
-from ...store.files import contents, originals
 from ...store.runs import config, search
 from ...store.runs.curves import track_of
 from ...store.series import chunks
-from ..dependencies import Ctx, RowNumber
+from ..dependencies import Ctx
 from ..errors import NOT_FOUND
 from ..history_table import Row, TableParameters, rows_of
 from ..replies import StrictJson, attachment
@@ -32,10 +30,6 @@ _TABLE_HEADER = (
     *("id", "name", "project", "tags", "status", "step", "max_steps", "added", "uploaded_by"),
     *("main_curve", "last_value", "main_evaluation", "best_value", "best_step"),
 )
-
-
-class Download(StreamingResponse):
-    media_type = "application/octet-stream"
 
 
 class TableExport(TableParameters, Parameters):
@@ -62,15 +56,6 @@ def export_json(ctx: Ctx, run_id: str, query: Annotated[TailParameters, Query()]
     about = {"id": run_id, "name": run.name, "status": run.status, "step": run.step, "max_steps": run.max_steps}
     content = about | {"config": settings, "summary": run.summary, "series": series}
     return StrictJson(content, headers=attachment(f"{_file_stem(run.name, query)}.json"))
-
-
-@router.get("/runs/{run_id}/files/{file_id}", response_class=Download)
-def download_file(ctx: Ctx, run_id: str, file_id: RowNumber) -> Response:
-    """An uploaded file, byte for byte."""
-    with ctx.reading_run(run_id) as (session, run):
-        file = originals.get(session, run, file_id)
-    headers = attachment(file.name.rpartition("/")[2]) | {"Content-Length": str(file.size)}
-    return Download(contents.stream(ctx.reading, file.sha256, file.size), headers=headers)
 
 
 @router.get("/runs.csv", response_class=Csv)

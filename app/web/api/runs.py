@@ -8,11 +8,12 @@ from pydantic import Field
 from sqlmodel import Session
 
 from ...analysis.curves.summary import summary_rows
-from ...analysis.facts import setting_changes, withheld_from
+from ...analysis.facts import failure_of, seconds_of, setting_changes, withheld_from
 from ...analysis.judging import Ground
 from ...domain.limits import MAX_STEP
 from ...domain.meaning.roles import meaning_of
 from ...domain.runs import Status
+from ...runs.provenance import jobs_of
 from ...store.files import originals
 from ...store.runs import config, curves, findings, metrics, runs, search, sources
 from ...store.series import chunks
@@ -43,6 +44,7 @@ def get_run(ctx: Ctx, run_id: str) -> schemas.RunDetail:
     with ctx.reading_run(run_id) as (session, run):
         told = list(sources.of_run(session, run).values())
         summaries = chunks.read_all(session, curves.of_run(session, run).track_id, in_summary=True)
+        jobs = jobs_of(session, told)
         return schemas.RunDetail(
             **vars(_overviews(ctx, session, [run])[0]),
             summaries=[
@@ -54,6 +56,10 @@ def get_run(ctx: Ctx, run_id: str) -> schemas.RunDetail:
                 for tail in curves.tails_of(session, run)
             ],
             sources=list(map(schemas.SourceReply.of, told)),
+            jobs=[schemas.JobReply.model_validate(vars(job.source) | {"environment": job.environment}) for job in jobs],
+            environment=next((job.environment for job in reversed(jobs) if job.environment), None),
+            failure=failure_of(told, run.status),
+            seconds=seconds_of(told, run.summary),
             config_changes=list(map(schemas.ConfigChange.model_validate, setting_changes(told))),
             withheld=withheld_from(told),
             files=[

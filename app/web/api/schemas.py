@@ -8,11 +8,12 @@ from pydantic_core import from_json, to_json
 
 from ...analysis.facts import logged_names_of
 from ...analysis.judging import Ground
+from ...domain.environment import Environment, Failure
 from ...domain.findings import Kind, Severity
 from ...domain.meaning.directions import Direction
 from ...domain.meaning.roles import Role
 from ...domain.runs import Outcome, Status
-from ...domain.sources import Source
+from ...domain.sources import Life, Source
 from ...store.runs.runs import Fork
 
 Number = Annotated[
@@ -120,6 +121,16 @@ class SourceReply(Reply):
         return cls.model_validate(vars(source) | told)
 
 
+class JobReply(Reply):
+    started_at: Time | None
+    resume_step: int | None
+    step: int = Field(description="The highest that it reached.")
+    seconds: float | None
+    life: Life | None
+    failure: Failure | None
+    environment: Environment | None
+
+
 class ConfigChange(Reply):
     name: str
     old: JsonValue
@@ -132,6 +143,10 @@ class RunDetail(RunOverview):
     tails: list[Tail]
     files: list[StoredFile]
     sources: list[SourceReply] = Field(description="The files and jobs that told of the run, oldest first.")
+    jobs: list[JobReply] = Field(description="One for each start of a live job, oldest first.")
+    environment: Environment | None = Field(description="That of the latest job.")
+    failure: Failure | None = Field(description="Why it failed, if its job could tell.")
+    seconds: float | None = Field(description="How long it has trained, over all resumes, where that is known.")
     config_changes: list[ConfigChange]
     withheld: list[str] = Field(description="The names of what was left out as a secret.")
 

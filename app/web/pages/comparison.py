@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
@@ -21,6 +21,7 @@ from ...domain.limits import MAX_COMPARED
 from ...domain.metrics import curves_of
 from ...domain.text import Verbatim
 from ...filters import tree
+from ...runs.provenance import training_environments
 from ...store.runs import metrics, revisions, runs
 from ...store.tables import Run
 from ...store.team import shares
@@ -34,6 +35,7 @@ from .comparison_tables import Table, at_best_table, best_first, best_steps, com
 
 router = APIRouter(prefix="/compare", include_in_schema=False)
 
+_MOST_CODE_ROWS = 40
 
 # Values with their labels.
 Choices = Sequence[tuple[str, str]]
@@ -77,6 +79,8 @@ class ComparisonPage(Page):
     at_best: Table
     # For each setting that differs, the runs in which it is not the baseline's.
     differences: Mapping[str, set[Compared]]
+    # For each part of the environment that differs, each run's value.
+    code_differences: Mapping[str, Mapping[Compared, Any]]
     scatter: Scatter | None
     group_choices: Choices
     baseline_choices: Choices
@@ -158,6 +162,7 @@ def comparison_page(
             is_private=any(one.is_private for one in compared),
             run_query=urlencode({"run": [] if shared_at else [run.public_id for run in found]}, doseq=True),
             differences={name: _unlike(baseline, compared, name) for name in differing},
+            code_differences={} if shared_at or as_report else _code_differences(session, compared),
             scatter=_scatter(comparison, query, settings, names) if settings and names else None,
             shares=[] if shared_at or as_report else shares.of_runs(session, found),
             path=shared_at or "/compare",
@@ -184,6 +189,14 @@ def _constant(compared: Sequence[Compared], curves: Sequence[str]) -> set[str]:
 def _unlike(baseline: Compared, compared: Sequence[Compared], setting: str) -> set[Compared]:
     keys = {one: value_key(one.config[setting]) if setting in one.config else None for one in compared}
     return {one for one in compared if keys[one] != keys[baseline]}
+
+
+def _code_differences(session: Session, compared: Sequence[Compared]) -> dict[str, dict[Compared, Any]]:
+    """Among the runs that tell what made them."""
+    found = training_environments(session, [one.run for one in compared])
+    told = {one: found[one.run.id].comparable() for one in compared if one.run.id in found}
+    names = differing_settings(list(told.values()))[:_MOST_CODE_ROWS]
+    return {name: {one: values.get(name) or "none" for one, values in told.items()} for name in names}
 
 
 def _metric_fields(compared: Sequence[Compared], names: Sequence[str]) -> list[tree.Field]:

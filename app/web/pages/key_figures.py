@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from ...analysis.facts import seconds_of
 from ...analysis.findings.subject import Subject
 from ...analysis.recommendation import Recommendation
 from ...domain.metrics import Statistics
@@ -43,8 +44,10 @@ def key_figures(run: Run, subject: Subject, advice: Recommendation) -> list[KeyF
         figures.append(KeyFigure("Time left", format_duration(run.seconds_left), "at this pace"))
     if run.epoch is not None:
         figures.append(KeyFigure("Epochs", format_number(run.epoch, 3)))
-    if 0 <= run.summary.get("train_runtime", math.nan) < math.inf:
-        figures.append(KeyFigure("Run time", format_duration(run.summary["train_runtime"])))
+    if (seconds := seconds_of(subject.sources, run.summary)) is not None:
+        jobs = sum(bool(one.seconds) and not one.kept_status for one in subject.sources)
+        remark = f"in {jobs} jobs" if jobs > 1 else "since the last resume" if subject.joins else ""
+        figures.append(KeyFigure("Run time", format_duration(seconds), remark))
     if advice.use is not None:
         score = (
             "" if advice.use.value is None else f"{_in_a_label(advice.metric or '')} {format_number(advice.use.value)}"

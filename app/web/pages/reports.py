@@ -22,7 +22,7 @@ _WHOLE = {"start": None, "end": None}
 def report_run(ctx: Ctx, run_id: str, view: Annotated[RunView, Query()]) -> Response:
     """The run's page as one interactive file, without comments."""
     page = run_page(ctx, run_id, view.model_copy(update=_WHOLE), as_report=True)
-    return render_report(ctx.request, page, page.labels.run.name)
+    return render_report(ctx.request, page, page.frame.labels.run.name)
 
 
 @router.get("/compare/report.html")

@@ -8,12 +8,13 @@ from fastapi import APIRouter, Query, Response
 
 from ...analysis.curves.axes import XAxis
 from ...analysis.curves.summary import summary_rows
-from ...analysis.facts import SettingChange, setting_changes, withheld_from
+from ...analysis.facts import SettingChange, failure_of, jobs_in, setting_changes, withheld_from
 from ...analysis.findings.subject import Subject
 from ...analysis.judging import Ground, reason_for
 from ...analysis.recommendation import Recommendation, recommend
 from ...charts.figure import figure_of
 from ...charts.plan import PagePlan, plan_chart, plan_page
+from ...domain.environment import Failure
 from ...domain.errors import NotFoundError
 from ...domain.findings import Diagnosis
 from ...domain.meaning.directions import Direction
@@ -21,10 +22,9 @@ from ...domain.meaning.roles import is_evaluation, is_timing, meaning_of
 from ...domain.metrics import curve_named, curves_of
 from ...domain.text import Verbatim
 from ...runs.review import subject_of
-from ...store.files import originals
-from ...store.runs import checkpoints, findings, metrics, runs
+from ...store.runs import checkpoints, findings, marks, metrics
 from ...store.series import chunks
-from ...store.tables import Original, Tail
+from ...store.tables import Tail
 from ...store.team import comments, shares
 from ...store.team.comments import Remark
 from ...store.team.shares import Share
@@ -32,10 +32,11 @@ from ..dependencies import Context, Ctx
 from ..drawing.drawn import Drawn, report_budget
 from ..drawing.of_run import RunCharts, RunView
 from ..replies import StrictJson
-from ..templates import Page, render
+from ..templates import render
 from .evaluations import EvaluationTable, evaluation_table
 from .key_figures import KeyFigure, key_figures
 from .ledger import LedgerTable, ledger_table
+from .tabs import TabPage, frame_of
 
 router = APIRouter(prefix="/runs", include_in_schema=False)
 
@@ -56,9 +57,9 @@ class JudgedBy:
 
 
 @dataclass(frozen=True)
-class RunPage(Page):
+class RunPage(TabPage):
     template = "run.html"
-    labels: runs.Labelled
+    failure: Failure | None
     key_figures: Sequence[KeyFigure]
     diagnosis: Diagnosis
     # The metrics that people can choose to judge the run by.
@@ -77,7 +78,6 @@ class RunPage(Page):
     config: Mapping[str, Any]
     config_changes: Sequence[SettingChange]
     withheld: Sequence[str]
-    files: Sequence[Original]
     comments: Sequence[Remark]
     shares: Sequence[Share]
     # Where the page is, and where its exports are.
@@ -120,9 +120,11 @@ def run_page(ctx: Context, run_id: str, view: RunView, *, shared_at: str = "", a
         else:
             loaded = [charts.load(chart) for chart in plan.top]
         advice = recommend(subject, diagnosis.findings)
+        ledger = marks.marked_ledger(session, run, subject.existing, jobs_in(subject.sources))
         summaries = chunks.read_all(session, charts.curve.track_id, in_summary=True)
         return RunPage(
-            labels=runs.labelled(session, [run])[0],
+            frame=frame_of(session, run, is_for_outsiders=is_for_outsiders),
+            failure=None if is_for_outsiders else failure_of(subject.sources, run.status),
             key_figures=key_figures(run, subject, advice),
             diagnosis=diagnosis,
             judgeable=sorted(statistics, key=lambda name: (is_timing(name), not is_evaluation(name), name)),
@@ -135,12 +137,11 @@ def run_page(ctx: Context, run_id: str, view: RunView, *, shared_at: str = "", a
             resumes=charts.resumes,
             evaluations=evaluation_table(session, run, charts.curve.track_id, statistics),
             advice=advice,
-            ledger=ledger_table(subject, advice),
+            ledger=ledger_table(subject, ledger, advice, with_paths=not is_for_outsiders),
             summaries=summary_rows(summaries, run.results, run.step)[-_MAX_SUMMARIES:],
             config=subject.config,
             config_changes=setting_changes(subject.sources),
             withheld=withheld_from(subject.sources),
-            files=[] if is_for_outsiders else originals.of_run(session, run),
             comments=remarks,
             shares=[] if is_for_outsiders else shares.of_runs(session, [run]),
             path=shared_at or f"/runs/{run_id}",

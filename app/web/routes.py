@@ -1,0 +1,39 @@
+"""Every router. A request tries them in this order, so the busiest come first."""
+
+from . import assets
+from .api import (
+    checkpoints,
+    comments,
+    edits,
+    export,
+    files,
+    findings,
+    health,
+    live,
+    names,
+    runs,
+    series,
+    shares,
+    upload,
+)
+from .api import projects as projects_api
+from .api import system as system_api
+from .pages import (
+    account,
+    code,
+    comparison,
+    gallery,
+    history,
+    login,
+    projects,
+    reports,
+    revisions,
+    run,
+    shared,
+    system,
+    team,
+)
+
+_API = (live, series, runs, findings, checkpoints, export, files, upload, edits, names, comments, shares, health)
+_PAGES = (revisions, history, run, system, code, gallery, comparison, reports, shared, projects, login, account, team)
+ROUTERS = [module.router for module in (*_API, projects_api, system_api, *_PAGES, assets)]

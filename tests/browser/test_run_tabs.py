@@ -1,0 +1,71 @@
+"""A run's other tabs, and marking a checkpoint."""
+
+import io
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.browser.plots import drawn, wait_until
+from tests.support.files import manifest, real, training
+from tests.support.jobs import FakeJob, file_part
+
+
+def picture(step):
+    """As wide as its step."""
+    Image.new("L", (step, 5)).save(data := io.BytesIO(), "PNG")
+    return file_part("pages", data.getvalue(), step=step)
+
+
+def test_the_slider_shows_each_steps_picture_and_follows_a_live_job(board, open_page):
+    job = FakeJob(board)
+    page = open_page(job.send(files=[picture(10), picture(20), picture(30)])["url"])
+    page.get_by_role("link", name="Files").click()
+    image, slider = page.get_by_role("img", name="pages"), page.get_by_role("slider")
+    slider.press("ArrowLeft")
+    expect(image).to_have_js_property("naturalWidth", 20)
+    page.reload()
+    job.send(files=[picture(40)])
+    expect(slider).to_have_attribute("max", "3")
+    expect(image).to_have_js_property("naturalWidth", 20)
+    slider.press("End")
+    job.send(files=[picture(50)])
+    expect(page.locator("output")).to_have_text("step 50")
+
+
+def test_a_checkpoint_is_marked_on_its_row(board, open_page):
+    run = board.upload(real("healthy"), manifest(100, 200))
+    page = open_page(run["url"])
+    page.get_by_label("Mark checkpoint 200").click()
+    page.get_by_label("Aliases").fill("released, v1")
+    page.get_by_label("Later scores").fill("test_cer 6%")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_role("alert")).to_contain_text("as a name and a number")
+    page.get_by_label("Later scores").fill("test_cer = 0.065")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator("#checkpoints .alias")).to_have_text(["released", "v1"])
+    assert board.ledger(run)["checkpoints"][1]["scores"] == {"test_cer": 0.065}
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1440), ("dark", 390)])
+def test_each_tab_passes_axe_and_fits_its_window(board, open_page, scheme, width):
+    long = "x" * 300
+    run = FakeJob(board).send(
+        training(1, 5),
+        files=[picture(10), picture(20), file_part(long, b"text")],
+        readings=[{"seconds": at, "values": {"step": 2 * at, "cpu_percent": at}} for at in (1, 2)],
+        environment={"command": long, "git": {"commit": "a" * 40, "dirty": True}, "packages": {"torch": "2"}},
+        failure={"error": long, "traceback": long},
+        saved_steps=[5],
+        saved_paths={5: long},
+        ending="failed",
+    )
+    page = open_page(run["url"], color_scheme=scheme, viewport={"width": width, "height": 900}, bypass_csp=True)
+    for tab in ("Overview", "Code", "Files", "System"):
+        page.get_by_role("link", name=tab, exact=True).click()
+        expect(page.locator("[aria-current=page]")).to_have_text(tab)
+        assert [(one["id"], one["nodes"][0]["html"][:200]) for one in Axe().run(page).response["violations"]] == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.get_by_label("x axis").select_option("step")
+    wait_until(drawn(page, "cpu_percent"), "plot.data[0].x.join() === '2,4'")
