@@ -11,6 +11,7 @@ import httpx
 
 from ..domain import errors
 from .credentials import Credentials
+from .network import transport_to
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _LOOPBACK = re.compile(r"https?://(localhost|127\.[\d.]+|\[::1\])(:\d+)?(/.*)?", re.IGNORECASE)
@@ -23,6 +24,10 @@ _REFUSALS = {
     413: errors.LimitError,
     422: errors.BadInputError,
 }
+
+
+def default_project() -> str:
+    return os.environ.get("TRAINBOARD_PROJECT", "")
 
 
 @dataclass(frozen=True)
@@ -53,11 +58,15 @@ class Connection:
         if server.token and not re.fullmatch(r"[!-~]+", server.token):
             raise errors.BadInputError("The token has a space or an odd character in it; copy it again.")
         self.server = server
+        try:
+            transport = transport_to(server.url)
+        except httpx.InvalidURL:
+            raise errors.UnreachableError(f"{server} is no address; check TRAINBOARD_URL.") from None
         self._http = httpx.Client(
             headers={"Authorization": f"Bearer {server.token}"} if server.token else None,
             timeout=httpx.Timeout(timeout, connect=5),
-            # A cluster's proxy can't reach this machine's loopback.
-            mounts={"all://": None, "http://": None, "https://": None} if server.is_local else None,
+            transport=transport,
+            trust_env=False,
         )
 
     def json(self, method: str, path: str, **options: Any) -> Any:

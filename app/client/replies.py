@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .connection import Connection
+from .connection import Connection, default_project
 from .parcels import Parcel
 
 Json = dict[str, Any]
@@ -31,7 +31,8 @@ class Replies:
 
 def send_parcel(connection: Connection, parcel: Parcel, labels: Mapping[str, str]) -> Json:
     files = [("file", (name.encode(errors="replace").decode(), data)) for name, data in parcel.contents()]
-    reply: Json = connection.json("POST", "/runs", files=files, data={**labels, **parcel.whereabouts})
+    fields = {**labels, "project": labels.get("project") or default_project(), **parcel.whereabouts}
+    reply: Json = connection.json("POST", "/runs", files=files, data=fields)
     return reply | {
         "skipped": [*({"file": name, "reason": why} for name, why in parcel.skipped.items()), *reply["skipped"]]
     }
