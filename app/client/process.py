@@ -4,19 +4,16 @@ import atexit
 import multiprocessing
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, wraps
 from multiprocessing.util import Finalize
-from types import CodeType, FrameType
-from typing import Any, NoReturn
+from types import FrameType
 
 from ..domain.wording import printable
 
 # Not SLURM_PROCID: the tasks of one `srun` are as often separate trainings.
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PADDLE_TRAINER_ID", "NODE_RANK", "LOCAL_RANK")
-_MOST_MESSAGES = 20
+_MOST_NAMES = 20
 
 
 class Messages:
@@ -24,14 +21,21 @@ class Messages:
 
     def __init__(self) -> None:
         self._said: set[str] = set()
+        self._names: set[str] = set()
 
     def say(self, text: str) -> None:
         with suppress(Exception):
             sys.stderr.write(f"trainboard: {printable(text)}\n")
 
     def once(self, key: str, text: str) -> None:
-        if key not in self._said and len(self._said) < _MOST_MESSAGES:
+        if key not in self._said:
             self._said.add(key)
+            self.say(text)
+
+    def about_a_name(self, name: str, text: str) -> None:
+        """There can be any number of names, so only the first few are spoken of."""
+        if name not in self._names and len(self._names) < _MOST_NAMES:
+            self._names.add(name)
             self.say(text)
 
     def about(self, error: Exception) -> None:
@@ -52,6 +56,11 @@ def is_rank_zero() -> bool:
     return all(os.environ.get(name, "0").strip() in ("0", "-1", "") for name in _RANK_VARIABLES)
 
 
+def is_a_worker_starting() -> bool:
+    """A spawned process imports the main script again, and runs whatever stands outside its `__main__` guard."""
+    return any(one.f_code.co_name == "<module>" and one.f_globals.get("__name__") == "__mp_main__" for one in frames())
+
+
 def at_exit(work: Callable[[], None]) -> Callable[[], None]:
     """Returns what cancels it. A child of multiprocessing ends without running atexit's functions."""
     if multiprocessing.parent_process() is not None:
@@ -60,57 +69,14 @@ def at_exit(work: Callable[[], None]) -> Callable[[], None]:
     return lambda: atexit.unregister(work)
 
 
-def is_failure(error: BaseException | None) -> bool:
-    return error is not None and not (isinstance(error, SystemExit) and not error.code)
-
-
-class CrashWatch:
-    """Tells at the end of the process whether it has failed since this was made."""
-
-    def __init__(self) -> None:
-        self._earlier_error, self._exits = _uncaught_error(), _noted_exits()
-        self.note_progress()
-
-    def note_progress(self) -> None:
-        """An exit that was asked for before now must have been caught."""
-        self._exits.clear()
-
-    def has_crashed(self) -> bool:
-        error = _uncaught_error()
-        return (error is not self._earlier_error and is_failure(error)) or any(self._exits[-1:])
-
-
-def _uncaught_error() -> BaseException | None:
-    """The latest one that reached the top of the program, or of a notebook's cell."""
-    return sys.exception() or getattr(sys, "last_value", None)
-
-
-@cache
-def _noted_exits() -> list[object]:
-    """Wraps `sys.exit`, since nothing that runs at exit is told the code, and Hydra and others end a crash with it."""
-    codes: list[object] = []
-    plain_exit = sys.exit
-
-    @wraps(plain_exit)
-    def noted_exit(code: Any = None, /) -> NoReturn:
-        if threading.current_thread() is threading.main_thread():
-            codes.append(code)
-        plain_exit(code)
-
-    sys.exit = noted_exit
-    return codes
-
-
-def watch_for_leaving(function: str) -> Callable[[], bool]:
-    """Tells whether this thread has left the nearest function of that name, as it does by an exception."""
-    thread = threading.get_ident()
-    # The code and not the frame, which would keep the model in memory.
-    callers = [code for code in _stack_of(thread) if code.co_name == function]
-    return lambda: bool(callers) and not any(code is callers[0] for code in _stack_of(thread))
-
-
-def _stack_of(thread: int) -> Iterator[CodeType]:
-    frame: FrameType | None = sys._current_frames().get(thread)
+def frames(thread: int | None = None) -> Iterator[FrameType]:
+    """From the innermost outwards. A frame holds the model, so don't keep one."""
+    frame = sys._getframe(1) if thread is None else sys._current_frames().get(thread)
     while frame is not None:
-        yield frame.f_code
+        yield frame
         frame = frame.f_back
+
+
+def local_of(function: str, name: str) -> object:
+    """A variable of the nearest caller of that name. Frameworks don't pass their hooks all that a run needs."""
+    return next((frame.f_locals.get(name) for frame in frames() if frame.f_code.co_name == function), None)
