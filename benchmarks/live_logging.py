@@ -27,6 +27,7 @@ from .states import trainer_state
 from .timing import Timings
 
 CALLS, MICROSECONDS_A_CALL = 20_000, 50
+SETTLING_SECONDS, PERCENT_OF_A_CORE = 30, 0.5
 JOBS, POINTS_A_SECOND, METRICS = 64, 50_000, 10
 USABLE_MS, SECONDS_BEHIND = 500, 2
 LONG_RUN, APPENDS, LONG_OVER_NEW = 1_000_000, 200, 1.5
@@ -64,6 +65,18 @@ def calls_are_cheap(client: httpx.Client) -> bool:
             f"log(), server {state:8} mean {mean:4.1f} us, 99th percentile {slow:4.1f}   target {MICROSECONDS_A_CALL}"
         )
     return all(mean < MICROSECONDS_A_CALL for mean, _ in costs.values())
+
+
+def recording_is_cheap(client: httpx.Client, seconds: float) -> bool:
+    """All the processor time of a job that only waits, once its readings have slowed to their usual pace."""
+    with redirect_stderr(StringIO()), trainboard.start_run(url=str(client.base_url)) as run:
+        time.sleep(SETTLING_SECONDS)
+        began = time.process_time()
+        time.sleep(seconds)
+        share = (time.process_time() - began) / seconds * 100
+    readings = len(client.get(f"/api/runs/{run.id}/system").json()["series"]["cpu_percent"]["values"])
+    print(f"a waiting job, with {readings} readings: {share:.2f}% of a core   target {PERCENT_OF_A_CORE}")
+    return share < PERCENT_OF_A_CORE
 
 
 def pages_follow_soon(client: httpx.Client) -> bool:
@@ -168,6 +181,7 @@ def main() -> None:
         os.environ["TRAINBOARD_SPOOL_DIR"] = str(Path(folder, "spool"))
         met = [
             calls_are_cheap(client),
+            recording_is_cheap(client, options.seconds),
             pages_follow_soon(client),
             many_jobs_leave_pages_usable(client, options.seconds),
             appending_is_flat(client),

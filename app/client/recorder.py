@@ -1,0 +1,77 @@
+"""Records what a job does not log itself: its environment once, and then its machine's readings."""
+
+import threading
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..domain.secrets import masked
+from .console import Console
+from .environment import Program
+from .system import Gpus, Usage
+
+if TYPE_CHECKING:
+    from .job import Job
+
+EXTRAS = ("diff", "console")
+_FIRST_PAUSE, _USUAL_PAUSE = 1, 10
+# Where reading is slow, as on a node with thousands of processes, it is done less often.
+_SHARE_OF_A_CORE = 0.001
+_CONSOLE_SECONDS = 600
+_LARGEST_DIFF = 2**22
+# A hanging driver or file system holds up the end of a job for no longer than this.
+_PATIENCE_SECONDS = 3
+
+
+class Recorder:
+    def __init__(self, job: "Job", folder: Path, extras: Collection[str]) -> None:
+        self._job, self._folder, self._extras = job, folder, extras
+        self._program, self._console = Program(), Console() if "console" in extras else None
+        # Each job of a run has its own.
+        self._printed, self._console_name = "", time.strftime("console-%Y%m%d-%H%M%S.log")
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._record, name="trainboard", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Takes a last reading."""
+        self._stopping.set()
+        self._thread.join(_PATIENCE_SECONDS)
+
+    def close(self) -> None:
+        self.stop()
+        self._send_console()
+        if self._console is not None:
+            self._console.stop()
+
+    def _record(self) -> None:
+        usage, gpus = None, Gpus()
+        with suppress(Exception):
+            usage = Usage(self._folder)
+        with self._job.messages.guard():
+            self._job.add_fields(environment=self._program.environment() | gpus.described())
+            if "diff" in self._extras and (diff := self._program.diff):
+                text = masked(diff[:_LARGEST_DIFF].decode(errors="replace"))
+                self._job.add_file("git.diff", None, text.encode)
+        if usage is not None:
+            self._keep_reading(usage, gpus)
+
+    def _keep_reading(self, usage: Usage, gpus: Gpus) -> None:
+        """Often at first, so that a short job has a curve too."""
+        pause: float = _FIRST_PAUSE
+        is_last, printed_at = False, time.monotonic()
+        while not is_last:
+            is_last, began = self._stopping.wait(pause), time.thread_time()
+            with suppress(Exception):
+                self._job.add_reading(usage.read() | gpus.read())
+            pause = max(min(pause * 1.3, _USUAL_PAUSE), (time.thread_time() - began) / _SHARE_OF_A_CORE)
+            if time.monotonic() - printed_at > _CONSOLE_SECONDS:
+                printed_at = time.monotonic()
+                self._send_console()
+
+    def _send_console(self) -> None:
+        if self._console is not None and (text := self._console.text()) != self._printed:
+            self._printed = text
+            self._job.add_file(self._console_name, None, lambda: text.encode(errors="replace"), replaces=True)
