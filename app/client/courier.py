@@ -1,5 +1,6 @@
 """Takes a spool to the server. The server counts a job's batches, so sending one twice does no harm."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -51,7 +52,7 @@ class Courier:
                 self._salvages, self._request_bytes = True, _REQUEST_BYTES
                 self._say(f"{error} What the server can't take is left out, and the rest is sent.")
             else:
-                self._post(connection, fields, [encode({"ending": _ending_in(lines[0])})])
+                self._post(connection, fields, [encode({"ending": json.loads(lines[0]).get("ending")})])
                 self._request_bytes = _REQUEST_BYTES
 
     def _post(self, connection: Connection, fields: dict[str, Any], lines: list[bytes]) -> None:
@@ -60,7 +61,3 @@ class Courier:
         body = b"".join((opening, b',"batches":[', b",".join(lines), b"]}"))
         reply = connection.json("POST", "/api/live", content=body, headers={"Content-Type": "application/json"})
         self.reply = reply if reply["id"] else None
-
-
-def _ending_in(batch: bytes) -> str | None:
-    return next((ending for ending in ("ended", "failed") if f'"ending":"{ending}"'.encode() in batch[-200:]), None)

@@ -1,23 +1,32 @@
-"""One start of a training process. The training thread only adds to a queue: disk and network are two threads'."""
+"""One start of a training process. The training thread only adds to queues: disk and network are other threads'."""
 
+import base64
+import hashlib
 import os
 import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import datetime, timezone
+from pathlib import Path
+from queue import Queue
 from typing import Any
 
-from ..domain.errors import GoneError, TrainboardError
+from ..domain.errors import GoneError, LimitError, TrainboardError
+from ..domain.limits import MAX_ATTACHMENT_MB
 from ..domain.retries import attempts
 from ..domain.secrets import withhold
 from .connection import Connection, Server
 from .courier import Courier
+from .endings import Watch, after_the_pools_task, described, is_failure
 from .leftovers import send_predecessors
+from .media import Encoder
 from .process import Messages, at_exit
+from .recorder import Recorder
 from .spool import Spool, encode
+from .system import Pace, Readings
 
 Json = dict[str, Any]
 
@@ -31,40 +40,55 @@ _PATIENCE_SECONDS = 5
 _LONGEST_WAIT = 60
 # Encoding holds the interpreter's lock, so a batch is kept small.
 _VALUES_PER_BATCH = 4000
+# In base64, such a part of a file fits one request.
+_PART_BYTES = 600_000
 
 
 class Job:
-    """`verdict` gives the ending of a job that is still open when the process exits. `has_crashed` is polled."""
+    """It ends by itself when `watch` sees a crash, when its pool's task is over, or with the process."""
 
     def __init__(
         self,
         server: Server,
         start: Json,
         messages: Messages,
-        verdict: Callable[[], str],
-        has_crashed: Callable[[], bool] = lambda: False,
-        first_fields: Json | None = None,
+        watch: Watch,
+        folder: Path,
+        extras: Collection[str],
+        first_fields: Json | None,
     ) -> None:
-        self.step: int | None = None
-        self.is_ended = False
-        self._server, self._messages, self._verdict, self._has_crashed = server, messages, verdict, has_crashed
+        self.step: int | None = start.get("resume_step")
+        # Whether only the server knows the step that the job goes on from.
+        self.is_relative = bool(start["labels"]["run"]) and self.step is None
+        self.is_ended = self.is_closed = False
+        self.server, self.messages, self._watch = server, messages, watch
         # Secrets never reach the spool.
-        self._start = start | {"started_at": datetime.now(UTC).isoformat(), "withheld": withhold(start.get("config"))}
-        self._started, self.pid = time.monotonic(), os.getpid()
+        started_at = datetime.now(timezone.utc).isoformat()
+        self._start = start | {"started_at": started_at, "withheld": withhold(start.get("config"))}
+        self._started, self.pid, self._pace = time.monotonic(), os.getpid(), Pace()
         # Entries with their time, and with None the fields of a batch.
         self._queue: deque[tuple[Json, float | None]] = deque([(first_fields, None)] if first_fields else [])
+        # Slow work, such as encoding pictures. Each gives batches, and None stops its thread.
+        self._chores: Queue[Callable[[], Iterable[Json]] | None] = Queue()
         self._spool: Spool | None = None
         self._courier: Courier | None = None
         self._written_step: int | None = None
-        self._is_closed = self._is_failing = self._is_unwanted = False
+        self._is_failing = self._is_unwanted = False
         self._next_beat = 0.0
         # Whether the server has kept a flush waiting in vain since it last answered.
         self._is_silent = False
         self._writing = threading.Lock()
         self._hurry, self._stopping, self._tried = threading.Event(), threading.Event(), threading.Event()
-        for work in (self._keep_writing, self._keep_sending):
+        self._recorder = Recorder(self, folder, extras)
+        for work in (self._keep_writing, self._keep_packing, self._sender()):
             threading.Thread(target=work, name="trainboard", daemon=True).start()
-        self._cancel_at_exit = at_exit(self._at_exit)
+        self._cancel_at_exit = at_exit(lambda: self.finish(watch.error_at_exit()))
+        after_the_pools_task(self.finish)
+
+    def reach(self, step: int) -> None:
+        if self.step is None or step > self.step:
+            self.step = step
+            self._pace.note(step)
 
     def add_entry(self, entry: Json) -> None:
         self._queue.append((entry, time.monotonic()))
@@ -72,10 +96,34 @@ class Job:
     def add_fields(self, **fields: Any) -> None:
         self._queue.append((fields, None))
 
-    def end(self, ending: str) -> None:
+    def add_config(self, config: Json) -> None:
+        withhold(config)
+        self.add_fields(config=config)
+
+    def add_reading(self, values: Readings) -> None:
+        progress = self._pace.read() | ({} if self.is_relative else {"step": self.step or 0})
+        self.add_fields(readings=[{"seconds": round(time.monotonic() - self._started, 3), "values": values | progress}])
+
+    def add_file(self, name: str, step: int | None, content: Encoder, *, replaces: bool = False) -> None:
+        self.add_later(lambda: _parts_of({"name": name, "step": step, "replaces": replaces}, content()))
+
+    def add_later(self, batches: Callable[[], Iterable[Json]]) -> None:
+        self._chores.put(batches)
+
+    def end(self, error: BaseException | None = None) -> None:
+        """The job stays open, for the evaluations that often follow."""
         if not self.is_ended:
-            self.is_ended = True
-            self.add_fields(ending=ending)
+            self.is_ended, failure = True, None
+            self._recorder.stop()
+            with self.messages.guard():
+                failure = described(error) if error is not None and is_failure(error) else None
+            self.add_fields(failure=failure, ending="failed" if is_failure(error) else "ended")
+
+    def finish(self, error: BaseException | None = None) -> None:
+        with self.messages.guard():
+            if os.getpid() == self.pid:
+                self.end(error)
+                self.close()
 
     def reply(self) -> Json:
         """Waits a little, once, for the server's first answer. Empty if there is none."""
@@ -85,6 +133,7 @@ class Job:
 
     def flush(self) -> bool:
         """Waits for as long as the server keeps answering. Returns whether it has everything."""
+        self._chores.join()
         began = heard = time.monotonic()
         progress = None
         while not self._is_delivered():
@@ -102,30 +151,27 @@ class Job:
         return True
 
     def close(self) -> None:
-        if self._is_closed or os.getpid() != self.pid:
+        if self.is_closed or os.getpid() != self.pid:
             return
-        self._is_closed = True
+        self.is_closed = True
         self._cancel_at_exit()
         try:
+            self._recorder.close()
             is_delivered = self.flush()
         finally:
             self._stopping.set()
             self._hurry.set()
+            self._chores.put(None)
         if self._spool is None:
             return
         if not is_delivered and self._spool.is_on_disk:
             self._spool.touch(as_abandoned=True)
-            self._messages.say(f"The rest of the log is in {self._spool.path}; `trainboard push` sends it.")
+            self.messages.say(f"The rest of the log is in {self._spool.path}; `trainboard push` sends it.")
         elif not is_delivered:
-            self._messages.say(
+            self.messages.say(
                 f"The rest of the log reached neither the server nor {self._spool.path.parent}, and is lost."
             )
         self._spool.close(delete=is_delivered)
-
-    def _at_exit(self) -> None:
-        with self._messages.guard():
-            self.end(self._verdict())
-            self.close()
 
     def _is_written(self) -> bool:
         return not self._queue and not self._writing.locked()
@@ -136,18 +182,31 @@ class Job:
     def _keep_writing(self) -> None:
         touched = time.monotonic()
         while not self._stopping.wait(_WRITE_SECONDS):
-            with self._messages.guard():
-                if not self.is_ended and self._has_crashed():
-                    self.end("failed")
+            with self.messages.guard():
+                if not self.is_ended and (error := self._watch.crash()) is not None:
+                    self.end(error)
+                    # Its traceback would keep the model in memory.
+                    del error
                 spool = self._write()
                 if time.monotonic() - touched > _TOUCH_SECONDS:
                     touched = time.monotonic()
                     spool.touch()
 
+    def _keep_packing(self) -> None:
+        while (batches := self._chores.get()) is not None:
+            with self.messages.guard():
+                for fields in batches():
+                    self.add_fields(**fields)
+                    self._write()
+            # Or the pictures would stay in memory until the next chore.
+            del batches
+            self._chores.task_done()
+        self._chores.task_done()
+
     def _write(self, *, with_progress: bool = False) -> Spool:
         with self._writing:
             if self._spool is None:
-                self._spool = Spool.create(secrets.token_hex(16), str(self._server), self._start)
+                self._spool = Spool.create(secrets.token_hex(16), str(self.server), self._start)
             # Only what is there now, or a loop that logs without pause would never let go of the lock.
             waiting, step = len(self._queue), self.step
             while waiting or (with_progress and step != self._written_step):
@@ -171,34 +230,46 @@ class Job:
             values += len(item)
         return {"entries": entries, "times": times}, len(entries)
 
-    def _keep_sending(self) -> None:
+    def _sender(self) -> Callable[[], None]:
+        """Connecting imports modules and takes OpenSSL's locks. On another thread, a fork could leave those held."""
+        try:
+            connection = Connection(self.server, _REQUEST_SECONDS)
+        except TrainboardError as error:
+            self.messages.say(f"{error} Training goes on, and the log is kept for `trainboard push`.")
+            self._is_failing = True
+            return self._tried.set
+
+        def send() -> None:
+            with closing(connection):
+                self._keep_sending(connection)
+
+        return send
+
+    def _keep_sending(self, connection: Connection) -> None:
         for attempt in attempts(
             lambda _: True, first_pause=0.5, longest_pause=_LONGEST_PAUSE, sleep=self._rest_after_failure
         ):
             with attempt:
                 try:
-                    self._send_until_stopped()
+                    self._send_until_stopped(connection)
                 except GoneError as error:
                     self._is_unwanted = True
-                    self._messages.say(f"{error} Training goes on.")
+                    self.messages.say(f"{error} Training goes on.")
                 except Exception as error:
                     if not self._stopping.is_set():
                         reason = str(error) if isinstance(error, TrainboardError) else f"Sending failed ({error!r})."
-                        self._messages.once(
+                        self.messages.once(
                             type(error).__name__,
                             f"{reason} Training goes on, and the log is kept until it can be sent.",
                         )
                         raise
 
-    def _send_until_stopped(self) -> None:
-        if self._stopping.is_set():
-            return
-        with closing(Connection(self._server, _REQUEST_SECONDS)) as connection:
-            while not self._stopping.is_set():
-                pause = self._send(connection)
-                self._is_failing = self._is_silent = False
-                self._tried.set()
-                self._rest(pause)
+    def _send_until_stopped(self, connection: Connection) -> None:
+        while not self._stopping.is_set():
+            pause = self._send(connection)
+            self._is_failing = self._is_silent = False
+            self._tried.set()
+            self._rest(pause)
 
     def _rest_after_failure(self, seconds: float) -> None:
         self._is_failing = True
@@ -210,14 +281,14 @@ class Job:
         """Returns how long to rest. A slow server gets fewer and larger requests."""
         spool = self._write(with_progress=True)
         if self._courier is None and self._start.get("resume_step"):
-            send_predecessors(connection, spool, self._messages.say)
-        courier = self._courier = self._courier or Courier(spool, self._messages.say)
+            send_predecessors(connection, spool, self.messages.say)
+        courier = self._courier = self._courier or Courier(spool, self.messages.say)
         began, count = time.monotonic(), len(spool)
         if not courier.is_done or (not self.is_ended and began > self._next_beat):
             courier.send(connection, is_alive=True)
             if courier.reply:
                 self._next_beat = time.monotonic() + courier.reply["heartbeat_seconds"]
-                self._messages.once(courier.reply["url"], f"The run is at {courier.reply['url']}")
+                self.messages.once(courier.reply["url"], f"The run is at {courier.reply['url']}")
         if courier.received < count:
             return 0
         rest = min(_SEND_SECONDS + 2 * (time.monotonic() - began), _LONGEST_PAUSE)
@@ -226,3 +297,15 @@ class Job:
     def _rest(self, seconds: float) -> None:
         self._hurry.wait(seconds)
         self._hurry.clear()
+
+
+def _parts_of(about: Json, data: bytes) -> Iterator[Json]:
+    if len(data) > MAX_ATTACHMENT_MB * 2**20:
+        raise LimitError(f"{about['name']} is over the limit of {MAX_ATTACHMENT_MB} MB")
+    for offset in range(0, len(data) or 1, _PART_BYTES):
+        part = about | {"offset": offset, "data": base64.b64encode(data[offset : offset + _PART_BYTES]).decode()}
+        yield {
+            "files": [
+                part | ({"sha256": hashlib.sha256(data).hexdigest()} if offset + _PART_BYTES >= len(data) else {})
+            ]
+        }

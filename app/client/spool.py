@@ -10,7 +10,7 @@ import threading
 import time
 from array import array
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -56,7 +56,7 @@ class Spool:
             "start": start,
         }
         path, line, file = (
-            spool_folder() / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{job[:8]}{SUFFIX}",
+            spool_folder() / f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S-%f}-{job[:8]}{SUFFIX}",
             encode(header),
             None,
         )

@@ -1,64 +1,71 @@
 """From whatever a training holds to what the server takes. All is copied, since the caller may change it later."""
 
 import dataclasses
-import os
+import math
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from enum import Enum
-from pathlib import Path
 from typing import Any
 
 from ..domain.limits import (
     MAX_KEY_LENGTH,
-    MAX_NAME_LENGTH,
-    MAX_NOTES_LENGTH,
     MAX_STEP,
-    MAX_TAG_LENGTH,
-    MAX_TAGS,
     Limits,
 )
-from .layout import origin_of, place_of
+from .media import Encoder, picture_of
 from .process import Messages
 
 Json = dict[str, Any]
+Names = str | Iterable[str]
 
 _DEEPEST = 16
 _LONGEST_LIST = 1000
+_LARGEST_INTEGER = 10**308
 # By the name of a class or one of its bases. Other objects, such as a model, can lead to all of the memory.
 _BUNDLE = re.compile(r"(Namespace|Config(uration)?|Cfg|Settings|Options|Arg(ument)?s|Params|^BaseModel)$")
 
 
 class Flattener:
-    """Gives a number under each name. Nested mappings give `outer/inner`."""
+    """Gives a number or a picture under each name. Nested mappings give `outer/inner`."""
 
     def __init__(self, messages: Messages) -> None:
         self._messages = messages
         self._checked_names: set[str] = set()
 
-    def numbers(self, values: Mapping[Any, Any]) -> Json:
+    def split(self, values: Mapping[Any, Any]) -> tuple[Json, dict[str, Encoder]]:
         if self._checked_names.issuperset(values) and {float, int}.issuperset(map(type, values.values())):
-            return dict(values)
-        found: Json = {}
-        self._add(found, "", values, 0)
-        return found
+            with suppress(OverflowError):
+                return dict(zip(values, map(float, values.values()), strict=True)), {}
+        numbers: Json = {}
+        pictures: dict[str, Encoder] = {}
+        for name, value in _leaves(values, "", 0):
+            with self._messages.guard():
+                self._add(name, value, numbers, pictures)
+        return numbers, pictures
 
-    def _add(self, found: Json, prefix: str, values: Mapping[Any, Any], depth: int) -> None:
-        for key, value in values.items():
-            name = f"{prefix}{key}"
-            if isinstance(value, Mapping) and depth < _DEEPEST:
-                self._add(found, f"{name}/", value, depth + 1)
-            elif len(name) > MAX_KEY_LENGTH or "\0" in name:
-                self._messages.once(name, f"The name {name[:40]!r} is too long or holds a NUL, and is not logged.")
-            elif name not in self._checked_names and len(self._checked_names) >= Limits.metrics:
-                self._messages.once("limit", f"Names beyond the first {Limits.metrics:,} are not logged.")
-            elif (number := as_number(value)) is not None:
-                self._checked_names.add(name)
-                found[name] = number
-            elif value is not None:
-                self._messages.once(
-                    name, f"{name!r} is a {type(value).__name__} and no single number, and is not logged."
-                )
+    def _add(self, name: str, value: Any, numbers: Json, pictures: dict[str, Encoder]) -> None:
+        if len(name) > MAX_KEY_LENGTH or "\0" in name:
+            self._messages.about_a_name(name, f"The name {name[:40]!r} is too long or holds a NUL, and is not logged.")
+        elif name not in self._checked_names and len(self._checked_names) >= Limits.metrics:
+            self._messages.once("limit", f"Names beyond the first {Limits.metrics:,} are not logged.")
+        elif (number := as_number(value)) is not None:
+            self._checked_names.add(name)
+            numbers[name] = number
+        elif name and (picture := picture_of(value)) is not None:
+            pictures[name] = picture
+        elif value is not None:
+            problem = f"{name!r} is a {type(value).__name__} and no single number or picture, and is not logged."
+            self._messages.about_a_name(name, problem)
+
+
+def _leaves(values: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping) and depth < _DEEPEST:
+            yield from _leaves(value, f"{prefix}{key}/", depth + 1)
+        else:
+            yield f"{prefix}{key}", value
 
 
 def as_number(value: Any) -> float | None:
@@ -77,16 +84,28 @@ def as_step(value: Any) -> int:
 
 
 def as_json(value: Any, depth: int = 0) -> Any:
-    """An object of another type becomes its number, else its text."""
-    if value is None or type(value) in (bool, int, float, str):
+    """What JSON can always write. An object of another type becomes its number, else its text, else its type's name."""
+    if value is None or type(value) in (bool, float, str) or (type(value) is int and abs(value) < _LARGEST_INTEGER):
         return value
+    try:
+        return _converted(value, depth)
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def _converted(value: Any, depth: int) -> Any:
+    if isinstance(value, int) and abs(value) >= _LARGEST_INTEGER:
+        return math.inf if value > 0 else -math.inf
     if isinstance(value, Enum):
         return as_json(value.value, depth)
     if type(value).__module__.startswith("omegaconf.") and hasattr(value, "_content"):
         # Unresolved, since an interpolation can fail, or fetch a secret from the environment.
         return as_json(sys.modules["omegaconf"].OmegaConf.to_container(value), depth)
     if isinstance(value, Mapping) and depth < _DEEPEST:
-        return {str(key): as_json(item, depth + 1) for key, item in value.items()}
+        return {
+            str(as_json(key, _DEEPEST) if type(key) is int else key): as_json(item, depth + 1)
+            for key, item in value.items()
+        }
     if isinstance(value, tuple) and hasattr(value, "_asdict") and depth < _DEEPEST:
         return as_json(value._asdict(), depth)
     if isinstance(value, Sequence | Set) and not isinstance(value, str | bytes | range) and depth < _DEEPEST:
@@ -112,35 +131,12 @@ def _fields_of(value: Any) -> Json | None:
 def as_config(config: Any) -> Json:
     """From a mapping, a dataclass or an object such as argparse's."""
     is_object = not (config is None or isinstance(config, Mapping) or dataclasses.is_dataclass(config))
-    plain: Json = as_json(vars(config) if is_object else config) or {}
-    return plain
+    return dict(as_json(vars(config) if is_object else config) or {})
 
 
-def start_of(
-    output_dir: str | os.PathLike[str] | None,
-    name: str | None,
-    project: str | None,
-    tags: str | Iterable[str],
-    notes: str,
-    run: str | None,
-) -> Json:
-    """Labels are cut to the server's limits, or it would refuse the whole job."""
-
-    def cut(text: object, length: int) -> str:
-        return str(text or "").replace("\0", "")[:length]
-
-    named = [part for tag in ([tags] if isinstance(tags, str) else tags or ()) for part in str(tag).split(",")]
-    folder = Path(os.path.abspath(output_dir or "."))  # noqa: PTH100
-    labels = {
-        "name": cut(name, MAX_NAME_LENGTH),
-        "project": cut(project, MAX_NAME_LENGTH),
-        "tags": [cut(tag, MAX_TAG_LENGTH) for tag in named[:MAX_TAGS]],
-        "notes": cut(notes, MAX_NOTES_LENGTH),
-        "run": cut(run, MAX_NAME_LENGTH),
-        "origin": origin_of(folder) if output_dir else "",
-    }
-    return {
-        "labels": labels,
-        "place": place_of(folder),
-        "folder": "/".join(folder.parts[1:][-2:]) if output_dir else None,
-    }
+def names_in(given: Names | None) -> list[str]:
+    """From a list, or from one text with commas."""
+    parts = (
+        part.strip() for one in ([given] if isinstance(given, str) else given or ()) for part in str(one).split(",")
+    )
+    return list(filter(None, parts))

@@ -1,0 +1,64 @@
+"""From the pictures that a training holds to files. Each is copied at once, and encoded later on another thread."""
+
+import io
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+Encoder = Callable[[], bytes]
+
+_CHANNELS = (1, 3, 4)
+
+
+def picture_of(value: Any) -> Encoder | None:
+    """For a PIL image, a matplotlib figure, or an array with its channels first or last. None for anything else."""
+    if _is_a(value, "PIL.Image", "Image"):
+        return _encoder_of(value.copy())
+    if _is_a(value, "matplotlib.figure", "Figure"):
+        # matplotlib must stay on the thread that made the figure.
+        value.savefig(drawn := io.BytesIO(), format="png")
+        return drawn.getvalue
+    shape = tuple(getattr(value, "shape", ()))
+    if len(shape) == 3 and min(shape[0], shape[2]) in _CHANNELS and sorted(shape)[1] > max(_CHANNELS):
+        return _encoder_of(image_of(value))
+    return None
+
+
+def as_array(value: Any) -> Any:
+    """A copy, with numpy. Whoever has arrays has that too, though the client does not need it."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if value.is_floating_point() else value
+    return sys.modules["numpy"].asarray(value).copy()
+
+
+def image_of(pixels: Any) -> Any:
+    """Floats are taken to run from 0 to 1. Others, such as a normalised input, are stretched to that."""
+    from PIL import Image
+
+    array = as_array(pixels)
+    if array.ndim == 3 and array.shape[0] < array.shape[2]:
+        array = array.transpose(1, 2, 0)
+    if array.dtype.name != "uint8":
+        array = sys.modules["numpy"].nan_to_num(array.astype("float32"))
+        low, high = min(array.min(), 0), max(array.max(), 1)
+        array = ((array - low) / (high - low) * 255).round().astype("uint8")
+    return Image.fromarray(array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array)
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    """A library that was never imported has made no such object."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _encoder_of(image: Any) -> Encoder:
+    # Pillow's formats load now. On another thread, they could be half loaded when the training forks its workers.
+    sys.modules["PIL.Image"].preinit()
+    return partial(_png, image)
+
+
+def _png(image: Any) -> bytes:
+    encoded = io.BytesIO()
+    (image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else image.convert("RGB")).save(encoded, "PNG")
+    return encoded.getvalue()

@@ -1,0 +1,80 @@
+"""What `start_run` and the frameworks' loggers are told, and how a job starts from that."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..domain.limits import MAX_NAME_LENGTH, MAX_NOTES_LENGTH, MAX_TAG_LENGTH, MAX_TAGS
+from .connection import Server, default_project
+from .endings import Watch
+from .job import Job, Json
+from .layout import origin_of, place_of
+from .process import Messages, is_a_worker_starting
+from .recorder import EXTRAS
+from .values import Names, as_config, as_step, names_in
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str | None
+    project: str | None
+    config: Any
+    tags: Names
+    notes: str
+    output_dir: str | os.PathLike[str] | None
+    run: str | None
+    record: Names
+    url: str | None
+    token: str | None
+
+    def start(
+        self,
+        messages: Messages,
+        watch: Watch,
+        *,
+        config: Json | None = None,
+        resume_step: Any = None,
+        max_steps: Any = None,
+        first_fields: Json | None = None,
+        **fields: Any,
+    ) -> Job | None:
+        """`config` is what a framework knows, and the user's own goes on top. `fields` go into the job's start."""
+        if is_a_worker_starting():
+            return None
+        start = self._whereabouts() | fields | {"config": config or {}}
+        # A setting that can't be read is no reason to lose the curves.
+        with messages.guard():
+            start["config"] |= as_config(self.config)
+        with messages.guard():
+            start["resume_step"] = as_step(resume_step) if resume_step else None
+        with messages.guard():
+            start["max_steps"] = as_step(max_steps) if max_steps and 0 < max_steps < float("inf") else None
+        extras = names_in(self.record or os.environ.get("TRAINBOARD_RECORD", ""))
+        if unknown := set(extras) - set(EXTRAS):
+            messages.once("record", f"`record` takes {' and '.join(EXTRAS)}, and not {min(unknown)!r}.")
+        return Job(Server.of(self.url, self.token), start, messages, watch, self._folder(), extras, first_fields)
+
+    def _folder(self) -> Path:
+        return Path(os.path.abspath(self.output_dir or "."))  # noqa: PTH100
+
+    def _whereabouts(self) -> Json:
+        """Labels are cut to the server's limits, or it would refuse the whole job."""
+
+        def cut(text: object, length: int) -> str:
+            return str(text or "").replace("\0", "")[:length]
+
+        folder = self._folder()
+        labels = {
+            "name": cut(self.name, MAX_NAME_LENGTH),
+            "project": cut(self.project or default_project(), MAX_NAME_LENGTH),
+            "tags": [cut(tag, MAX_TAG_LENGTH) for tag in names_in(self.tags)[:MAX_TAGS]],
+            "notes": cut(self.notes, MAX_NOTES_LENGTH),
+            "run": cut(self.run, MAX_NAME_LENGTH),
+            "origin": origin_of(folder) if self.output_dir else "",
+        }
+        return {
+            "labels": labels,
+            "place": place_of(folder),
+            "folder": "/".join(folder.parts[1:][-2:]) if self.output_dir else None,
+        }
