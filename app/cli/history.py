@@ -3,12 +3,13 @@
 import shutil
 import sys
 from datetime import datetime
-from enum import StrEnum
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from ..client.overview import COLUMNS, cells_of
 from ..domain.errors import NotFoundError
 from ..domain.wording import format_duration, format_number, printable
 from .remote import RunId, Url, connected
@@ -20,7 +21,7 @@ Json = dict[str, Any]
 _WIDEST = 110
 
 
-class Format(StrEnum):
+class Format(str, Enum):
     CSV = "csv"
     JSON = "json"
     HTML = "html"
@@ -43,8 +44,8 @@ def ls(
     elif not found["runs"]:
         say("No run matches." if words or project else "There are no runs yet.", stderr=True)
     else:
-        header = ["ID", "Name", "Project", "Status", "Step", "Loss", "Best evaluation", "Findings", "Added"]
-        print_table(header, list(map(_row, found["runs"])), expendable=["Added", "Project", "Step", "Loss"])
+        rows = [[*cells_of(run).values(), _added(run)] for run in found["runs"]]
+        print_table([*COLUMNS, "Added"], rows, expendable=["Added", "Project", "Step", "Loss"])
         if found["total"] > limit:
             say(f"These are {limit:,} of {found['total']:,}; --limit shows more.", "dim", stderr=True)
 
@@ -78,8 +79,12 @@ def show(
         print_json(found | report)
         return
     left = "" if found["seconds_left"] is None else f", {format_duration(found['seconds_left'])} left"
-    say(f"{found['project']} / {found['name']}: {_status(found)}, step {_progress(found)}{left}", "bold")
+    say("{Project} / {Name}: {Status}, step {Step}".format_map(cells_of(found)) + left, "bold")
     say("  ".join([found["url"], *(f"#{tag}" for tag in found["tags"])]), "dim")
+    if found.get("failure"):
+        say(found["failure"]["error"], "red")
+    if (git := (found.get("environment") or {}).get("git")) and git["commit"]:
+        say(f"Commit {git['commit'][:12]}{', with uncommitted changes' if git['dirty'] else ''}", "dim")
     for curve in (curve for curve in curves if curve["steps"]):
         known = by_name[curve["metric"]]
         best = "" if known["best"] is None else f", best {format_number(known['best'])} at step {known['best_step']:,}"
@@ -103,7 +108,7 @@ def export(
     """Write every point of a run as CSV or JSON, or its report as HTML."""
     from ..client.history import path_of
 
-    ending = kind or ("json" if as_json else output.suffix.lower()[1:] if output else "")
+    ending = kind.value if kind else ("json" if as_json else output.suffix.lower()[1:] if output else "")
     part = {"json": "export.json", "html": "report.html"}.get(ending, "export.csv")
     with connected(url) as connection:
         # All of it first, so that a broken connection leaves no half file.
@@ -117,22 +122,6 @@ def export(
     )
 
 
-def _row(run: Json) -> list[object]:
-    curve, name = run["metrics"].get(run["main_curve"]), run["main_evaluation"]
-    evaluation = run["metrics"].get(name, {"best": None, "last": run["summary"].get(name)})
-    best = next((value for value in (run["level"], evaluation["best"]) if value is not None), evaluation["last"])
-    return [
-        *(run["id"], run["name"], run["project"], _status(run), _progress(run)),
-        f"{format_number(float(curve['last']))} {run['main_curve']}".removesuffix(" loss") if curve else "",
-        "" if best is None else f"{format_number(float(best))} {name}{'' if run['level'] is None else ', smoothed'}",
-        ", ".join(kind for kind, severity in run["findings"].items() if severity != "info"),
-        datetime.fromisoformat(run["created_at"]),
-    ]
-
-
-def _status(run: Json) -> str:
-    return str(run["status"]).replace("_", " ")
-
-
-def _progress(run: Json) -> str:
-    return f"{run['step']:,}" + (f"/{run['max_steps']:,}" if run["max_steps"] else "")
+def _added(run: Json) -> datetime:
+    # Python 3.10 does not read the Z.
+    return datetime.fromisoformat(run["created_at"].replace("Z", "+00:00"))

@@ -1,10 +1,14 @@
 """`Client`: the history, for notebooks and scripts."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from ..domain.errors import BadInputError
+from . import notebook
 from .connection import Connection, Server
+from .values import names_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +25,39 @@ class Record(dict[str, Any]):
         return self[name]
 
 
-class Runs(list[Record]):
+class Series(Record):
+    @property
+    def values(self) -> list[float]:  # type: ignore[override]
+        """The field, and not a dict's method of that name."""
+        found: list[float] = self["values"]
+        return found
+
+
+class Run(Record):
+    """A notebook shows it as its main charts."""
+
+    def __init__(self, fields: Mapping[str, Any], series_of: Callable[..., Series]) -> None:
+        """The API writes non-finite numbers as text."""
+        summary = {name: float(value) for name, value in fields["summary"].items()}
+        metrics = {name: Record(found, last=float(found["last"])) for name, found in fields["metrics"].items()}
+        super().__init__(fields, summary=summary, metrics=metrics)
+        self._series_of = series_of
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy must not take the token along."""
+        return Record, (dict(self),)
+
+    def _repr_html_(self) -> str:
+        names = [name for name in dict.fromkeys((self.main_curve, self.main_evaluation)) if name in self.metrics]
+        return notebook.run_as_html(self, [self._series_of(self.id, name, points=notebook.POINTS) for name in names])
+
+
+class Runs(list[Run]):
+    """A notebook shows them as a table."""
+
+    def _repr_html_(self) -> str:
+        return notebook.runs_as_html(self)
+
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each run, by id. A metric stands for its best value, or its last if it has no direction."""
         import pandas as pd
@@ -46,24 +82,24 @@ class Client:
 
     def runs(self, filter: str = "", *, project: str = "", sort: str = "", limit: int | None = None) -> Runs:
         """All that match, newest first unless sorted."""
-        found: dict[str, Record] = {}
+        found: dict[str, Run] = {}
         offset, total = 0, 1
         while offset < total and (limit is None or len(found) < limit):
             size = _PAGE_SIZE if limit is None else min(limit - len(found), _PAGE_SIZE)
             query = {"q": filter, "project": project, "sort": sort, "limit": size, "offset": offset}
             page = self._connection.json("GET", "/api/runs", params=query)
             # A run that is added meanwhile moves the others on to the next page.
-            found |= {run["id"]: _run(run) for run in page["runs"]}
+            found |= {run["id"]: Run(run, self._series_later) for run in page["runs"]}
             offset, total = offset + size, page["total"]
         return Runs(found.values())
 
-    def run(self, run: str | Record) -> Record:
-        return _run(self._read(run))
+    def run(self, run: str | Record) -> Run:
+        return Run(self._read(run), self._series_later)
 
-    def series(self, run: str | Record, metric: str, **parameters: float) -> Record:
+    def series(self, run: str | Record, metric: str, **parameters: float) -> Series:
         """Every point, as `steps` and `values`. It takes the API's `start`, `end`, `points`, `smoothing` and `tail`."""
         reply = self._read(run, "/series", metric=metric, **parameters)
-        return Record(reply | {name: _floats(reply[name]) for name in ("values", "smoothed") if name in reply})
+        return Series(reply | {name: _floats(reply[name]) for name in ("values", "smoothed") if name in reply})
 
     def frame(self, run: str | Record, metrics: Iterable[str] | None = None) -> "pd.DataFrame":
         """Every point: a column for each metric, by step. A repeated step takes further rows."""
@@ -86,30 +122,58 @@ class Client:
     def checkpoints(self, run: str | Record) -> list[Record]:
         return list(map(Record, self._read(run, "/checkpoints")["checkpoints"]))
 
+    def tag(self, run: str | Record, *tags: str, remove: bool = False) -> Run:
+        return self.edit(run, **{"remove_tags" if remove else "add_tags": tags})
+
+    def annotate(self, run: str | Record, text: str, step: int | None = None) -> Record:
+        """Adds a comment, which with a step is marked on the charts."""
+        return Record(self._connection.json("POST", f"{path_of(run)}/comments", json={"text": text, "step": step}))
+
+    def edit(self, run: str | Record, **changes: Any) -> Run:
+        """Takes the fields of `PATCH /api/runs/{id}`, such as `name`, `notes` and `starred`."""
+        return Run(self._connection.json("PATCH", path_of(run), json=changes), self._series_later)
+
+    def mark(
+        self,
+        run: str | Record,
+        step: int,
+        *,
+        aliases: str | Iterable[str] = (),
+        scores: Mapping[str, float | None] | None = None,
+        path: str | None = None,
+        remove_aliases: str | Iterable[str] = (),
+    ) -> Record:
+        """Adds to what is known of a checkpoint, and returns its record. A score of None is removed."""
+        numbers = {name: None if value is None else float(value) for name, value in (scores or {}).items()}
+        if odd := [name for name, value in numbers.items() if value is not None and not math.isfinite(value)]:
+            raise BadInputError(f"The score {odd[0]} must be a finite number.")
+        changes = {"add_aliases": names_in(aliases), "remove_aliases": names_in(remove_aliases), "scores": numbers}
+        body = changes | ({} if path is None else {"path": str(path)})
+        return Record(self._connection.json("PATCH", f"{path_of(run)}/checkpoints/{int(step)}", json=body))
+
     def close(self) -> None:
         self._connection.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Client":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def _read(self, run: str | Record, part: str = "", /, **query: str | float) -> Any:
-        return self._connection.json("GET", path_of(run if isinstance(run, str) else run["id"]) + part, params=query)
+        return self._connection.json("GET", path_of(run) + part, params=query)
+
+    def _series_later(self, run: str, metric: str, **parameters: float) -> Series:
+        """A run can be shown after its client was closed."""
+        with Client(self._connection.server.url, self._connection.server.token) as client:
+            return client.series(run, metric, **parameters)
 
 
-def path_of(run: str) -> str:
-    """From a run's id or its link."""
-    run_id = run.strip().rpartition("/runs/")[2].partition("?")[0].partition("#")[0].rstrip("/")
+def path_of(run: str | Record) -> str:
+    """From a run, its id or its link."""
+    run = run if isinstance(run, str) else str(run["id"])
+    run_id = run.strip().rpartition("/runs/")[2].partition("?")[0].partition("#")[0].partition("/")[0]
     return f"/api/runs/{quote(run_id, safe='').replace('.', '%2E') or '-'}"
-
-
-def _run(fields: dict[str, Any]) -> Record:
-    """The API writes non-finite numbers as text."""
-    summary = {name: float(value) for name, value in fields["summary"].items()}
-    metrics = {name: Record(found, last=float(found["last"])) for name, found in fields["metrics"].items()}
-    return Record(fields, summary=summary, metrics=metrics)
 
 
 def _floats(values: Iterable[float | str]) -> list[float]:

@@ -34,7 +34,12 @@ class _Saved:
 
 
 def manifest_of(
-    folder: OutputFolder, hasher: Hasher, *, weights_only: bool = False, leaving_out: Collection[Path] = ()
+    folder: OutputFolder,
+    hasher: Hasher,
+    *,
+    weights_only: bool = False,
+    leaving_out: Collection[Path] = (),
+    with_paths: bool = False,
 ) -> dict[str, Any]:
     """A checkpoint with no weights in it is not listed."""
     found = []
@@ -51,7 +56,11 @@ def manifest_of(
             found.append(_Saved(None, path, names, weights, []))
             break
     hashes = hasher.hash_all(folder.path, [group for saved in found if saved.weights for group in saved.groups])
-    records = {saved.step: record for saved in found if (record := _record(saved, hashes))}
+    records = {
+        saved.step: record | ({"path": str(saved.folder)} if with_paths else {})
+        for saved in found
+        if (record := _record(saved, hashes))
+    }
     final = records.pop(None, None)
     manifest: dict[str, Any] = {"checkpoints": sorted(records.values(), key=lambda record: record["step"])}
     return manifest | ({"final": final} if final else {})

@@ -87,7 +87,7 @@ def parcel_of_folder(
 ) -> Parcel:
     """The weights in the `unsettled` folders are still being written."""
     parcel = Parcel(folder.path, origin_of(folder.path), place_of(folder.path))
-    manifest = manifest_of(folder, hasher, weights_only=weights_only, leaving_out=unsettled)
+    manifest = manifest_of(folder, hasher, weights_only=weights_only, leaving_out=unsettled, with_paths=True)
     has_weights = bool(manifest["checkpoints"]) or "final" in manifest
     name = folder.name_of(folder.path / "manifest.json")
     _add_states(parcel, folder)

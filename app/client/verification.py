@@ -39,7 +39,11 @@ def verify(folder: OutputFolder, ledger: Mapping[str, Any], hasher: Hasher) -> t
 
 def _by_step(manifest: Mapping[str, Any]) -> dict[int | None, Record]:
     final = {None: manifest["final"]} if manifest.get("final") else {}
-    return {record["step"]: record for record in manifest["checkpoints"]} | final
+    # A job or a mark can tell of a checkpoint without describing its weights.
+    described = (
+        one for one in manifest["checkpoints"] if one.keys() & {"sha256", "file_size_bytes", "files", "damage"}
+    )
+    return {record["step"]: record for record in described} | final
 
 
 def _compare(place: Path, stored: Record, found: Record) -> Iterator[Difference]:

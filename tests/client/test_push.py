@@ -20,7 +20,7 @@ def push(*arguments):
 def test_a_folder_gives_one_run_with_its_ledger_and_again_changes_nothing(client_board, tmp_path):
     folder = healthy_folder(tmp_path)
     (run,) = push(folder, "--project", "ocr", "--tag", "a", "--tag", "b")
-    stored, ledger = client_board.run(run), client_board.ledger(run)
+    stored, ledger = client_board.run(run), client_board.described(run)
     assert [stored[key] for key in ("name", "project", "tags", "status")] == ["healthy", "ocr", ["a", "b"], "finished"]
     assert [(one["step"], one["sha256"], one["parameters"]) for one in ledger["checkpoints"]] == [
         (step, sha256(safetensors(step)), 500) for step in (100, 200, 300)

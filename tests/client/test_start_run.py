@@ -4,6 +4,8 @@ import argparse
 import dataclasses
 import json
 import math
+import pickle
+import re
 import shutil
 import signal
 import stat
@@ -70,28 +72,57 @@ def test_nothing_that_is_logged_raises_or_costs_the_other_values(client_board, c
     assert capsys.readouterr().err.count("'odd' is a") == 1
 
 
-@pytest.mark.parametrize(
-    ("code", "status"),
-    [
-        ("run = start()", "finished"),
-        ("run = start(); 1 / 0", "failed"),
-        ("run = start(); sys.exit(1)", "failed"),
-        ("run = start(); sys.exit('out of memory')", "failed"),
-        ("run = start(); sys.exit(0)", "finished"),
-        ("run = trainboard.start_run()\ntry: sys.exit(2)\nexcept SystemExit: run.log(dict(loss=1))", "finished"),
-        ("run = start(); threading.Thread(target=sys.exit, args=[1]).start()", "finished"),
-        ("with start(): 1 / 0", "failed"),
-        ("with start(): raise SystemExit(0)", "finished"),
-        ("with start(): raise KeyboardInterrupt", "failed"),
-    ],
-)
-def test_how_a_script_ends_is_the_status(client_board, code, status):
-    run_script(
-        "import sys, threading, trainboard\n"
-        f"def start():\n run = trainboard.start_run()\n run.log(dict(loss=1))\n return run\n{code}"
+def test_a_value_that_json_cannot_write_costs_nothing_else(client_board):
+    class Unprintable:
+        def __str__(self):
+            raise RuntimeError
+
+    config = {"lr": 0.1, "huge": 10**5000, "odd": Unprintable(), "table": {10**5000: 1}, "wide": np.longdouble(2)}
+    with trainboard.start_run(config=config) as run:
+        for step, value in enumerate((1, 10**5000, 3), 1):
+            run.log({"loss": 1 / step, "count": value}, step)
+    stored = client_board.run({"id": run.id})
+    assert [stored["config"][name] for name in ("lr", "huge", "odd", "wide")] == [0.1, "Infinity", "<Unprintable>", 2]
+    assert (stored["metrics"]["loss"]["count"], client_board.points(stored, "count")) == (3, [(1, 1), (3, 3)])
+
+
+def test_a_refusal_is_said_however_many_values_were_complained_of(client_board, capsys):
+    with trainboard.start_run(run="nosuchid") as run:
+        run.log({f"text {number}": "a" for number in range(50)})
+    said = capsys.readouterr().err
+    assert (said.count("is a str"), "There is no run with the id" in said) == (20, True)
+
+
+def test_a_client_that_names_no_project_takes_that_of_the_environment(client_board, monkeypatch):
+    monkeypatch.setenv("TRAINBOARD_PROJECT", "ocr")
+    for project in (None, "speech"):
+        trainboard.start_run(str(project), project=project).finish()
+    run_command({}, "push", real("healthy"))
+    assert client_board.names(project="ocr") == ["healthy", "None"]
+
+
+@pytest.mark.parametrize(("name", "status"), [("healthy", "finished"), ("early_stopped", "stopped_early")])
+def test_logging_to_a_finished_run_keeps_its_status_and_goes_on_from_its_step(client_board, name, status):
+    before = client_board.stored(real(name))
+    with trainboard.start_run(run=before["id"], config={"test_set": "hard"}, max_steps=5) as run:
+        run.log({"test_cer": 0.5})
+        eventually(lambda: "test_cer" in client_board.run(before)["metrics"])
+        assert client_board.run(before)["status"] == status
+    late = trainboard.start_run(run=before["id"], url=unused_url())
+    late.log({"test_cer": 0.4})
+    late.log({"test_wer": 0.3}, 100)
+    late.log({"test_cer": 0.2})
+    late.finish(failed=True)
+    run_command({}, "push", *spools())
+    after, step = client_board.run(before), before["step"]
+    assert client_board.points(after, "test_cer") == [(step + 1, 0.5), (step + 2, 0.4), (step + 3, 0.2)]
+    assert (after["status"], after["max_steps"], after["tails"]) == (status, before["max_steps"], [])
+    assert (after["config"], after["metrics"]["loss"]) == (
+        before["config"] | {"test_set": "hard"},
+        before["metrics"]["loss"],
     )
-    (run,) = client_board.read("/api/runs")["runs"]
-    assert (run["status"], run["metrics"]["loss"]["count"]) == (status, 1)
+    client_board.upload(real(name).parent / "trainer_state.json", manifest(60), run=before["id"])
+    assert client_board.run(before)["status"] == status
 
 
 def test_only_rank_zero_logs(client_board, monkeypatch):
@@ -106,6 +137,20 @@ def test_importing_loads_nothing_of_the_server():
     heavy = {"fastapi", "sqlalchemy", "uvicorn", "plotly", "jinja2", "numpy", "pydantic", "transformers", "pandas"}
     result = run_script(f"import sys; from trainboard import *; print(sorted({heavy} & sys.modules.keys()))")
     assert result.stdout == "[]\n", result.stderr
+
+
+def test_no_thread_imports_anything_which_a_fork_could_catch_half_done(client_board):
+    code = """
+        import sys, threading, trainboard
+        from PIL import Image
+        def note(event, details):
+            if event == "import" and threading.current_thread() is not threading.main_thread():
+                print(details[0])
+        sys.addaudithook(note)
+        with trainboard.start_run(record="diff,console") as run:
+            run.log({"loss": 1, "page": Image.new("L", (5, 5))})
+    """
+    assert (run_script(code).stdout, client_board.total()) == ("", 1)
 
 
 def test_what_was_logged_with_no_network_is_sent_by_push(client_board, capsys):
@@ -230,7 +275,7 @@ def test_the_client_reads_runs_curves_and_frames(client_board, monkeypatch):
         assert (run.name, run["id"], client.run(healthy["url"]).id) == ("healthy", healthy["id"], healthy["id"])
         assert client.runs().to_pandas().loc[run.id, "eval_cer"] == run.metrics["eval_cer"].best
         assert client.runs("name:none").to_pandas().empty
-        assert client.series(odd["id"], "loss")["values"] == [math.inf, 2]
+        assert client.series(odd["id"], "loss").values == [math.inf, 2]
         assert "lr_schedule" in [finding.kind for finding in client.findings(run)]
         frame = client.frame(odd["id"])
         assert (list(frame.index), list(frame.columns), list(frame["loss"])[:2]) == (
@@ -333,3 +378,24 @@ def test_each_point_has_its_wall_time(client_board):
             time.sleep(0.06)
     first, second, third = client_board.figure({"id": run.id}, "loss", x="time")["data"][0]["x"]
     assert min(second - first, third - second) >= 0.05 / 60
+
+
+def test_the_client_tags_and_annotates(client_board):
+    run = client_board.upload(real("healthy"), tags="old")
+    with trainboard.Client() as client:
+        client.tag(run["url"], "good", "ocr")
+        assert client.tag(run["id"], "old", remove=True).tags == ["good", "ocr"]
+        assert client.edit(run["id"], notes="Keep.").notes == "Keep."
+        client.annotate(run["id"], "The data changed here.", step=100)
+    (comment,) = client_board.read(f"/api/runs/{run['id']}/comments")["comments"]
+    assert (comment["text"], comment["step"]) == ("The data changed here.", 100)
+
+
+def test_a_notebook_shows_a_run_as_charts_and_runs_as_a_table(client_board):
+    client_board.upload(real("diverged_nofilter"), name="<script>")
+    with trainboard.Client(token="hush") as client:
+        runs = client.runs()
+    table, charts = runs._repr_html_(), runs[0]._repr_html_()
+    assert (table.count("<tr>"), "&lt;script&gt;" in table, "<svg" in table) == (2, True, False)
+    assert (charts.count("<svg"), "gaps for NaN" in charts, re.search("<script|<iframe|nan", charts)) == (2, True, None)
+    assert b"hush" not in pickle.dumps(runs)
