@@ -4,20 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .client.callback import TrainboardCallback as TrainboardCallback
+    from .client.frameworks.accelerate import AccelerateTracker as AccelerateTracker
+    from .client.frameworks.keras import KerasCallback as KerasCallback
+    from .client.frameworks.lightning import LightningLogger as LightningLogger
+    from .client.frameworks.trainer import TrainboardCallback as TrainboardCallback
     from .client.history import Client
     from .client.live_run import LiveRun, start_run
     from .domain.errors import TrainboardError
 
 # Each loads when it is first used, so that a training job pays only for what it takes.
 _MODULES = {
+    "AccelerateTracker": ".client.frameworks.accelerate",
     "Client": ".client.history",
+    "KerasCallback": ".client.frameworks.keras",
+    "LightningLogger": ".client.frameworks.lightning",
     "LiveRun": ".client.live_run",
-    "TrainboardCallback": ".client.callback",
+    "TrainboardCallback": ".client.frameworks.trainer",
     "TrainboardError": ".domain.errors",
     "start_run": ".client.live_run",
 }
-# Without the callback, which needs transformers.
+# Without the loggers, each of which needs its framework.
 __all__ = ["Client", "LiveRun", "TrainboardError", "start_run"]
 
 if not TYPE_CHECKING:

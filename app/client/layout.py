@@ -68,7 +68,7 @@ def survey(paths: Sequence[Path]) -> Layout:
             at(directory).is_whole = not is_checkpoint
             for name in names:
                 if role := role_of(name, partial(_opening_of, directory / name) if len(names) <= MOST_OPENED else None):
-                    getattr(at(_home_of(directory / name)), role).append(directory / name)
+                    getattr(at(_home_of(directory / name)), role.value).append(directory / name)
     loose = []
     for files in named.values():
         if not any(role_of(file.name) in (Role.STATE, Role.LOG) for file in files):
@@ -76,7 +76,7 @@ def survey(paths: Sequence[Path]) -> Layout:
             continue
         # `out/*` names the weights too.
         for file in (file for file in files if not is_tensor_file(file.name)):
-            getattr(at(_home_of(file)), role_of(file.name) or Role.LOG).append(file)
+            getattr(at(_home_of(file)), (role_of(file.name) or Role.LOG).value).append(file)
     _bring_events_home(folders)
     return Layout([one for _, one in sorted(folders.items()) if _is_output(one, paths)], loose)
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs `ma
 
 
 def train(folder, *options):
-    script = Path(__file__).parents[1] / "support" / "tiny_training.py"
+    script = Path(__file__).parents[1] / "support" / "trainings" / "with_trainer.py"
     return subprocess.run([sys.executable, script, folder, *options], capture_output=True, text=True, timeout=300)
 
 

@@ -1,71 +1,67 @@
 """`TrainboardCallback`. It sends the Trainer's own `log_history`, so the run equals the state file entry by entry."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from transformers import TrainerCallback
 
-from ..domain.checkpoints import step_in_path
-from ..domain.config import MODEL_PREFIX, flatten_config
-from ..formats.arguments import settings_in
-from .connection import Server
-from .job import Job, Json
-from .process import Messages, watch_for_leaving
-from .values import as_config, as_json, start_of
+from ...domain.checkpoints import step_in_path
+from ...domain.config import MODEL_PREFIX, flatten_config
+from ...formats.arguments import settings_in
+from ..endings import UnexplainedError, Watch
+from ..job import Json
+from ..process import frames, local_of
+from ..values import as_config, as_json, as_number
+from .reporter import Reporter, parameter_counts
 
 
-class TrainboardCallback(TrainerCallback):  # type: ignore[misc]
+class TrainboardCallback(Reporter, TrainerCallback):  # type: ignore[misc]
     """Each `train()` is one job. One that resumes from a checkpoint continues that checkpoint's run."""
 
-    def __init__(
-        self,
-        project: str | None = None,
-        *,
-        name: str | None = None,
-        tags: str | Iterable[str] = (),
-        notes: str = "",
-        config: Any = None,
-        run: str | None = None,
-        url: str | None = None,
-        token: str | None = None,
-    ) -> None:
-        self._project, self._name, self._notes, self._config, self._run = project, name, notes, config, run
-        self._tags = tags if isinstance(tags, str) else list(tags or ())
-        self._url, self._token = url, token
-        self._messages = Messages()
-        self._job: Job | None = None
-        self._sent = 0
-
-    @property
-    def url(self) -> str | None:
-        """The run's page. None while the server has not answered."""
-        return self._job.reply().get("url") if self._job else None
+    _folder = Path()
+    _sent = 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         with self._messages.guard():
-            self._close_earlier_job()
+            trainer = local_of("train", "self")
+            trial = getattr(trainer, "_trial", None) if state.is_hyper_param_search else None
+            folder = Path(args.output_dir if trial is None else trainer._get_output_dir(trial)).absolute()  # type: ignore[attr-defined]
+            # After running out of memory, the Trainer begins again within the same `train()`.
+            is_retry = args.auto_find_batch_size and self._job and not self._job.is_ended and folder == self._folder
+            if not is_retry:
+                self._end(UnexplainedError())
+                self._begin_a_family()
+            self._close()
             if not state.is_world_process_zero:
                 return
             config: Json = {}
-            with self._messages.guard():
-                config |= settings_in(as_config(args.to_dict()))
-                config |= _model_config(model)
-            with self._messages.guard():
-                config |= as_config(self._config)
+            for describe, subject in ((_arguments, args), (_model_config, model), (_data_config, trainer)):
+                with self._messages.guard():
+                    config |= describe(subject)
             # Older Trainers fill in the folder as the run's name.
-            name = self._name or (args.run_name if args.run_name != args.output_dir else None)
-            start = start_of(args.output_dir, name, self._project, self._tags, self._notes, self._run)
+            name = args.run_name if args.run_name != args.output_dir else None
+            name = self._options.name or name
+            if trial is not None:
+                name = f"{name or Path(args.output_dir).absolute().name}/{folder.name}"
+                config = _trial_config(trial, state) | config
             restored = state.log_history if state.global_step else []
-            start |= {"is_trainer": True, "history": as_json(restored)}
-            start |= {"config": config, "resume_step": state.global_step or None}
-            server, first = Server.of(self._url, self._token), {"state": _snapshot(state)}
-            self._job = Job(server, start, self._messages, lambda: "failed", watch_for_leaving("train"), first)
-            self._sent, self._job.step = len(restored), state.global_step
+            self._start(
+                Watch("train"),
+                replace(self._options, name=name, output_dir=folder),
+                config=config,
+                resume_step=state.global_step,
+                first_fields={"state": _snapshot(state)},
+                is_trainer=True,
+                history=as_json(restored),
+            )
+            self._folder, self._sent = folder, len(restored)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._job is not None:
-            self._job.step = state.global_step
+            self._job.reach(state.global_step)
 
     def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._job is not None:
@@ -80,26 +76,24 @@ class TrainboardCallback(TrainerCallback):  # type: ignore[misc]
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._job is not None:
             with self._messages.guard():
-                self._job.add_fields(state=_snapshot(state), saved_steps=_saved_steps(args.output_dir, state))
+                saved = _saved_in(self._folder, state)
+                self._job.add_fields(state=_snapshot(state), saved_steps=sorted(saved), saved_paths=saved)
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """The job stays open, for the evaluations that often follow."""
-        self.on_log(args, state, control)
-        self.on_save(args, state, control)
+    def on_predict(self, args: Any, state: Any, control: Any, metrics: Any = None, **_: Any) -> None:
+        """The Trainer returns these scores, and logs them nowhere."""
         if self._job is not None:
             with self._messages.guard():
-                self._job.end("ended")
+                scores = {str(name): as_number(value) for name, value in (metrics or {}).items()}
+                self._job.add_fields(results={name: value for name, value in scores.items() if value is not None})
                 self._job.flush()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Tuning libraries copy the Trainer. Threads stay behind."""
-        return vars(self) | {"_job": None}
-
-    def _close_earlier_job(self) -> None:
-        job, self._job = self._job, None
-        if job is not None:
-            job.end("failed")
-            job.close()
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.on_log(args, state, control)
+        self.on_save(args, state, control)
+        with self._messages.guard():
+            if self._job is not None and any(one.f_code.co_name == "_report_to_hp_search" for one in frames()):
+                self._job.add_fields(tags=["pruned"])
+            self._end()
 
 
 def _snapshot(state: Any) -> Json:
@@ -108,13 +102,44 @@ def _snapshot(state: Any) -> Json:
     }
 
 
+def _arguments(args: Any) -> Json:
+    return settings_in(as_config(args.to_dict()))
+
+
 def _model_config(model: Any) -> Json:
-    """What `config.json` would hold."""
-    config = getattr(model, "config", None)
-    return flatten_config(as_config(config.to_diff_dict()), MODEL_PREFIX) if hasattr(config, "to_diff_dict") else {}  # type: ignore[union-attr]
+    """What `config.json` and `adapter_config.json` would hold, and the model's size."""
+    config, adapters = getattr(model, "config", None), getattr(model, "peft_config", None)
+    found = as_config(config.to_diff_dict()) if hasattr(config, "to_diff_dict") else {}  # type: ignore[union-attr]
+    if isinstance(adapters, Mapping) and adapters:
+        active = getattr(model, "active_adapter", None)
+        adapter = adapters[active] if isinstance(active, str) else next(iter(adapters.values()))
+        # The saved file always says that it is for inference.
+        found |= {name: value for name, value in as_config(adapter.to_dict()).items() if name != "inference_mode"}
+    return flatten_config(found | parameter_counts(model), MODEL_PREFIX)
 
 
-def _saved_steps(output_dir: str, state: Any) -> list[int]:
+def _data_config(trainer: Any) -> Json:
+    evaluations = getattr(trainer, "eval_dataset", None)
+    named = (
+        {f"eval_{name}": one for name, one in evaluations.items()}
+        if isinstance(evaluations, dict)
+        else {"eval": evaluations}
+    )
+    found: Json = {}
+    for name, data in ({"train": getattr(trainer, "train_dataset", None)} | named).items():
+        # A stream has no length.
+        with suppress(TypeError):
+            found[f"{name}_dataset.size"] = len(data)  # type: ignore[arg-type]
+        if isinstance(fingerprint := getattr(data, "_fingerprint", None), str):
+            found[f"{name}_dataset.fingerprint"] = fingerprint
+    return found
+
+
+def _trial_config(trial: Any, state: Any) -> Json:
+    return as_config(state.trial_params) | ({"trial.number": trial.number} if hasattr(trial, "number") else {})
+
+
+def _saved_in(folder: Path, state: Any) -> dict[int, str]:
     """Those beyond the present step are an earlier training's."""
-    steps = (step_in_path(path.name) for path in Path(output_dir).glob("checkpoint-*"))
-    return sorted(step for step in steps if step is not None and step <= state.global_step)
+    found = ((step_in_path(path.name), path) for path in folder.glob("checkpoint-*"))
+    return {step: str(path) for step, path in found if step is not None and step <= state.global_step}

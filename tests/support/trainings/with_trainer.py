@@ -1,4 +1,4 @@
-"""Trains a tiny model with a real Trainer: `tiny_training.py FOLDER [--resume] [--kill STEP] [--crash STEP]`."""
+"""Trains a tiny model with a real Trainer: `with_trainer.py FOLDER [--resume] [--kill STEP] [--crash STEP]`."""
 
 import argparse
 import os

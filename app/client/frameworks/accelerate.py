@@ -1,0 +1,66 @@
+"""`AccelerateTracker`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from accelerate.tracking import GeneralTracker
+
+from ..endings import Watch
+from ..live_run import LiveRun
+from ..process import is_rank_zero, local_of
+from ..values import as_config
+from .reporter import Reporter
+
+
+class AccelerateTracker(Reporter, GeneralTracker):  # type: ignore[misc]
+    """A run from `init_trackers` to `end_training`. accelerate does not know the steps, so options tell them."""
+
+    name = "trainboard"
+    requires_logging_directory = False
+
+    def __init__(
+        self,
+        project: str | None = None,
+        *,
+        max_steps: int | None = None,
+        resume_step: int | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(project, **options)
+        self._steps = {"max_steps": max_steps, "resume_step": resume_step}
+
+    @property
+    def tracker(self) -> LiveRun:
+        return self._run
+
+    def start(self) -> None:
+        """A tracker that was made by hand is not passed the project, and gets the config too late to be known by it."""
+        with self._messages.guard():
+            self._run.finish()
+            self._begin_a_family()
+            project, config = (local_of("init_trackers", name) for name in ("project_name", "config"))
+            options = replace(self._options, project=self._options.project or project)  # type: ignore[arg-type]
+            if is_rank_zero():
+                self._start(Watch(), options, config=as_config(config), **self._steps)
+
+    def store_init_configuration(self, values: Mapping[str, Any]) -> None:
+        if self._job is None:
+            # An older accelerate has no `start`.
+            self.start()
+        elif local_of("init_trackers", "config") is not values:
+            with self._messages.guard():
+                self._job.add_config(as_config(values))
+
+    def log(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
+        if self._job is None:
+            self.start()
+        self._run.log(values, step)
+
+    def log_images(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
+        """Each name has a list of pictures."""
+        with self._messages.guard():
+            self.log({name: dict(enumerate(pictures)) for name, pictures in values.items()}, step)
+
+    def finish(self) -> None:
+        self._run.finish()

@@ -1,0 +1,74 @@
+"""`KerasCallback`. A step is an epoch, numbered from 1 as Keras prints it and names its checkpoints."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from keras.callbacks import Callback
+
+from ...domain.config import MODEL_PREFIX, flatten_config
+from ..endings import UnexplainedError, Watch
+from ..job import Json
+from ..process import is_rank_zero
+from ..values import as_config, as_number
+from .reporter import Reporter
+
+
+class KerasCallback(Reporter, Callback):  # type: ignore[misc]
+    """Another `fit` of the same model goes on in the same run, and one with `initial_epoch` resumes."""
+
+    _trained: "weakref.ref[Any] | None" = None
+    _is_starting = _is_fitting = False
+    # The epochs of earlier calls of `fit`, when Keras counts from the start again.
+    _offset = 0
+    _last_step = 0
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        """The first epoch's number is not known yet, since another callback can restore a backup."""
+        self._is_starting = self._is_fitting = True
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if not self._is_starting:
+            return
+        self._is_starting = False
+        with self._messages.guard():
+            self._end(UnexplainedError())
+            is_same_model = self._trained is not None and self._trained() is self.model
+            if not is_same_model:
+                self._begin_a_family()
+            self._trained, self._offset = weakref.ref(self.model), self._last_step if is_same_model and not epoch else 0
+            if is_rank_zero():
+                steps = {"resume_step": self._offset + epoch, "max_steps": self._offset + self.params["epochs"]}
+                self._start(Watch("fit"), self._options, config=self._config(), **steps)
+
+    def on_epoch_end(self, epoch: int, logs: Mapping[str, Any] | None = None) -> None:
+        self._last_step = self._offset + epoch + 1
+        with self._messages.guard():
+            rate = as_number(getattr(self.model.optimizer, "learning_rate", None))
+            self._run.log({"learning_rate": rate, **(logs or {})}, self._last_step)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._is_fitting = False
+        with self._messages.guard():
+            self._end()
+
+    def on_test_end(self, logs: Mapping[str, Any] | None = None) -> None:
+        """An `evaluate` after the training gives its test scores."""
+        if self._job is not None and not self._is_fitting:
+            with self._messages.guard():
+                scores = {f"test_{name}": as_number(value) for name, value in (logs or {}).items()}
+                self._job.add_fields(results={name: value for name, value in scores.items() if value is not None})
+                self._job.flush()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_trained": None}
+
+    def _config(self) -> Json:
+        model, config = self.model, {"epochs": self.params["epochs"], "steps_per_epoch": self.params.get("steps")}
+        with self._messages.guard():
+            optimizer = {
+                name: value for name, value in as_config(model.optimizer.get_config()).items() if value is not None
+            }
+            config |= {"learning_rate": optimizer.pop("learning_rate", None), "optimizer": optimizer}
+            config |= flatten_config({"parameters": model.count_params()} if model.built else {}, MODEL_PREFIX)
+        return config

@@ -1,0 +1,152 @@
+"""`LightningLogger`. Steps are those that Lightning gives every logger, which count from 0."""
+
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ...domain.config import MODEL_PREFIX, flatten_config
+from ..endings import UnexplainedError, Watch
+from ..job import Json
+from ..live_run import LiveRun
+from ..process import is_rank_zero
+from ..values import as_config
+from .reporter import Reporter, parameter_counts
+
+# It is published under two names, whose classes don't mix.
+_IS_OLD_NAME = "lightning" not in sys.modules and ("pytorch_lightning" in sys.modules or not find_spec("lightning"))
+_lightning: Any = import_module("pytorch_lightning" if _IS_OLD_NAME else "lightning.pytorch")
+_IN_CHECKPOINT = "trainboard"
+_TRAINER_SETTINGS = ("max_epochs", "accumulate_grad_batches", "gradient_clip_val", "precision", "world_size")
+
+
+class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc]
+    """Each checkpoint names its training, so a `fit` that resumes from it, or a `test` of it, joins that run."""
+
+    _hyperparameters: Mapping[str, Any] = {}
+    # By path, the step of each checkpoint.
+    _saves: Mapping[str, int] = {}
+    # That of the latest batch, or of the checkpoint that was loaded.
+    _step: int | None = None
+    _is_fitting = True
+    _is_in_a_batch_of_evaluation = False
+
+    @property
+    def name(self) -> str:
+        """Lightning saves checkpoints under `name/version`."""
+        return "trainboard"
+
+    @property
+    def version(self) -> str:
+        return self._family[:8]
+
+    @property
+    def experiment(self) -> LiveRun:
+        return self._run
+
+    def log_hyperparams(self, params: Any, *_: Any, **__: Any) -> None:
+        with self._messages.guard():
+            self._hyperparameters = {**self._hyperparameters, **as_config(params)}
+            if self._job is not None and not self._job.is_ended:
+                self._job.add_config(as_config(params))
+
+    def log_graph(self, model: Any, input_array: Any = None) -> None:
+        """Lightning calls this at the start of each stage, which is a logger's one chance to meet the Trainer."""
+        with self._messages.guard():
+            # Fabric has no Trainer.
+            if (trainer := getattr(model, "_trainer", None)) is None:
+                return
+            self._is_fitting = trainer.state.fn == "fit"
+            if not any(isinstance(one, _Hooks) and one.logger is self for one in trainer.callbacks):
+                trainer.callbacks.insert(0, _Hooks(self))
+            self._load(trainer, trainer._checkpoint_connector._loaded_checkpoint)
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        with self._messages.guard():
+            if self._job is None and is_rank_zero():
+                self._start(Watch(), self._options, config=dict(self._hyperparameters))
+            # Such a batch has a counter of its own, and a test knows nothing of the step that its weights are from.
+            is_off_the_count = self._is_in_a_batch_of_evaluation or not self._is_fitting
+            self._run.log(metrics, self._step if is_off_the_count and self._step is not None else step)
+
+    def after_save_checkpoint(self, checkpoint_callback: Any) -> None:
+        with self._messages.guard():
+            self._saves = {**self._saves, checkpoint_callback._last_checkpoint_saved: self._step or 0}
+            self._report_saves()
+
+    def finalize(self, status: str) -> None:
+        with self._messages.guard():
+            self._report_saves()
+            self._end(None if status in ("success", "finished") else sys.exc_info()[1] or UnexplainedError())
+
+    def _load(self, trainer: Any, checkpoint: Mapping[str, Any]) -> None:
+        if not (told := checkpoint.get(_IN_CHECKPOINT)):
+            return
+        if told["family"] != self._family:
+            self._close()
+        self._family, self._step = told["family"], told["step"]
+        self._saves = {**told["saves"], **self._saves, str(Path(trainer.ckpt_path).absolute()): told["step"] or 0}
+
+    def _begin_training(self, trainer: Any, model: Any) -> None:
+        done = _batches_done(trainer)
+        if not done and self._step is not None:
+            self._begin_a_family()
+            self._saves, self._step = {}, None
+        if trainer.is_global_zero:
+            config: Json = {name: getattr(trainer, name) for name in _TRAINER_SETTINGS}
+            config = (
+                as_config(config) | flatten_config(parameter_counts(model), MODEL_PREFIX) | dict(self._hyperparameters)
+            )
+            resume_step = max(done - 1, 0) if self._step is None else self._step
+            total = trainer.estimated_stepping_batches
+            self._start(Watch(), self._options, config=config, resume_step=resume_step, max_steps=total)
+
+    def _report_saves(self) -> None:
+        """Of two files of one step, `last.ckpt` is the one that will be overwritten."""
+        self._saves = {path: step for path, step in self._saves.items() if "://" in path or Path(path).exists()}
+        saved = {
+            self._saves[path]: path for path in sorted(self._saves, key=lambda path: "last" not in Path(path).name)
+        }
+        if self._job is not None and saved:
+            self._job.add_fields(saved_steps=sorted(saved), saved_paths=saved)
+
+
+class _Hooks(_lightning.Callback):  # type: ignore[misc]
+    """What a logger is not told."""
+
+    def __init__(self, logger: LightningLogger) -> None:
+        self.logger = logger
+
+    def on_train_start(self, trainer: Any, model: Any) -> None:
+        with self.logger._messages.guard():
+            self.logger._begin_training(trainer, model)
+
+    def on_train_batch_start(self, trainer: Any, *_: Any) -> None:
+        self.logger._step = step = _batches_done(trainer)
+        if self.logger._job is not None:
+            self.logger._job.reach(step)
+
+    def on_train_end(self, trainer: Any, model: Any) -> None:
+        if self.logger._job is not None:
+            self.logger._job.reach(_batches_done(trainer))
+
+    def on_validation_batch_start(self, *_: Any, **__: Any) -> None:
+        self.logger._is_in_a_batch_of_evaluation = True
+
+    def on_validation_epoch_end(self, *_: Any) -> None:
+        self.logger._is_in_a_batch_of_evaluation = False
+
+    def on_save_checkpoint(self, trainer: Any, model: Any, checkpoint: Json) -> None:
+        logger = self.logger
+        checkpoint[_IN_CHECKPOINT] = {"family": logger._family, "step": logger._step, "saves": dict(logger._saves)}
+
+    def on_load_checkpoint(self, trainer: Any, model: Any, checkpoint: Json) -> None:
+        with self.logger._messages.guard():
+            self.logger._load(trainer, checkpoint)
+
+
+def _batches_done(trainer: Any) -> int:
+    """`global_step` counts twice for a model with two optimisers, and this is what loggers are given."""
+    return int(trainer.fit_loop.epoch_loop._batches_that_stepped)

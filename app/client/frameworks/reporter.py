@@ -1,0 +1,90 @@
+"""What the frameworks' loggers share."""
+
+import os
+import secrets
+from typing import Any
+
+from ..endings import Watch
+from ..job import Job
+from ..live_run import LiveRun
+from ..options import Options
+from ..process import Messages
+from ..values import Names, names_in
+
+
+class Reporter:
+    """It takes the arguments of `start_run`, and has one job at a time. No hook may raise into the training."""
+
+    def __init__(
+        self,
+        project: str | None = None,
+        *,
+        name: str | None = None,
+        tags: Names = (),
+        notes: str = "",
+        config: Any = None,
+        output_dir: str | os.PathLike[str] | None = None,
+        run: str | None = None,
+        record: Names = (),
+        url: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._options = Options(
+            name, project, config, names_in(tags), notes, output_dir, run, names_in(record), url, token
+        )
+        self._messages = Messages()
+        self._job: Job | None = None
+        self._run = LiveRun(None, self._messages)
+        self._begin_a_family()
+
+    @property
+    def url(self) -> str | None:
+        """The run's page. None while the server has not answered."""
+        return self._run.url
+
+    def log_file(self, path: str | os.PathLike[str], step: int | None = None, *, name: str | None = None) -> None:
+        """Attaches a file to the run, once its training has begun."""
+        self._run.log_file(path, step, name=name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tuning libraries and launchers copy a trainer. Threads stay behind."""
+        return vars(self) | {"_job": None}
+
+    def _begin_a_family(self) -> None:
+        """The jobs that start from now on are of another training than those before."""
+        self._family = secrets.token_hex(16)
+
+    def _start(self, watch: Watch, options: Options, **start: Any) -> None:
+        """`options` are the user's, with what the framework knows filled in."""
+        self._close()
+        self._job = options.start(self._messages, watch, family=self._family, **start)
+        self._run = LiveRun(self._job, self._messages)
+
+    def _end(self, error: BaseException | None = None) -> None:
+        if self._job is not None and self._job.pid == os.getpid():
+            self._job.end(error)
+            self._job.flush()
+
+    def _close(self) -> None:
+        job, self._job = self._job, None
+        if job is not None:
+            job.close()
+
+
+def parameter_counts(model: Any) -> dict[str, int]:
+    """Of a torch module. DeepSpeed and 4-bit quantising keep a weight in a smaller tensor than it is."""
+
+    def size(weights: Any) -> int:
+        packing = 2 * weights.element_size() if type(weights).__name__ == "Params4bit" else 1
+        return int(getattr(weights, "ds_numel", None) or weights.numel()) * packing
+
+    try:
+        sizes = [(size(one), one.requires_grad) for one in model.parameters()]
+    except (AttributeError, ValueError):
+        # A lazy layer has no size until it has seen a batch.
+        return {}
+    return {
+        "parameters": sum(count for count, _ in sizes),
+        "trainable_parameters": sum(count for count, learns in sizes if learns),
+    }
