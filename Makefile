@@ -10,7 +10,7 @@ run: .venv/installed
 demo: .venv/installed
 	$(BIN)/trainboard demo $(ARGS)
 
-# torch is large, so the tests with a real Trainer run only after this.
+# torch is large, so the tests with the real frameworks run only after this.
 trainer: .venv/installed-dev
 	$(INSTALL) --editable '.[trainer-tests]'
 

@@ -1,11 +1,13 @@
 """Every setting, read from `TRAINBOARD_*` environment variables."""
 
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_data_path
-from pydantic import Field, HttpUrl, PositiveInt, SecretStr
+from pydantic import Field, HttpUrl, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from .domain.errors import SettingError
 from .domain.limits import Limits
 
 
@@ -26,6 +28,13 @@ class Settings(BaseSettings):
     max_checkpoints: PositiveInt = Limits.checkpoints
     # The JSON parser itself stops at 200 levels.
     max_nesting: int = Field(default=Limits.nesting, ge=3, le=200)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise SettingError(f"TRAINBOARD_{str(problem['loc'][0]).upper()} is not valid: {problem['msg']}") from None
 
     @property
     def limits(self) -> Limits:

@@ -6,26 +6,23 @@ from contextlib import contextmanager
 
 import typer
 
-from ..domain.errors import TrainboardError, UnavailableError
+from ..domain.errors import SettingError, TrainboardError, UnavailableError
 from ..domain.wording import printable
 
 
 @contextmanager
 def explained(what_failed: str = "", *, exit_code: int = 1) -> Iterator[None]:
-    from pydantic import ValidationError
-
     prefix = f"{what_failed}: " if what_failed else ""
     # The line below gives the cause, which the store would log as well.
     logging.getLogger("trainboard").addHandler(logging.NullHandler())
     try:
         yield
-    except ValidationError as error:
-        problem = error.errors()[0]
-        message = f"TRAINBOARD_{str(problem['loc'][0]).upper()} is not valid: {problem['msg']}"
     except UnavailableError as error:
         message = f"Can't use the database: {error.__cause__ or error}"
     except OSError as error:
         message = prefix + (f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except SettingError as error:
+        message = str(error)
     except TrainboardError as error:
         message = f"{prefix}{error}"
     else:

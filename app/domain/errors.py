@@ -16,6 +16,10 @@ class UnknownFormatError(BadInputError):
     """A file that is no training log at all, as opposed to a damaged one. Folders may hold these."""
 
 
+class SettingError(TrainboardError):
+    """An environment variable of the server is not valid."""
+
+
 class LimitError(TrainboardError):
     pass
 

@@ -7,11 +7,11 @@ loads no reader, so that a training machine can use it.
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum
 from typing import Any
 
 
-class Role(StrEnum):
+class Role(str, Enum):
     STATE = "states"
     LOG = "logs"
     NOTE = "notes"
