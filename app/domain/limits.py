@@ -18,6 +18,13 @@ MAX_DOCUMENT_MB = 64
 MAX_DOCUMENT_VALUES = 4_000_000
 MAX_SETTINGS = 20_000
 MAX_ATTACHMENT_MB = 100
+MAX_SAMPLES = 500_000
+MAX_SAMPLE_COLUMNS = 50
+MAX_MEDIA_MB = 20
+# Aligning two texts takes time as the product of their lengths, so that is bounded for one pair and for a whole set.
+MAX_ALIGNED_LENGTH = 20_000
+MAX_ALIGNED_PRODUCT = 2 * 10**11
+MAX_SAMPLE_TEXT = 1_000_000
 # Of one job: a few for the machine, and four for each GPU.
 MAX_SYSTEM_SERIES = 300
 

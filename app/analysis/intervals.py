@@ -1,0 +1,46 @@
+"""95% intervals."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from ..domain.series import Floats, Ints
+
+REPLICATIONS = 1000
+# More samples than this are first summed into as many random groups. Only sums matter, so the spread is the same.
+_MOST_GROUPS = 1000
+_MANY = 1000
+
+
+def spread_of_ratios(numerators: Floats | Ints, denominators: Floats | Ints, signs: tuple[int, ...] = (1,)) -> float:
+    """The standard error of the rows' ratios of sums, added with these signs, by a seeded bootstrap of the columns."""
+    count, random = numerators.shape[1], np.random.default_rng(0)
+    columns = np.concatenate((numerators, denominators)).astype(np.float64)
+    if count > _MOST_GROUPS:
+        groups = random.permutation(count) % _MOST_GROUPS
+        columns = np.array([np.bincount(groups, row) for row in columns])
+    drawn = random.integers(columns.shape[1], size=(REPLICATIONS, columns.shape[1]), dtype=np.int16).astype(np.intp)
+    above, below = np.split(np.array([row.take(drawn).sum(axis=1) for row in columns]), 2)
+    return float((np.array(signs) @ (above / np.maximum(below, 1))).std())
+
+
+def t_tail(t: float, freedom: float) -> float:
+    """The chance that Student's t lies beyond this, on either side."""
+    angles = np.linspace(math.atan(abs(t) / math.sqrt(freedom)), math.pi / 2, 2001)
+    scale = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(math.pi)
+    return 2 * scale * float(np.trapezoid(np.abs(np.cos(angles)) ** (freedom - 1), angles))
+
+
+def t_bound(freedom: int) -> float:
+    """How many standard errors a 95% interval reaches to each side, when the spread is known from few values."""
+    return _t_bound(min(max(freedom, 1), _MANY))
+
+
+@cache
+def _t_bound(freedom: int) -> float:
+    low, high = 1.9, 13.0
+    for _ in range(20):
+        middle = (low + high) / 2
+        low, high = (middle, high) if t_tail(middle, freedom) > 0.05 else (low, middle)
+    return high

@@ -1,0 +1,196 @@
+"""A set of samples with its errors counted, and the named columns of bytes that it is stored as.
+
+All aligning happens here, on arrival. Sorting, filtering and comparing need only the counts.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ...domain.samples import Cell, Samples
+from ...domain.series import Ints
+from ..intervals import spread_of_ratios, t_bound
+from .alignment import Counts, align
+
+_MOST_CONFUSIONS = 50
+_MOST_LABELS = 200
+_MOST_GROUPS = 200
+
+
+class Task(StrEnum):
+    TRANSCRIPTS = "transcripts"
+    LABELS = "labels"
+    # There is no reference.
+    COMPLETIONS = "completions"
+
+
+class Measure(StrEnum):
+    CER = "cer"
+    WER = "wer"
+    # The share of the samples that are wrong, which is what counts for labels.
+    WRONG = "wrong"
+
+    def parts(self, counts: Counts) -> tuple[Ints, Ints]:
+        """Each sample's errors, and what they are out of."""
+        if self is Measure.WRONG:
+            return np.minimum(counts.errors, 1), np.ones_like(counts.characters)
+        return (counts.errors, counts.characters) if self is Measure.CER else (counts.word_errors, counts.words)
+
+
+class Rate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+class Confusion(NamedTuple):
+    reference: str
+    prediction: str
+    times: int
+
+
+class Report(msgspec.Struct):
+    task: Task
+    has_ids: bool
+    # The further columns, each with whether it holds numbers; and those of them that sort the samples into groups.
+    further: dict[str, bool]
+    groupings: list[str]
+    rates: dict[Measure, Rate] = {}
+    confusions: list[Confusion] = []
+
+
+def rate_of(errors: Ints, lengths: Ints) -> float:
+    """With no reference text at all, jiwer gives the number of errors."""
+    return int(errors.sum()) / max(int(lengths.sum()), 1)
+
+
+def columns_of(samples: Samples) -> tuple[dict[str, bytes], Report]:
+    """References, inputs and keys come out the same at each evaluation, so a store can keep them once."""
+    columns = {name: _joined(texts) for name, texts in samples.texts.items()}
+    columns |= {f"further/{name}": msgspec.msgpack.encode(cells) for name, cells in samples.further.items()}
+    is_numeric = {name: str not in set(map(type, cells)) for name, cells in samples.further.items()}
+    groupings = [name for name, cells in samples.further.items() if _is_a_grouping(cells, is_numeric[name])]
+    report = Report(
+        Task.COMPLETIONS, samples.ids is not None, is_numeric, sorted(groupings, key=is_numeric.__getitem__)
+    )
+    known_by = samples.references or samples.inputs or [""] * len(samples)
+    columns["places"] = _keys([f"{position} {text.strip()}" for position, text in enumerate(known_by)])
+    if samples.ids is not None:
+        columns["keys"] = _keys(samples.ids)
+    if samples.references is not None:
+        counts, confusions = align(samples.references, samples.predictions)
+        report.task = Task.LABELS if _are_labels(samples.references, samples.predictions) else Task.TRANSCRIPTS
+        measures = [Measure.CER, Measure.WER, *[Measure.WRONG] * (report.task is Task.LABELS)]
+        report.rates = {measure: _with_interval(*measure.parts(counts)) for measure in measures}
+        commonest = sorted(confusions, key=lambda pair: (-len(confusions[pair]), pair))[:_MOST_CONFUSIONS]
+        report.confusions = [Confusion(*pair, len(confusions[pair])) for pair in commonest]
+        columns["confused"] = msgspec.msgpack.encode([confusions[pair] for pair in commonest])
+        columns["counts"], columns["answers"] = (
+            np.array(part, "<i4").tobytes() for part in (counts[:-1], counts.answers)
+        )
+    return columns | {"report": msgspec.json.encode(report)}, report
+
+
+class Scored:
+    """Each column is loaded when it is first used."""
+
+    def __init__(self, step: int, count: int, digests: Mapping[str, str], load: Callable[[str], bytes]) -> None:
+        self.step, self.count, self.digests, self._load = step, count, digests, load
+        self._texts: dict[str, list[str]] = {}
+
+    @cached_property
+    def report(self) -> Report:
+        return msgspec.json.decode(self._column("report"), type=Report)
+
+    @property
+    def has_references(self) -> bool:
+        return "references" in self.digests
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts(*np.frombuffer(self._column("counts"), "<i4").reshape(-1, self.count), self.answers)  # type: ignore[call-arg]
+
+    @cached_property
+    def answers(self) -> Ints:
+        return np.frombuffer(self._column("answers"), "<i4")
+
+    def texts(self, name: str) -> list[str]:
+        """Without ids, a sample is called by its position. Any other column that the set lacks is empty."""
+        if name not in self._texts and name in self.digests:
+            self._texts[name] = self._column(name).decode().split("\0")
+        elif name not in self._texts:
+            self._texts[name] = list(map(str, range(self.count))) if name == "ids" else [""] * self.count
+        return self._texts[name]
+
+    def texts_at(self, name: str, rows: Sequence[int]) -> list[str]:
+        """For a page, which need not decode the rest of a large set."""
+        if name not in self.digests:
+            return list(map(str, rows)) if name == "ids" else [""] * len(rows)
+        data = self._column(name)
+        ends = np.concatenate(([-1], np.flatnonzero(np.frombuffer(data, np.uint8) == 0), [len(data)]))
+        return [data[ends[row] + 1 : ends[row + 1]].decode() for row in rows]
+
+    def further(self, name: str) -> list[Cell]:
+        cells: list[Cell] = msgspec.msgpack.decode(self._column(f"further/{name}"))
+        return cells
+
+    def rows_with(self, reference: str, prediction: str) -> list[int]:
+        """For one of the report's confusions."""
+        pairs = [one[:2] for one in self.report.confusions]
+        if (reference, prediction) not in pairs:
+            return []
+        rows: list[int] = msgspec.msgpack.decode(self._column("confused"))[pairs.index((reference, prediction))]
+        return rows
+
+    def rows_in(self, other: "Scored") -> Ints:
+        """For each sample, its row there, or -1. They are known by their ids, else by position and reference."""
+        name = "keys" if "keys" in self.digests and "keys" in other.digests else "places"
+        if self.digests[name] == other.digests[name]:
+            return np.arange(self.count)
+        own, others = (np.frombuffer(one._column(name), "<u8") for one in (self, other))
+        order = np.argsort(others)
+        rows = order[np.minimum(np.searchsorted(others, own, sorter=order), len(order) - 1)]
+        return np.where(others[rows] == own, rows, -1)
+
+    def _column(self, name: str) -> bytes:
+        return self._load(self.digests[name])
+
+
+def _joined(texts: Sequence[str]) -> bytes:
+    """One split gives the texts back. A NUL within one is kept as its picture."""
+    joined = "\0".join(texts)
+    if joined.count("\0") >= len(texts):
+        joined = "\0".join(text.replace("\0", "\N{SYMBOL FOR NULL}") for text in texts)
+    return joined.encode()
+
+
+def _keys(texts: Sequence[str]) -> bytes:
+    return b"".join([hashlib.blake2s(text.encode(), digest_size=8).digest() for text in texts])
+
+
+def _with_interval(errors: Ints, lengths: Ints) -> Rate:
+    value, reach = rate_of(errors, lengths), t_bound(len(errors) - 1) * spread_of_ratios(errors[None], lengths[None])
+    return Rate(value, max(value - reach, 0), value + reach)
+
+
+def _are_labels(references: Sequence[str], predictions: Sequence[str]) -> bool:
+    """Few answers, each often right. A reader's mistakes, unlike a classifier's, are seldom another of them."""
+    labels = {text.strip() for text in set(references)}
+    if not 2 <= len(labels) <= min(_MOST_LABELS, len(references) // 2):
+        return False
+    wrong = [
+        text
+        for reference, text in zip(references, map(str.strip, predictions), strict=True)
+        if reference.strip() != text
+    ]
+    return 2 * sum(text in labels for text in wrong) >= len(wrong)
+
+
+def _is_a_grouping(cells: Sequence[Cell], is_numeric: bool) -> bool:
+    distinct = len(set(cells))
+    return distinct > 1 and (is_numeric or distinct <= max(_MOST_GROUPS, len(cells) // 5))

@@ -1,0 +1,123 @@
+"""What a model answered, beside what it should have. The client checks samples by the same rules as the server."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import mul
+from typing import Any
+
+from .errors import BadInputError, LimitError
+from .limits import (
+    MAX_ALIGNED_LENGTH,
+    MAX_ALIGNED_PRODUCT,
+    MAX_NAME_LENGTH,
+    MAX_SAMPLE_COLUMNS,
+    MAX_SAMPLE_TEXT,
+    MAX_SAMPLES,
+)
+
+DEFAULT_SET = "eval"
+# In an upload: by file and input, the hash of its picture or sound; and the folder under which those come later.
+MEDIA_LISTING = "trainboard-media.json"
+MEDIA_FOLDER = "trainboard-media"
+
+Cell = str | float | None
+
+
+@dataclass(frozen=True)
+class Samples:
+    """As columns. Its errors are predicates, like the readers'."""
+
+    predictions: Sequence[str]
+    # None where there is no right answer, as for the completions of reinforcement learning.
+    references: Sequence[str] | None = None
+    ids: Sequence[str] | None = None
+    # A text, or the path of a picture or a sound.
+    inputs: Sequence[str] | None = None
+    # The hash of that picture or sound, or empty.
+    media: Sequence[str] | None = None
+    further: Mapping[str, Sequence[Cell]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    @property
+    def texts(self) -> dict[str, Sequence[str]]:
+        """The columns of text that it has, by name."""
+        return {name: column for name, column in vars(self).items() if name != "further" and column is not None}
+
+    def check(self) -> "Samples":
+        check_lengths({**self.further, **self.texts}, len(self))
+        if len(self.further) > MAX_SAMPLE_COLUMNS:
+            raise LimitError(f"has more than the limit of {MAX_SAMPLE_COLUMNS} further columns; leave some out")
+        if any(len(name) > MAX_NAME_LENGTH or not name.isprintable() for name in self.further):
+            raise BadInputError(
+                f"has a column whose name is not a line of up to {MAX_NAME_LENGTH} characters; rename it"
+            )
+        if self.ids is not None and len(set(self.ids)) < len(self):
+            ((repeated, times),) = Counter(self.ids).most_common(1)
+            raise BadInputError(
+                f"has the id {repeated[:80]!r} {times} times; give each sample its own id, or none at all"
+            )
+        for name, column in self.texts.items():
+            is_aligned = self.references is not None and name in ("references", "predictions")
+            if max(map(len, column)) > (most := MAX_ALIGNED_LENGTH if is_aligned else MAX_SAMPLE_TEXT):
+                number = next(number for number, text in enumerate(column, 1) if len(text) > most)
+                raise LimitError(
+                    f"has a text over the limit of {most:,} characters, at {number:,} in its {name}; cut it short"
+                )
+        if sum(map(mul, map(len, self.references or ()), map(len, self.predictions))) > MAX_ALIGNED_PRODUCT:
+            raise LimitError(
+                "has texts that are over the limit for aligning in one set; split them into lines, or into several sets"
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class SampleSet:
+    """A name or a step of None is settled by where the samples were sent."""
+
+    samples: Samples
+    name: str | None = None
+    step: int | None = None
+
+
+def check_lengths(columns: Mapping[str, Sequence[Any]], count: int) -> None:
+    if odd := next((name for name, column in columns.items() if len(column) != count), None):
+        raise BadInputError(f"has {len(columns[odd]):,} {odd} for {count:,} predictions; give one for each")
+    if not count:
+        raise BadInputError("has no samples in it")
+    check_count(count)
+
+
+def check_count(count: int) -> None:
+    if count > MAX_SAMPLES:
+        raise LimitError(f"has more than the limit of {MAX_SAMPLES:,} samples; split them into several sets")
+
+
+def as_texts(values: Sequence[Any]) -> list[str]:
+    return list(values) if {str}.issuperset(map(type, values)) else list(map(as_text, values))
+
+
+def as_text(value: Any) -> str:
+    """A class's number is its name, a list of one is that one, and a chat is its turns."""
+    if isinstance(value, str) or value is None:
+        return str(value or "")
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, list) and value and all(isinstance(one, dict) and "content" in one for one in value):
+        turns = [(one.get("role"), as_text(one["content"])) for one in value]
+        return turns[0][1] if len(turns) == 1 else "\n".join(f"{role}: {text}" for role, text in turns)
+    if isinstance(value, list) and len(value) == 1:
+        return as_text(value[0])
+    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
+
+
+def as_cell(value: Any) -> Cell:
+    """A finite number stays one, and all else is text."""
+    if type(value) in (int, float) and abs(value) < 2**53:
+        number: float = value
+        return number
+    return as_text(value)[:MAX_SAMPLE_TEXT] or None

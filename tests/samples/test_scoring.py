@@ -1,0 +1,122 @@
+"""Error rates and intervals, against jiwer and kaldialign."""
+
+import random
+
+import jiwer
+import kaldialign
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trainboard.analysis.intervals import t_bound
+from trainboard.analysis.samples.markup import Unit, pieces_of
+from trainboard.analysis.samples.pairing import pair
+from trainboard.analysis.samples.scored import Measure, Scored, Task, columns_of
+from trainboard.domain.samples import Samples
+
+TEXT = st.text(
+    st.sampled_from("ab A.  \t\n\u00a0\u3000\u0301\u200d損失\u0627\u0644\u0650\u0645😀"), max_size=12
+) | st.text(max_size=6)
+
+
+def scored(references, predictions, ids=None):
+    columns, _ = columns_of(Samples(predictions, references, ids))
+    return Scored(0, len(predictions), columns, bytes)
+
+
+def lines(rng, count):
+    return [
+        " ".join(rng.choices(["the", "total", "is", "due", "on", "may"], k=rng.randint(2, 12))) for _ in range(count)
+    ]
+
+
+def misread(rng, references, rate):
+    return [" ".join("x" if rng.random() < rate else word for word in line.split()) for line in references]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=6))
+def test_rates_and_edits_equal_jiwers(both):
+    references, predictions = map(list, zip(*both, strict=True))
+    found, characters, words = (
+        scored(references, predictions),
+        jiwer.process_characters(references, predictions),
+        jiwer.process_words(references, predictions),
+    )
+    assert (found.report.rates[Measure.CER].value, found.report.rates[Measure.WER].value) == (characters.cer, words.wer)
+    for name in ("substitutions", "deletions", "insertions"):
+        assert [getattr(found.counts, own).sum() for own in (name, f"word_{name}")] == [
+            getattr(characters, name),
+            getattr(words, name),
+        ]
+
+
+@given(TEXT, TEXT)
+def test_the_marked_pieces_are_the_texts(reference, prediction):
+    sides = pieces_of(reference, prediction, Unit.CHARACTER)
+    assert ["".join(piece.text for piece in side) for side in sides] == [reference.strip(), prediction.strip()]
+
+
+def test_a_mark_takes_in_the_whole_grapheme_or_word():
+    assert pieces_of("cafe\u0301!", "cafe", Unit.CHARACTER)[0] == [
+        ("caf", "equal"),
+        ("e\u0301", "replace"),
+        ("!", "delete"),
+    ]
+    assert pieces_of("a big cat", "a cut", Unit.WORD)[1] == [("a", "equal"), (" ", "equal"), ("cut", "replace")]
+
+
+def test_confusions_are_letters_or_short_groups():
+    found = scored(["2001 corn", "a b", "to"], ["2OO1 com", "ab", "to go on and on"])
+    assert found.report.confusions == [("0", "O", 2), (" ", "", 1), ("rn", "m", 1)]
+    assert found.rows_with("rn", "m") == [0]
+
+
+@pytest.mark.parametrize("count", [200, 5000])
+def test_the_interval_agrees_with_kaldialigns(count):
+    rng = random.Random(count)
+    references = lines(rng, count)
+    predictions = misread(rng, references, 0.2)
+    theirs = kaldialign.bootstrap_wer_ci(
+        *([line.split() for line in side] for side in (references, predictions)), replications=2000
+    )
+    ours = scored(references, predictions).report.rates[Measure.WER]
+    assert ours[1:] == pytest.approx((theirs["ci95min"], theirs["ci95max"]), abs=0.1 * theirs["ci95"])
+
+
+def test_students_bounds():
+    assert [t_bound(freedom) for freedom in (1, 2, 5, 30, 10**6)] == pytest.approx(
+        [12.706, 4.303, 2.571, 2.042, 1.96], abs=0.003
+    )
+
+
+@pytest.mark.parametrize(("count", "rate"), [(8, 0.3), (40, 0.02), (150, 0.1)])
+def test_between_equal_models_a_winner_is_seldom_named(count, rate):
+    rng, winners = random.Random(0), 0
+    for _ in range(300):
+        references = lines(rng, count)
+        winners += (
+            pair(*(scored(references, misread(rng, references, rate)) for _ in "ab"), Measure.CER).better is not None
+        )
+    assert winners <= 0.07 * 300
+
+
+def test_pairing_finds_a_small_gain_that_the_two_intervals_hide():
+    rng = random.Random(0)
+    references = lines(rng, 300)
+    before = misread(rng, references, 0.3)
+    a, b = scored(references, before), scored(references, references[:12] + before[12:])
+    found = pair(a, b, Measure.CER)
+    assert (b.report.rates[Measure.CER].high > a.report.rates[Measure.CER].low, found.better, len(found.broken)) == (
+        True,
+        "b",
+        0,
+    )
+
+
+@pytest.mark.parametrize(
+    ("predictions", "task"),
+    [(["cat", "dog", "dog", "dog"] * 3, Task.LABELS), (["cat", "d0g", "cot", "dog"] * 3, Task.TRANSCRIPTS)],
+)
+def test_repeated_references_are_labels_only_if_the_mistakes_are_labels_too(predictions, task):
+    assert scored(["cat", "dog"] * 6, predictions).report.task is task
