@@ -10,7 +10,7 @@ from sqlalchemy import Connection, LargeBinary, MetaData, Table, func, select
 _LEFT_OUT = ("alembic_version", "login_session", "login_attempt")
 _ROWS_AT_ONCE = 1000
 # In older formats an original is one row, which can be hundreds of megabytes.
-_LARGE_ROWS_AT_ONCE = {"original": 1, "file_piece": 4, "staged_part": 4}
+_LARGE_ROWS_AT_ONCE = {"original": 1, "file_piece": 4, "staged_part": 4, "sample_column": 4}
 _BLOB_ROWS_AT_ONCE = 100
 
 

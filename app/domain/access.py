@@ -29,6 +29,8 @@ class Caller:
     account_id: int | None = None
     name: str | None = None
     share_id: int | None = None
+    # False for a share link that was made without them.
+    sees_samples: bool = True
 
     @property
     def is_guest(self) -> bool:

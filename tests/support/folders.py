@@ -21,6 +21,7 @@ def safetensors(seed, parameters=500):
 def write(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        content = content.encode() if isinstance(content, str) else content
         (folder / name).write_bytes(content if isinstance(content, bytes) else json.dumps(content, indent=2).encode())
     return folder
 

@@ -3,15 +3,19 @@
 `python -m tests.support.history` writes it to `tests/stored` in the current format: once, when a format is new.
 """
 
+import io
 import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from PIL import Image
+
 from tests.support.files import ROOT, in_folder, logged_curves, manifest, real, training
 from tests.support.jobs import FakeJob, file_part
 from tests.support.producers import lines, llama_factory
+from tests.support.samples import png, predictions, samples
 from tests.support.servers import eventually, serving
 from tests.support.team import Team
 from trainboard.backup.archive import write_backup
@@ -35,6 +39,7 @@ def fill(server):
         board.change(board.upload(in_folder("resumed_fork")), main_evaluation="eval_loss")
         board.upload(in_folder("resumed_same"), run=run["id"])
         board.upload(in_folder("diverged_nofilter"), project="other")
+        board.upload(predictions(("損失 1", "損失 l"), image=["0.png"]), ("0.png", png(1)), run=run["id"], step=200)
         board.post(f"/api/runs/{run['id']}/comments", json={"text": "Resumed here.", "step": 250})
         board.change(board.upload(in_folder("multi_eval")), name="renamed", project="old", starred=True, trashed=True)
         board.change(board.upload(lines(*llama_factory(1, 8), *llama_factory(6, 7, shift=1)), name="log"), trashed=True)
@@ -110,6 +115,10 @@ def assert_whole(server, version):
                 ["healthy"],
                 {"cer": 0.1},
             )
+        if version >= "0010":
+            found = samples(board, healthy, confusion=["1", "l"])
+            assert (found["cer"], found["samples"][0]["prediction"]) == (0.25, "損失 l")
+            assert Image.open(io.BytesIO(board.get(found["samples"][0]["media"]).content)).getpixel((0, 0)) == 1
         assert board.upload(real("iterable"), project="new")["outcome"] == "created"
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from sqlmodel import Session, col, delete, select
 
 from ...domain.errors import NotFoundError
-from ...domain.media import media_type_of
 from ...domain.sources import Source
 from ..tables import Attachment, Run, StagedPart
 from . import contents
@@ -24,15 +23,24 @@ def get(session: Session, run: Run, attachment_id: int) -> Attachment:
     return attachment
 
 
-def add(session: Session, run: Run, name: str, step: int | None, data: bytes, *, replaces: bool) -> None:
+def add(
+    session: Session,
+    run: Run,
+    name: str,
+    step: int | None,
+    content: contents.Content,
+    media_type: str | None,
+    *,
+    replaces: bool,
+) -> None:
     """Another content under the same name and step is kept beside the first, unless it `replaces` that."""
-    content = contents.pack(data)
     alike = session.exec(select(Attachment).filter_by(run_id=run.id, name=name, step=step)).all()
     if any(one.sha256 == content.sha256 for one in alike):
         return
     contents.keep(session, content)
-    kind = media_type_of(data)
-    session.add(Attachment(run_id=run.id, name=name, step=step, size=len(data), sha256=content.sha256, media_type=kind))
+    session.add(
+        Attachment(run_id=run.id, name=name, step=step, size=content.size, sha256=content.sha256, media_type=media_type)
+    )
     for earlier in alike if replaces else ():
         session.delete(earlier)
         contents.release(session, [earlier.sha256])
@@ -40,12 +48,13 @@ def add(session: Session, run: Run, name: str, step: int | None, data: bytes, *,
 
 def stage(session: Session, job: Source, offset: int, data: bytes) -> None:
     """A job sends one file at a time, so a new beginning ends what came before."""
-    session.exec(delete(StagedPart).where(col(StagedPart.source_id) == job.id, col(StagedPart.offset) >= offset))
+    unstage(session, job, offset)
     session.add(StagedPart(source_id=job.id, offset=offset, data=data))
 
 
-def take_staged(session: Session, job: Source) -> bytes:
-    own = col(StagedPart.source_id) == job.id
-    data = b"".join(session.exec(select(StagedPart.data).where(own).order_by(col(StagedPart.offset))))
-    session.exec(delete(StagedPart).where(own))
-    return data
+def staged(session: Session, job: Source) -> bytes:
+    return b"".join(session.exec(select(StagedPart.data).filter_by(source_id=job.id).order_by(col(StagedPart.offset))))
+
+
+def unstage(session: Session, job: Source, offset: int = 0) -> None:
+    session.exec(delete(StagedPart).where(col(StagedPart.source_id) == job.id, col(StagedPart.offset) >= offset))

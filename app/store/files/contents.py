@@ -10,11 +10,12 @@ from sqlmodel import Session, col, delete, insert, select
 from ...domain.errors import NotFoundError
 from ..database import batches
 from ..series import codec
-from ..tables import Attachment, FilePiece, Original
+from ..tables import Attachment, FilePiece, Medium, Original
 
 _PIECE_BYTES = 2**22
+_INSERT = insert(FilePiece)
 # The tables that refer to contents.
-_HOLDERS = (Original, Attachment)
+_HOLDERS = (Original, Attachment, Medium)
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,16 @@ def pack(data: bytes) -> Content:
     return Content(hashlib.sha256(view).hexdigest(), len(data), pieces)
 
 
-def keep(session: Session, content: Content) -> None:
-    if session.exec(select(FilePiece.number).where(FilePiece.sha256 == content.sha256).limit(1)).first() is None:
-        for number, piece in enumerate(content.pieces):
-            session.connection().execute(insert(FilePiece), {"sha256": content.sha256, "number": number, "data": piece})
+def keep(session: Session, *contents: Content) -> None:
+    for batch in batches(contents):
+        new = {content.sha256: content for content in batch}
+        for known in session.exec(
+            select(FilePiece.sha256).where(col(FilePiece.sha256).in_(new), FilePiece.number == 0)
+        ).all():
+            del new[known]
+        for content in new.values():
+            for number, piece in enumerate(content.pieces):
+                session.connection().execute(_INSERT, {"sha256": content.sha256, "number": number, "data": piece})
 
 
 def stream(reading: Callable[[], AbstractContextManager[Session]], sha256: str, size: int) -> Iterator[bytes]:

@@ -20,6 +20,7 @@ from .runs import (
     Tag,
     Tail,
 )
+from .samples import Medium, SampleColumn, StoredSamples
 from .sources import Chunk, EntryChunk, Job, Machine, StoredSource, Tombstone, Track
 from .team import Account, ApiToken, Comment, Invitation, LoginAttempt, LoginSession, Member, SharedRun, ShareLink
 
@@ -43,6 +44,7 @@ __all__ = [
     "LoginSession",
     "Machine",
     "Mark",
+    "Medium",
     "Member",
     "Metric",
     "NameSource",
@@ -50,11 +52,13 @@ __all__ = [
     "Original",
     "Project",
     "Run",
+    "SampleColumn",
     "Setting",
     "ShareLink",
     "SharedRun",
     "StagedPart",
     "StoredFinding",
+    "StoredSamples",
     "StoredSource",
     "Tag",
     "Tail",

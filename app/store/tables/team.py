@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import BigInteger, Text
+from sqlalchemy import BigInteger, Text, false
 from sqlmodel import Field, SQLModel
 
 from .columns import now, owner, reference, row_id
@@ -96,6 +96,7 @@ class ShareLink(SQLModel, table=True):
     created_by_id: int = owner("account.id")
     created_at: datetime = Field(default_factory=now)
     expires_at: datetime
+    with_samples: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
 
 
 class SharedRun(SQLModel, table=True):

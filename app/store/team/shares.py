@@ -20,9 +20,10 @@ class Share:
     created_by: str
     expires_at: datetime
     run_count: int
+    with_samples: bool
 
 
-def create(session: Session, runs: Sequence[Run], lifetime: timedelta) -> tuple[Share, str]:
+def create(session: Session, runs: Sequence[Run], lifetime: timedelta, *, with_samples: bool) -> tuple[Share, str]:
     """Also returns the link's secret, which can't be read again."""
     caller = caller_of(session)
     if caller.account_id is None or caller.name is None:
@@ -31,11 +32,16 @@ def create(session: Session, runs: Sequence[Run], lifetime: timedelta) -> tuple[
         raise ConflictError(f"Run {trashed.public_id} is in the trash; restore it before you share it.")
     session.exec(delete(ShareLink).where(col(ShareLink.expires_at) <= now()))
     secret = new_secret()
-    link = ShareLink(secret_hash=hash_of(secret), created_by_id=caller.account_id, expires_at=now() + lifetime)
+    link = ShareLink(
+        secret_hash=hash_of(secret),
+        created_by_id=caller.account_id,
+        expires_at=now() + lifetime,
+        with_samples=with_samples,
+    )
     session.add(link)
     session.flush()
     session.add_all(SharedRun(share_id=link.id, run_id=run.id) for run in runs)
-    return Share(link.id, caller.name, link.expires_at, len(runs)), secret
+    return Share(link.id, caller.name, link.expires_at, len(runs), link.with_samples), secret
 
 
 def of_runs(session: Session, runs: Sequence[Run]) -> list[Share]:
@@ -45,7 +51,9 @@ def of_runs(session: Session, runs: Sequence[Run]) -> list[Share]:
     run_count = select(func.count()).select_from(SharedRun).join(Run).where(SharedRun.share_id == ShareLink.id)
     links = select(ShareLink, Account.name, run_count.correlate(ShareLink).scalar_subquery()).join(Account)
     links = links.where(col(ShareLink.id).in_(opening), ShareLink.expires_at > now()).order_by(col(ShareLink.id))
-    return [Share(link.id, name, link.expires_at, count) for link, name, count in session.exec(links)]
+    return [
+        Share(link.id, name, link.expires_at, count, link.with_samples) for link, name, count in session.exec(links)
+    ]
 
 
 def revoke(session: Session, share_id: int) -> None:
@@ -67,7 +75,7 @@ def all_current(session: Session) -> list[tuple[Share, list[Run]]]:
     listed = []
     for (link, name), rows in groupby(found, key=lambda row: (row[0], row[1])):
         runs = [run for _, _, run in rows]
-        listed.append((Share(link.id, name, link.expires_at, len(runs)), runs))
+        listed.append((Share(link.id, name, link.expires_at, len(runs), link.with_samples), runs))
     return listed
 
 
@@ -82,12 +90,12 @@ def end_those_out_of_sight(session: Session) -> None:
 
 
 def caller_for(session: Session, secret: str) -> Caller:
-    current = select(ShareLink.id, Account).join(Account).where(ShareLink.expires_at > now())
+    current = select(ShareLink.id, ShareLink.with_samples, Account).join(Account).where(ShareLink.expires_at > now())
     found = session.exec(current.where(ShareLink.secret_hash == hash_of(secret))).first()
     if found is None:
         raise _ended()
-    share_id, maker = found
-    return Caller(Credential.SHARE_LINK, Role(maker.role), maker.id, share_id=share_id)
+    share_id, with_samples, maker = found
+    return Caller(Credential.SHARE_LINK, Role(maker.role), maker.id, share_id=share_id, sees_samples=with_samples)
 
 
 def shared_runs(session: Session) -> Sequence[Run]:

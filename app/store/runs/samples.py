@@ -1,0 +1,175 @@
+"""A run's sets of samples."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import ColumnElement, false
+from sqlmodel import Session, col, delete, or_, select
+
+from ...analysis.samples.scored import Measure, Report, Scored, columns_of
+from ...domain.errors import NotFoundError
+from ...domain.samples import DEFAULT_SET, SampleSet
+from ...domain.sources import Source
+from ...domain.wording import format_steps
+from ..database import batches
+from ..series import codec
+from ..tables import Run, SampleColumn, StoredSamples, StoredSource
+from ..visibility import caller_of
+
+
+@dataclass(frozen=True)
+class PackedSamples:
+    name: str
+    # None for the step that the run has reached.
+    step: int | None
+    count: int
+    report: Report
+    digests: Mapping[str, str]
+    # By hash.
+    compressed: Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A set at a step, without its samples."""
+
+    id: int
+    name: str
+    step: int
+    count: int
+    cer: float | None
+    accuracy: float | None
+
+
+class Catalogue:
+    """The evaluations on a run's curve. It is of use only while the session is open."""
+
+    def __init__(self, session: Session, run: Run) -> None:
+        self._session, self._run = session, run
+        fields = (getattr(StoredSamples, name) for name in Evaluation.__dataclass_fields__)
+        listed = select(*fields).outerjoin(StoredSource).where(StoredSamples.run_id == run.id, _is_on_the_curve())
+        listed = listed if caller_of(session).sees_samples else listed.where(false())
+        # By name and step. Of two for one step, the later counts.
+        self.sets: dict[str, dict[int, Evaluation]] = {}
+        for row in session.exec(
+            listed.order_by(col(StoredSamples.name), col(StoredSamples.step), col(StoredSamples.id))
+        ):
+            self.sets.setdefault(row.name, {})[row.step] = Evaluation(*row)
+
+    @property
+    def usual_set(self) -> str | None:
+        return DEFAULT_SET if DEFAULT_SET in self.sets else next(iter(self.sets), None)
+
+    def find(self, name: str | None, step: int | None) -> Evaluation:
+        """By default, the latest of the usual set."""
+        run_id = self._run.public_id
+        if not self.sets:
+            raise NotFoundError(
+                f"Run {run_id} has no samples; log them with `log_samples`, or upload a file of predictions."
+            )
+        if (steps := self.sets.get(name or self.usual_set or "")) is None:
+            raise NotFoundError(
+                f"Run {run_id} has no set of samples named {name!r}, but {', '.join(list(self.sets)[:20])}."
+            )
+        if step is not None and step not in steps:
+            raise NotFoundError(f"Run {run_id} has no samples at step {step:,}, but at {format_steps(list(steps))}.")
+        return steps[max(steps) if step is None else step]
+
+    def open(self, *evaluations: Evaluation) -> list[Scored]:
+        columns = select(StoredSamples.id, StoredSamples.columns)
+        digests = dict(
+            self._session.exec(columns.where(col(StoredSamples.id).in_([one.id for one in evaluations]))).all()
+        )
+        load = partial(_column, self._session, self._run.id)
+        return [Scored(one.step, one.count, digests[one.id], load) for one in evaluations]
+
+
+def pack(found: SampleSet) -> PackedSamples:
+    """Aligns and compresses, with no session."""
+    columns, report = columns_of(found.samples)
+    digests = {name: hashlib.sha256(data).hexdigest() for name, data in columns.items()}
+    compressed = {digests[name]: codec.compress(data) for name, data in columns.items()}
+    return PackedSamples(found.name or DEFAULT_SET, found.step, len(found.samples), report, digests, compressed)
+
+
+def add(session: Session, run: Run, packed: PackedSamples, last_step: int, job: Source | None = None) -> bool:
+    """Returns whether they were news. They replace what the same job, or an earlier file, gave for their step."""
+    alike = select(StoredSamples).filter_by(run_id=run.id, name=packed.name).order_by(col(StoredSamples.id))
+    step = last_step if packed.step is None else packed.step
+    # A file that names no step is still of the step at which it first came, however far the run has gone since.
+    known = session.exec(alike if packed.step is None else alike.filter_by(step=step)).all()
+    if job is None and any(_repeats(packed, one) for one in (known if packed.step is None else known[-1:])):
+        return False
+    stored = select(SampleColumn.sha256).where(
+        SampleColumn.run_id == run.id, col(SampleColumn.sha256).in_(packed.compressed)
+    )
+    for sha256 in packed.compressed.keys() - set(session.exec(stored)):
+        session.add(SampleColumn(run_id=run.id, sha256=sha256, data=packed.compressed[sha256]))
+    rates, source_id = packed.report.rates, job.id if job else None
+    session.add(
+        StoredSamples(
+            run_id=run.id,
+            name=packed.name,
+            step=step,
+            source_id=source_id,
+            count=packed.count,
+            cer=rates[Measure.CER].value if rates else None,
+            accuracy=1 - rates[Measure.WRONG].value if Measure.WRONG in rates else None,
+            columns=dict(packed.digests),
+        )
+    )
+    _drop(session, run, [one for one in known if (one.step, one.source_id) == (step, source_id)])
+    return True
+
+
+def runs_with_set(session: Session, run: Run, name: str, limit: int) -> Sequence[Run]:
+    """The newest others in its project that have references in such a set."""
+    having = select(StoredSamples.run_id).where(StoredSamples.name == name, col(StoredSamples.cer).is_not(None))
+    others = select(Run).where(Run.project_id == run.project_id, Run.id != run.id, col(Run.trashed_at).is_(None))
+    return session.exec(others.where(col(Run.id).in_(having)).order_by(col(Run.id).desc()).limit(limit)).all()
+
+
+def is_held_by(session: Session, run_ids: Sequence[int], project_id: int, packed: PackedSamples) -> bool:
+    """Whether one of those runs in that project has the very same predictions."""
+    holders = (
+        select(Run.id)
+        .join(SampleColumn)
+        .where(Run.project_id == project_id, SampleColumn.sha256 == packed.digests["predictions"])
+    )
+    return any(session.exec(holders.where(col(Run.id).in_(batch))).first() for batch in batches(run_ids))
+
+
+def _repeats(packed: PackedSamples, stored: StoredSamples) -> bool:
+    """A file that comes again without its media leaves those as they are."""
+    return packed.digests in (stored.columns, {name: one for name, one in stored.columns.items() if name != "media"})
+
+
+def _drop(session: Session, run: Run, replaced: Sequence[StoredSamples]) -> None:
+    if not replaced:
+        return
+    for one in replaced:
+        session.delete(one)
+    others = session.exec(select(StoredSamples.columns).where(StoredSamples.run_id == run.id))
+    unused = {sha256 for one in replaced for sha256 in one.columns.values()}.difference(
+        *(dict(one).values() for one in others)
+    )
+    for batch in batches(list(unused)):
+        session.exec(
+            delete(SampleColumn).where(col(SampleColumn.run_id) == run.id, col(SampleColumn.sha256).in_(batch))
+        )
+
+
+def _is_on_the_curve() -> ColumnElement[bool]:
+    source, samples = StoredSource, StoredSamples
+    return or_(
+        col(source.id).is_(None),
+        col(source.is_whole),
+        col(source.kept_status).is_not(None),
+        col(samples.step) <= col(source.reach),
+    )
+
+
+def _column(session: Session, run_id: int, sha256: str) -> bytes:
+    return codec.decompress(session.exec(select(SampleColumn.data).filter_by(run_id=run_id, sha256=sha256)).one())
