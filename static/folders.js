@@ -7,9 +7,10 @@ const [usualName, passedOver] = [formats.names, formats.passedOver].map(whole);
 async function isWanted(file, neighbours) {
   if (file.name.startsWith(".")) return false;
   if (usualName.test(file.name)) return true;
-  const [, opening] = Object.entries(formats.openings).find(([suffix]) => file.name.endsWith(suffix)) ?? [];
-  if (!opening || neighbours > formats.mostOpened) return false;
-  return new RegExp(opening, "i").test(await file.slice(0, formats.openingBytes).text());
+  const fitting = formats.openings.filter(([suffix]) => new RegExp(suffix).test(file.name));
+  if (!fitting.length || neighbours > formats.mostOpened) return false;
+  const text = await file.slice(0, formats.openingBytes).text();
+  return fitting.some(([, opening]) => new RegExp(opening, "i").test(text));
 }
 
 /** Takes and gives pairs of a path and a file. */

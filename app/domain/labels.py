@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
+from .limits import MAX_STEP
 from .text import Name, Notes, SourceAddress, TagNames, Text
 
 
@@ -23,6 +24,10 @@ class Labels(BaseModel):
     place: Text | None = Field(None, max_length=100, description="Stands for that folder from whichever host.")
     within: Text | None = Field(None, max_length=200, description="The places of the folders above, comma-separated.")
     automatic: bool = Field(False, description="Set by a watcher, which brings back no run that was thrown away.")
+    step: int | None = Field(
+        None, ge=0, le=MAX_STEP, description="That of the samples. By default, their checkpoint's."
+    )
+    set: Name | None = Field(None, description="The name of the samples' set. By default `eval`.")
     run: Text | None = Field(None, description="The id of the run to add to.")
 
     @model_validator(mode="before")

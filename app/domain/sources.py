@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .checkpoints import Listing, Weights
 from .environment import Failure
 from .runs import Status
+from .samples import SampleSet
 
 if TYPE_CHECKING:
     from .logs import Log
 
-JOB = "job"
+# Two formats that are treated in their own way.
+JOB, SAMPLES = "job", "samples"
 
 
 class Kind(StrEnum):
@@ -134,6 +136,7 @@ class Source:
     # The rest is of use only on the way in. A manifest's weights go to the ledger.
     weights: Sequence[Weights] = ()
     listing: Listing | None = None
+    samples: Sequence[SampleSet] = ()
     # Whether the Trainer wrote it, and so put it in `runs/<date>/` under its output folder.
     is_below_output_folder: bool = False
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -53,7 +54,15 @@ class Reading(_Model):
     values: dict[MetricName, float] = Field(max_length=MAX_SYSTEM_SERIES, description="With the job's `step` then.")
 
 
+class FileKind(StrEnum):
+    ATTACHMENT = "attachment"
+    # The fields of `Samples` as JSON, under the name of their set.
+    SAMPLES = "samples"
+    MEDIUM = "medium"
+
+
 class FilePart(_Model):
+    kind: FileKind = FileKind.ATTACHMENT
     name: MetricName
     step: Step | None = None
     offset: int = Field(0, ge=0, description="A large file comes in parts, one after the other.")

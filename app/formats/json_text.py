@@ -37,8 +37,8 @@ _NEXT_LINE = re.compile(rb"[\s\0]*(\xef\xbb\xbf)?(\{|[^\n]*\":)")
 class JsonText:
     """One object, a list of objects, or an object on each line."""
 
-    def __init__(self, text: bytes, allowance: Allowance, note_withheld: Callable[[list[str]], None]) -> None:
-        self._allowance, self._note_withheld = allowance, note_withheld
+    def __init__(self, text: bytes, allowance: Allowance, note_withheld: Callable[[list[str]], None] | None) -> None:
+        self._text, self._allowance, self._note_withheld = text, allowance, note_withheld
         self._body, self._lines_above, self._wrapping = unwrapped(text)
         # By where it starts: where a part with a secret ends, and what is kept in its place.
         self._edits: dict[int, tuple[int, bytes]] = {}
@@ -69,6 +69,10 @@ class JsonText:
             return self._lines()
         return self._items() if self.is_list else iter([[self.document]])
 
+    def verbatim(self) -> "JsonText":
+        """The same text with nothing taken out."""
+        return JsonText(self._text, self._allowance, None)
+
     def digest(self) -> str:
         document = self.document if self.history is None else {**self.document, "log_history": []}
         return hashlib.sha256(json.dumps(document or self.opening, sort_keys=True).encode()).hexdigest()
@@ -90,10 +94,12 @@ class JsonText:
         return b"".join([*parts, body[done:]]) + b"\n"
 
     def of_no_known_kind(self) -> UnknownFormatError:
+        keys = f" (their keys: {reprlib.repr(list(self.opening[0]))})" if self.opening else ""
+        wanted = f"log entries with a step, or samples with a `reference` and a `prediction`{keys}; {ACCEPTED}"
         if self.is_lines:
-            problem = f"holds more than one JSON document, and they are not log entries with a step; {ACCEPTED}"
+            problem = f"holds more than one JSON document, and they are not {wanted}"
         elif self.is_list:
-            problem = f"is a JSON list, but not of log entries with a step; {ACCEPTED}"
+            problem = f"is a JSON list, but not of {wanted}"
         elif "checkpoints" in self.document or any("sha" in key or key == "files" for key in self.document):
             problem = 'is a manifest of another shape; it must be {"checkpoints": [{"step": 100, ...}]}'
         else:
@@ -246,6 +252,8 @@ class JsonText:
 
     def _cleaned(self, objects: list[Any], level: int) -> bool:
         """Takes the secrets out of objects at this level of nesting, and returns whether there were any."""
+        if self._note_withheld is None:
+            return False
         mixed = [one for one in objects if not is_plain(one)]
         check_nesting(mixed, level - 1, self._allowance.limits.nesting)
         found = list(chain.from_iterable(map(withhold, mixed)))

@@ -15,6 +15,7 @@ class Role(str, Enum):
     STATE = "states"
     LOG = "logs"
     NOTE = "notes"
+    SAMPLES = "samples"
 
 
 @dataclass(frozen=True)
@@ -27,36 +28,61 @@ class Format:
     role: Role
     # The names that such files usually have.
     names: str | None = None
-    # Under another name with this suffix, a file is known by how it opens, so that no data set is sent.
+    # Under another name whose suffix fits this, a file is known by how it opens, so that no data set is sent.
     suffix: str | None = None
     opening: str | None = None
 
+
+# Kaldi's pair of files. Of a folder, only those that say what they are get sent.
+PREDICTIONS_NAME = r"(?i:(.*[._-])?(hyps?|hypothes[ie]s|preds?|predictions?|decoded?)([._-].*)?)"
+TRANSCRIPT_NAMES = (
+    rf"(?!.*\.(?i:jsonl?|csv|tsv)$)({PREDICTIONS_NAME}|(?i:(.*[._-])?(refs?|references?|truth|gt|text)([._-].*)?))"
+)
+_PREDICTS = r"(pred(_text|_str|ict|ictions?|icted)?|hyp(othesis)?)"
 
 # The first that recognises a file reads it.
 FORMATS = (
     Format("tensorboard", "events.read", Role.LOG, r".*\.tfevents.*"),
     Format("training_arguments", "configs.read_pickled_arguments", Role.NOTE, r"training_args\.bin"),
+    Format("samples", "samples.read_parquet", Role.SAMPLES, r"completions_\d+\.parquet"),
+    Format(
+        "samples",
+        "samples.read_table",
+        Role.SAMPLES,
+        r".*predictions?[^.]*\.[ct]sv",
+        r"\.[ct]sv",
+        rf"^[^\n]*\b{_PREDICTS}\b",
+    ),
+    Format("transcripts", "samples.read_transcripts", Role.SAMPLES, r"(ref|hyp)\.(txt|trn)"),
     Format("tensorboard_csv", "tables.read_download", Role.LOG, r"run[-_].*-tag-.+\.csv"),
-    Format("csv", "tables.read", Role.LOG, r"metrics\.csv", ".csv", r"^(?=[^\n]*\b(step|epoch)\b)[^\n]*loss"),
+    Format("csv", "tables.read", Role.LOG, r"metrics\.csv", r"\.csv", r"^(?=[^\n]*\b(step|epoch)\b)[^\n]*loss"),
     Format(
         "trainer_state",
         "trainer_state.read",
         Role.STATE,
         r"trainer_state.*\.json",
-        ".json",
+        r"\.json",
         r'^[^{]*\{[^{\[]*"log_history"\s*:\s*\[',
     ),
     Format("manifest", "manifest.read", Role.NOTE, r"manifest\.json"),
     Format("training_arguments", "configs.read_arguments", Role.NOTE, r"(training_)?args\.json"),
     Format("adapter_config", "configs.read_adapter_config", Role.NOTE, r"adapter_config\.json"),
     Format("model_config", "configs.read_model_config", Role.NOTE, r"config\.json"),
+    Format(
+        "samples",
+        "samples.read_json",
+        Role.SAMPLES,
+        r"(?!.*nbest).*predictions?[^.]*\.jsonl?",
+        r"\.jsonl?",
+        rf'^[^\n]*"{_PREDICTS}"\s*:',
+    ),
     Format("llama_factory_log", "json_lines.read_llama_factory", Role.LOG, r"trainer_log\.jsonl"),
     Format(
         "log_history",
         "json_lines.read_plain",
         Role.LOG,
         r"log_history\.json",
-        ".jsonl",
+        r"\.jsonl",
         r'^(?=[^\n]*"(global_|current_)?steps?[/"])[^\n]*loss"\s*:\s*[\d.NI-]',
     ),
     Format("swift_log", "json_lines.read_swift", Role.LOG, r"logging\.jsonl"),
@@ -64,6 +90,8 @@ FORMATS = (
 )
 # Folders that hold nothing of a training's own.
 PASSED_OVER = r"\..*|tmp-checkpoint-\d+|__pycache__|site-packages|node_modules|wandb|mlruns"
+# Such a folder belongs to the output folder above it.
+SAMPLE_FOLDERS = ("completions", "predictions")
 OPENING_BYTES = 2000
 # A folder of more files is a data set's, and only their names are looked at.
 MOST_OPENED = 200
@@ -75,16 +103,15 @@ def role_of(name: str, opening: Callable[[], bytes] | None = None) -> Role | Non
         return None
     if named := next((one for one in FORMATS if one.names and re.fullmatch(one.names, name)), None):
         return named.role
-    for one in FORMATS if opening else ():
-        if opening and one.suffix and one.opening and name.endswith(one.suffix):
-            return one.role if re.search(one.opening, opening().decode(errors="replace"), re.IGNORECASE) else None
-    return None
+    fitting = [one for one in FORMATS if one.suffix and re.search(f"{one.suffix}$", name)]
+    text = opening().decode(errors="replace") if opening and fitting else ""
+    return next((one.role for one in fitting if re.search(one.opening or "", text, re.IGNORECASE)), None)
 
 
 def for_browser() -> dict[str, Any]:
     return {
         "names": "|".join(one.names for one in FORMATS if one.names),
-        "openings": {one.suffix: one.opening for one in FORMATS if one.suffix},
+        "openings": [(f"{one.suffix}$", one.opening) for one in FORMATS if one.suffix],
         "passedOver": PASSED_OVER,
         "openingBytes": OPENING_BYTES,
         "mostOpened": MOST_OPENED,

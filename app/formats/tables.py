@@ -72,6 +72,10 @@ def read_download(file: File) -> list[Source] | None:
     return _sources_in(file, header, Kind.EVENTS, {"value": tag[:200]})
 
 
+def has_steps(text: bytes) -> bool:
+    return _find_header(text) is not None
+
+
 def _sources_in(file: File, header: _Header, kind: Kind, tags: dict[str, str]) -> list[Source]:
     """`tags` are the true names of columns. The file stays the same log under whatever name it is saved."""
     with perhaps_no_log():
@@ -97,7 +101,7 @@ class _Table:
 
     def __init__(self, file: File, header: _Header) -> None:
         self._file, self._header = file, header
-        self._reader = _rows_of(file.text, header.offset, header.delimiter)
+        self._reader = rows_of(file.text, header.offset, header.delimiter)
         self._heading = next(self._reader)[1]
         self._names = list(map(_tidy_name, self._heading))
         self._lowered = [name.lower() for name in self._names]
@@ -185,7 +189,7 @@ class _Table:
     def _rows(self) -> Iterator[Row]:
         width, text = len(self._heading), self._file.text
         first_width, last = 0, None
-        for line, cells in islice(_rows_of(text, self._header.offset, self._header.delimiter), 1, None):
+        for line, cells in islice(rows_of(text, self._header.offset, self._header.delimiter), 1, None):
             if len(cells) > width and any(cell.strip() for cell in cells[width:]):
                 advice = "mend that line" if first_width else "put quotes around decimal commas"
                 raise BadInputError(f"has more cells in line {line + self._header.line} than in its header; {advice}")
@@ -202,12 +206,12 @@ class _Table:
 
     def _keep_without_secrets(self) -> None:
         text, header = self._file.text, self._header
-        title = [cells for _, cells in _rows_of(text[: header.offset], 0, header.delimiter)]
+        title = [cells for _, cells in rows_of(text[: header.offset], 0, header.delimiter)]
         if self._has_secret or any(_blanked(cells) != cells for cells in (*title, self._heading)):
             with io.TextIOWrapper(kept := io.BytesIO(), "utf-8", newline="") as out:
                 writer = csv.writer(out, delimiter=header.delimiter)
                 writer.writerows(map(_blanked, [*title, self._heading]))
-                for _, cells in islice(_rows_of(text, header.offset, header.delimiter), 1, None):
+                for _, cells in islice(rows_of(text, header.offset, header.delimiter), 1, None):
                     writer.writerow(clean := _blanked(cells, self._names))
                     self._file.withheld.note(
                         name for name, a, b in zip(self._names, cells, clean, strict=False) if a != b
@@ -233,8 +237,8 @@ def _find_header(text: bytes) -> _Header | None:
     return None
 
 
-def _rows_of(text: bytes, offset: int, delimiter: str) -> Iterator[Row]:
-    """Each with the number of its line."""
+def rows_of(text: bytes, offset: int, delimiter: str, *, strict: bool = False) -> Iterator[Row]:
+    """Each with the number of its line. If `strict`, a quote that is never closed is an error."""
     size = 0
 
     def lines() -> Iterator[str]:
@@ -246,7 +250,7 @@ def _rows_of(text: bytes, offset: int, delimiter: str) -> Iterator[Row]:
                     raise LimitError(f"has a row over the limit of {_LONGEST_ROW // 2**20} MB; leave that row out")
                 yield line
 
-    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for cells in reader:
             size = 0

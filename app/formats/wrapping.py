@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ..domain.errors import UnknownFormatError
 
 ACCEPTED = (
-    "send a trainer_state.json, a log as JSON lines, CSV or TensorBoard events, a checkpoint manifest, "
+    "send a trainer_state.json, a log as JSON lines, CSV or TensorBoard events, a checkpoint manifest, predictions, "
     "or the whole output folder as a zip or tar"
 )
 
