@@ -8,7 +8,7 @@ from typing import Any
 from ..domain.access import OWNER
 from ..domain.labels import Labels
 from ..domain.limits import Limits
-from ..ingest.files import IncomingFile
+from ..ingest.envelopes import IncomingFile
 from ..ingest.upload import ingest
 from ..store.database import Database
 from ..store.runs import edits, runs

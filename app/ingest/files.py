@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cache, partial
 
 from ..domain.errors import BadInputError, UnknownFormatError
+from ..domain.labels import Labels
 from ..domain.limits import Allowance, Limits
 from ..domain.meaning.words import words_of
 from ..domain.sources import Source
 from ..formats.containers import Unpacker, is_container
 from ..formats.file import read_file
 from ..store.files import contents
+from .envelopes import Envelope, IncomingFile, SkippedFile
 from .paths import UploadedPath
+from .samples import SampleFiles
 from .saved_weights import LISTING_NAME, SavedWeights
 
 _WORTH_A_THREAD = 2**20
@@ -21,38 +23,19 @@ _ANYBODYS_FORMATS = ("csv", "log_history")
 _packers = ThreadPoolExecutor(2, "packing")
 
 
-@dataclass(frozen=True)
-class IncomingFile:
-    name: str
-    read: Callable[[], bytes]
-
-
-@dataclass(frozen=True)
-class SkippedFile:
-    file: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Envelope:
-    """How a source was sent."""
-
-    path: UploadedPath
-    # The name of the incoming file: for a member of an archive, the archive's.
-    sent_as: str
-    # Gives what is kept of the file, if anything may be.
-    pack: Callable[[], contents.Content] | None
-
-
-def read_files(files: Sequence[IncomingFile], limits: Limits) -> tuple[dict[Source, Envelope], list[SkippedFile]]:
+def read_files(
+    files: Sequence[IncomingFile], labels: Labels, limits: Limits
+) -> tuple[dict[Source, Envelope], list[SkippedFile]]:
     found: dict[Source, Envelope] = {}
-    skipped, allowance, weights = [], Allowance(limits), SavedWeights()
+    skipped, allowance, weights, samples = [], Allowance(limits), SavedWeights(), SampleFiles(labels)
     for sent_as, file, data in _unpacked(files, limits):
         path = UploadedPath.parse(file.name)
         if ".ipynb_checkpoints" in path.parts:
             continue
         if path.parts[-1] == LISTING_NAME:
             weights.see_listing(data)
+            continue
+        if samples.takes(path, data, file.read):
             continue
         weights.see(path, len(data), file.read, among_all=file.name not in (sent_as, sent_as.removesuffix(".gz")))
         pack = partial(_packed, file.read)
@@ -76,7 +59,8 @@ def read_files(files: Sequence[IncomingFile], limits: Limits) -> tuple[dict[Sour
     logged = {envelope.path.folder for source, envelope in found.items() if source.log is not None}
     for path, manifest in weights.manifests(logged - described):
         found |= dict.fromkeys(read_file(str(path), manifest, allowance)[0], Envelope(path, str(path), None))
-    return found, skipped
+    samples.settle(found)
+    return found, skipped + samples.skipped
 
 
 def nothing_to_store(skipped: Sequence[SkippedFile]) -> BadInputError:

@@ -12,7 +12,7 @@ from ..analysis.identity.evidence import Training
 from ..domain.errors import BadInputError
 from ..domain.sources import Kind, Source
 from ..runs.finder import MOST_RIVALS
-from .files import Envelope, SkippedFile
+from .envelopes import Envelope, SkippedFile
 from .paths import Folder
 
 _NO_HISTORY = "holds settings or results but no history; send it with its trainer state, or with -F run=ID."
@@ -110,8 +110,8 @@ class Folders:
         alone: dict[Folder, Training] = {}
         without_log = []
         notes = [one for one in self._envelopes if one.log is None]
-        # Manifests first, since they can start a run. Then in the order of writing.
-        for note in sorted(notes, key=lambda one: (not one.weights, self._envelopes[one].path.age)):
+        # Manifests and samples first, since they can start a run. Then in the order of writing.
+        for note in sorted(notes, key=lambda one: (not one.weights, not one.samples, self._envelopes[one].path.age)):
             path = self._envelopes[note].path
             nearby = list(trainings) if self._has_run else self._near(note)
             if path.parts[:-1] in beside:
@@ -123,9 +123,9 @@ class Folders:
                     training.sources.append(note)
             elif nearby:
                 self._share_out(note, nearby)
-            elif path.folder in alone and not note.weights:
+            elif path.folder in alone and not note.weights and (path.folder or self._has_run or not note.samples):
                 alone[path.folder].sources.append(note)
-            elif note.weights or self._has_run or self._has_origin:
+            elif note.weights or note.samples or self._has_run or self._has_origin:
                 without_log.append(Training([note], "/".join(path.folder) or None))
                 alone[path.folder] = without_log[-1]
             else:
@@ -139,7 +139,7 @@ class Folders:
         """The trainings of its own folder. A manifest may also lie above or below its training."""
         folder = self._envelopes[note].path.folder
         # The config.json of a subfolder describes another model: a tokenizer's, a reference's, an export's.
-        if found := self._at_or_above(folder) if note.weights else self._trainings.get(folder):
+        if found := self._at_or_above(folder) if note.weights or note.samples else self._trainings.get(folder):
             return found
         below = (found for other, found in self._trainings.items() if found and other[: len(folder)] == folder)
         nearest = list(below) if note.weights or not folder else []

@@ -1,7 +1,6 @@
 """Takes a job's batches, each exactly once. The count of batches is committed with their points."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,22 +12,21 @@ from ..analysis.curves.logs import fingerprints_of, log_of, proof_length
 from ..analysis.curves.summary import summary_entries_after
 from ..analysis.identity.evidence import Training
 from ..domain.access import Caller
-from ..domain.errors import BadInputError, LimitError
-from ..domain.limits import MAX_ATTACHMENT_MB, MAX_SETTINGS, Limits
+from ..domain.limits import MAX_SETTINGS, Limits
 from ..domain.logs import Entries, Log
 from ..domain.runs import Outcome, Status
 from ..domain.secrets import Withheld
 from ..domain.series import NO_POINTS, Floats, Points
 from ..domain.sources import JOB, Kind, Life, Source
-from ..formats.batches import Batch, Delivery, FilePart, News, read_batches, read_start, series_of
+from ..formats.batches import Batch, Delivery, News, read_batches, read_start, series_of
 from ..runs.finder import Finder
 from ..runs.review import review_in_time
 from ..runs.writer import Writer
 from ..store.database import Database
-from ..store.files import attachments
 from ..store.runs import curves, machines, metrics, runs, sources
 from ..store.series import codec
 from ..store.tables import Curve, Job, Run
+from .job_files import Keeping
 from .paths import UploadedPath, derive_name
 
 
@@ -40,8 +38,10 @@ class Acknowledgement:
     received: int
 
 
-def receive(database: Database, caller: Caller, delivery: Delivery, limits: Limits) -> Acknowledgement:
-    """Returns only after the commit."""
+def receive(
+    database: Database, caller: Caller, delivery: Delivery, files: Mapping[int, Sequence[Keeping]], limits: Limits
+) -> Acknowledgement:
+    """Returns only after the commit. `files` are from `prepare_files`."""
     news = read_batches(delivery.batches, limits, salvage=delivery.salvage)
     starting = read_start(delivery.start, limits) if delivery.start else None
     with database.writing(caller) as session:
@@ -66,6 +66,8 @@ def receive(database: Database, caller: Caller, delivery: Delivery, limits: Limi
             source, more, _facts(source, batches, news, limits, is_alive=delivery.is_alive)
         )
         _keep_the_rest(session, run, source, batches)
+        for keep in (one for number in range(len(batches)) for one in files.get(job.batches + number, ())):
+            keep(session, run, source)
         job.batches += len(batches)
         if source.is_whole:
             _keep_time(job, run, curve, batches)
@@ -177,24 +179,10 @@ def _keep_the_rest(session: Session, run: Run, job: Source, batches: Sequence[Ba
             machines.describe(session, job, batch.environment)
         if batch.tags:
             runs.add_tags(session, run, batch.tags)
-        for part in batch.files:
-            _take_part(session, run, job, part)
     if readings := [reading for batch in batches for reading in batch.readings]:
         machines.add_readings(session, run, job, series_of(readings))
     if readings or any(batch.environment or batch.tags or batch.files for batch in batches):
         runs.mark_changed(run)
-
-
-def _take_part(session: Session, run: Run, job: Source, part: FilePart) -> None:
-    if part.offset + len(part.data) > MAX_ATTACHMENT_MB * 2**20:
-        raise LimitError(f"The file {part.name!r} is over the limit of {MAX_ATTACHMENT_MB} MB.")
-    if part.sha256 is None:
-        attachments.stage(session, job, part.offset, part.data)
-        return
-    data = (attachments.take_staged(session, job) if part.offset else b"") + part.data
-    if hashlib.sha256(data).hexdigest() != part.sha256:
-        raise BadInputError(f"The file {part.name!r} did not arrive whole.")
-    attachments.add(session, run, part.name, part.step, data, replaces=part.replaces)
 
 
 def _keep_time(job: Job, run: Run, curve: Curve, batches: Sequence[Batch]) -> None:

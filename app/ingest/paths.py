@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from ..domain.checkpoints import is_checkpoint_folder, step_in_path
 from ..domain.limits import MAX_NAME_LENGTH
 from ..domain.sources import Source
+from ..formats.registry import SAMPLE_FOLDERS
 from ..formats.tables import DOWNLOAD_NAME
 
 Folder = tuple[str, ...]
@@ -68,6 +69,8 @@ class UploadedPath:
         *folders, name = self.parts
         if source.is_below_output_folder and "runs" in folders[-2:]:
             return UploadedPath(self.parts, 2 if folders[-2:-1] == ["runs"] else 1)
+        if source.samples and folders[1:] and folders[-1] in SAMPLE_FOLDERS:
+            return UploadedPath(self.parts, 1)
         # TensorBoard's downloads of several runs land in one folder.
         if source.format == "tensorboard_csv" and (found := DOWNLOAD_NAME.fullmatch(name)) and found["run"].strip("."):
             return UploadedPath((*folders, found["run"], name))

@@ -18,11 +18,13 @@ from ..runs.finder import Finder
 from ..runs.review import review_in_time
 from ..runs.writer import Packed, Writer
 from ..store.database import Database
-from ..store.runs import checkpoints, runs, sources
+from ..store.files import media
+from ..store.runs import checkpoints, runs, samples, sources
 from ..store.runs.runs import Fork
 from ..store.series import logs
 from ..store.tables import Run
-from .files import Envelope, IncomingFile, SkippedFile, nothing_to_store, read_files
+from .envelopes import Envelope, IncomingFile, SkippedFile
+from .files import nothing_to_store, read_files
 from .folders import Folders
 from .paths import derive_name
 
@@ -34,19 +36,22 @@ class StoredRun:
     fork: Fork | None
     # The incoming file that its history came from.
     sent_as: str
+    # The hashes of the pictures and sounds that its new samples name, and that it lacks.
+    missing_media: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Receipt:
     runs: Sequence[StoredRun]
     skipped: Sequence[SkippedFile]
+    is_of_samples: bool = False
 
 
 def ingest(
     database: Database, caller: Caller, files: Sequence[IncomingFile], labels: Labels, limits: Limits
 ) -> Receipt:
     """Returns only after the commit."""
-    envelopes, skipped = read_files(files, limits)
+    envelopes, skipped = read_files(files, labels, limits)
     for source in envelopes:
         source.origin, source.place, source.sender_id = labels.origin, labels.place, caller.account_id
     folders = Folders(envelopes, has_run=labels.run is not None, has_origin=labels.origin is not None)
@@ -60,7 +65,7 @@ def ingest(
         upload.store(trainings)
         stored = [replace(one, fork=runs.fork_of(session, one.run)) for one in upload.stored.values()]
     review_in_time(database, [one.run for one in stored], upload.curves_at_hand)
-    return Receipt(stored, skipped + upload.skipped)
+    return Receipt(stored, skipped + upload.skipped, all(source.samples for source in packed))
 
 
 class _Upload:
@@ -119,7 +124,14 @@ class _Upload:
         outcome = Outcome.CREATED if is_new else outcome.unless(earlier.outcome if earlier else outcome)
         is_main = earlier is None or training.sources[0].kind is Kind.TRAINER
         sent_as = self._envelopes[training.sources[0]].sent_as if is_main or earlier is None else earlier.sent_as
-        self.stored[run.id] = StoredRun(run, outcome, None, sent_as)
+        named = {
+            one for source in training.sources for found in source.samples for one in found.samples.media or ()
+        } - {""}
+        missing = {
+            *(earlier.missing_media if earlier else ()),
+            *(named - media.types_of(self._session, run, named).keys()),
+        }
+        self.stored[run.id] = StoredRun(run, outcome, None, sent_as, sorted(missing))
 
     def _mark_gone(self) -> None:
         for listing in {id(one.listing): one.listing for one in self._envelopes if one.listing}.values():
@@ -130,11 +142,12 @@ class _Upload:
 
 
 def _packed(source: Source, envelope: Envelope) -> Packed:
-    return Packed(None if source.log is None else logs.pack(source.log), envelope.pack and envelope.pack())
+    log, original = None if source.log is None else logs.pack(source.log), envelope.pack and envelope.pack()
+    return Packed(log, original, list(map(samples.pack, source.samples)), envelope.media)
 
 
 def _placeholder(training: Training) -> str:
     first = training.sources[0]
     if first.kind is Kind.TRAINER and first.max_steps and first.max_steps <= MAX_STEP:
         return f"{first.max_steps:,}-step run"
-    return "checkpoints" if first.weights else "run"
+    return "checkpoints" if first.weights else "samples" if first.samples else "run"

@@ -7,7 +7,7 @@ from ..client.parcels import Parcel
 from ..domain.access import OWNER
 from ..domain.labels import Labels
 from ..domain.limits import Limits
-from ..ingest.files import IncomingFile, SkippedFile
+from ..ingest.envelopes import IncomingFile, SkippedFile
 from ..ingest.upload import Receipt, ingest
 from ..store.database import Database
 

@@ -76,7 +76,9 @@ class Finder:
         found = sources.runs_from(self._session, first.origin, first.place, most)
         found = found.union(*(sources.runs_from(self._session, None, place, most) for place in newcomer.within))
         found |= sources.runs_of_family(self._session, first.family)
-        digests = {one.digest for one in newcomer.sources if one.digest and (one.weights or one.log is not None)}
+        digests = {
+            one.digest for one in newcomer.sources if one.digest and (one.weights or one.samples or one.log is not None)
+        }
         found |= sources.runs_with_digests(self._session, digests)
         return found.union(*(sources.runs_with_entries_of(self._session, source) for source in newcomer.sources))
 

@@ -9,14 +9,17 @@ from sqlmodel import Session
 from ..analysis.curves.lines import starts_in
 from ..analysis.curves.logs import holds, is_copy, shared_entries
 from ..analysis.facts import differences, results_of, settings_of
+from ..domain.checkpoints import step_in_path
 from ..domain.config import MODEL_PREFIX, flatten_config
 from ..domain.labels import Labels
 from ..domain.limits import Limits
 from ..domain.logs import Columns, Log
 from ..domain.runs import Outcome, Status
-from ..domain.sources import Bookmark, Kind, Life, Source
-from ..store.files import contents, originals
-from ..store.runs import checkpoints, curves, runs, sources
+from ..domain.sources import SAMPLES, Bookmark, Kind, Life, Source
+from ..store.files import contents, media, originals
+from ..store.files.media import PackedMedium
+from ..store.runs import checkpoints, config, curves, runs, samples, sources
+from ..store.runs.samples import PackedSamples
 from ..store.series import logs
 from ..store.tables import NameSource, Run, now
 from ..store.team import notices
@@ -29,6 +32,8 @@ class Packed:
 
     log: logs.PackedLog | None = None
     original: contents.Content | None = None
+    samples: Sequence[PackedSamples] = ()
+    media: Sequence[PackedMedium] = ()
 
 
 class Writer:
@@ -51,25 +56,14 @@ class Writer:
 
         Where the run was named, new entries take the curve with them. If it `returns`, so do those that a tail holds.
         """
-        stored, insists = self._derived.sources, labels.run is not None
-        before, state = self._told(), self._state()
-        logged = [source for source in arrivals if source.log is not None]
-        has_news = any(one.log and not any(holds(other, one) for other in stored.values()) for one in logged)
-        # In the order of their starts, so that only the first can follow a line that was chosen.
-        kept = {one: self._add_log(one, packed.get(one, Packed())) for one in sorted(logged, key=_start_of)}
-        leader = kept[logged[0]] if logged else None
-        anchor = self._anchor(leader, has_news=has_news)
-        for note in (source for source in arrivals if source.log is None):
-            has_news |= self._add_note(note, packed.get(note, Packed()), anchor, is_news=has_news, is_named=insists)
-        returns = returns or (
-            insists and not labels.automatic and leader is not None and self._was_displaced_by_a_job(leader)
-        )
-        if not has_news and self._state() == state and not (returns and leader and not leader.is_whole):
-            return Outcome.UNCHANGED
-        has_resumed = self._derived.rebuild(self._fresh, leader if returns or (insists and has_news) else None)
-        self.mark_changed()
-        has_news |= any(one.log is None for one in arrivals) and self._told() != before
-        return Outcome.RESUMED if has_resumed else Outcome.EXTENDED if has_news else Outcome.UNCHANGED
+        with_samples = [source for source in arrivals if source.format == SAMPLES]
+        # Samples are no source of the curves. Only a run that has nothing else needs them as one, to be known by.
+        others = [one for one in arrivals if one not in with_samples] or with_samples[: not self._derived.sources]
+        outcome = self._add_sources(others, packed, labels, returns=returns) if others else Outcome.UNCHANGED
+        if with_samples and self._add_samples([packed[one] for one in with_samples], labels):
+            runs.mark_changed(self.run)
+            return outcome.unless(Outcome.EXTENDED)
+        return outcome
 
     def start(self, job: Source) -> None:
         """Takes a job, with the entries that it restored from a checkpoint."""
@@ -149,6 +143,51 @@ class Writer:
         """The run waits for a review from now on."""
         self.run.reviewed_with = None
         runs.mark_changed(self.run)
+
+    def _add_sources(
+        self, arrivals: Sequence[Source], packed: Mapping[Source, Packed], labels: Labels, *, returns: bool
+    ) -> Outcome:
+        stored, insists = self._derived.sources, labels.run is not None
+        before, state = self._told(), self._state()
+        logged = [source for source in arrivals if source.log is not None]
+        has_news = any(one.log and not any(holds(other, one) for other in stored.values()) for one in logged)
+        # In the order of their starts, so that only the first can follow a line that was chosen.
+        kept = {one: self._add_log(one, packed.get(one, Packed())) for one in sorted(logged, key=_start_of)}
+        leader = kept[logged[0]] if logged else None
+        anchor = self._anchor(leader, has_news=has_news)
+        for note in (source for source in arrivals if source.log is None):
+            has_news |= self._add_note(note, packed.get(note, Packed()), anchor, is_news=has_news, is_named=insists)
+        returns = returns or (
+            insists and not labels.automatic and leader is not None and self._was_displaced_by_a_job(leader)
+        )
+        if not has_news and self._state() == state and not (returns and leader and not leader.is_whole):
+            return Outcome.UNCHANGED
+        has_resumed = self._derived.rebuild(self._fresh, leader if returns or (insists and has_news) else None)
+        self.mark_changed()
+        has_news |= any(one.log is None for one in arrivals) and self._told() != before
+        return Outcome.RESUMED if has_resumed else Outcome.EXTENDED if has_news else Outcome.UNCHANGED
+
+    def _add_samples(self, arrivals: Sequence[Packed], labels: Labels) -> bool:
+        """Those with no step are of the final weights, which are the best checkpoint's if the Trainer loaded that."""
+        run, sets = self.run, [one for packed in arrivals for one in packed.samples]
+        # Predictions can be left in a folder from its earlier training.
+        earlier = (
+            []
+            if labels.run
+            else [one for one in sources.runs_from(self._session, labels.origin, None, None) if one < run.id]
+        )
+        sets = [one for one in sets if not samples.is_held_by(self._session, earlier, run.project_id, one)]
+        best = run.best_step or step_in_path(run.best_checkpoint)
+        has_loaded_it = config.of_runs(self._session, [run])[run.id].get("load_best_model_at_end") is True
+        last = best if best and has_loaded_it and Status(run.status).has_ended else run.step
+        taken = {one.name: one.digests for one in sets if one.step == last}
+        news = [media.add(self._session, run, packed.media) for packed in arrivals if packed.media]
+        for one in sorted(sets, key=lambda one: one.step is None):
+            is_in_the_way = one.step is None and taken.get(one.name, one.digests) != one.digests
+            news.append(
+                samples.add(self._session, run, replace(one, name=f"{one.name}-final") if is_in_the_way else one, last)
+            )
+        return any(news)
 
     def _add_log(self, source: Source, packed: Packed) -> Source:
         """Returns the stored source that now has its entries."""

@@ -128,7 +128,7 @@ def _loss_names(training: Training) -> set[str]:
 
 
 def _takes_with_nothing_to_compare(pair: Pair) -> bool:
-    digests = {one.digest for one in pair.new.sources if one.weights or one.log is not None} - {None}
+    digests = {one.digest for one in pair.new.sources if one.weights or one.samples or one.log is not None} - {None}
     if any(one.digest in digests for one in pair.old.sources):
         return not pair.is_elsewhere
     if not pair.is_here or _is_an_empty_state_against_a_real_one(pair) or (_are_loose(pair) and _share_a_format(pair)):

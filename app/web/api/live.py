@@ -11,6 +11,7 @@ from ...domain.limits import Allowance
 from ...domain.runs import Outcome
 from ...formats.batches import Delivery
 from ...formats.json_text import parse_request
+from ...ingest.job_files import prepare_files
 from ...ingest.live import Acknowledgement, receive
 from ...runs.finder import HEARTBEAT_SECONDS
 from ..dependencies import Context, Ctx
@@ -48,8 +49,13 @@ class LiveReply(Reply):
 )
 async def log_live(ctx: Ctx) -> Response:
     """Stores a job's numbered batches of log entries. Sending one again changes nothing."""
-    work = partial(_receive, ctx, await ctx.request.body())
-    taken = await to_thread.run_sync(work, limiter=ctx.request.app.state.live_turns)
+    turns = ctx.request.app.state
+    taken = await to_thread.run_sync(_take_unless_slow, ctx, await ctx.request.body(), limiter=turns.live_turns)
+    if isinstance(delivery := taken, Delivery):
+        files = await to_thread.run_sync(prepare_files, ctx.database, ctx.caller, delivery, limiter=turns.upload_turns)
+        work = partial(receive, ctx.database, ctx.caller, delivery, files, ctx.settings.limits)
+        taken = await to_thread.run_sync(work, limiter=turns.live_turns)
+    assert isinstance(taken, Acknowledgement)
     run = taken.run
     return StrictJson(
         LiveReply(
@@ -63,11 +69,14 @@ async def log_live(ctx: Ctx) -> Response:
     )
 
 
-def _receive(ctx: Context, body: bytes) -> Acknowledgement:
+def _take_unless_slow(ctx: Context, body: bytes) -> Acknowledgement | Delivery:
+    """Files are hashed and samples aligned in an upload's turn, so that other jobs don't wait for that."""
     with said_of("The body"):
         document = parse_request(body, Allowance(ctx.settings.limits))
     try:
         delivery = Delivery.model_validate(document)
     except ValidationError as error:
         raise invalid_fields(error.errors()) from None
-    return receive(ctx.database, ctx.caller, delivery, ctx.settings.limits)
+    if any(batch.files for batch in delivery.batches):
+        return delivery
+    return receive(ctx.database, ctx.caller, delivery, {}, ctx.settings.limits)

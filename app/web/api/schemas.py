@@ -187,6 +187,9 @@ class UploadedRun(Reply):
     name: str
     outcome: Outcome
     forked_from: ForkPoint | None
+    missing_media: list[str] | None = Field(
+        None, exclude_if=lambda found: not found, description="Hashes, for `push --media`."
+    )
 
 
 class Skipped(Reply):

@@ -14,7 +14,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from ...domain.errors import BadInputError, LimitError, StorageFullError
 from ...domain.labels import Labels
 from ...domain.runs import Outcome
-from ...ingest.files import IncomingFile
+from ...ingest.envelopes import IncomingFile
 from ...ingest.upload import ingest
 from ..dependencies import Context, Ctx
 from ..errors import documented, invalid_fields
@@ -66,11 +66,12 @@ async def upload(ctx: Ctx) -> Response:
             name=found.run.name,
             outcome=found.outcome,
             forked_from=schemas.ForkPoint.of(found.fork),
+            missing_media=list(found.missing_media) or None,
         )
         for found in receipt.runs
     ]
     if wants_page(ctx.request):
-        return ctx.redirect(f"/runs/{stored[0].id}" if len(stored) == 1 else "/")
+        return ctx.redirect(f"/runs/{stored[0].id}{'/samples' * receipt.is_of_samples}" if len(stored) == 1 else "/")
     reply = schemas.UploadReply(runs=stored, skipped=list(map(schemas.Skipped.model_validate, receipt.skipped)))
     return StrictJson(reply, 201 if any(run.outcome is Outcome.CREATED for run in stored) else 200)
 

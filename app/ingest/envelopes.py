@@ -1,0 +1,33 @@
+"""How the files of an upload were sent."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..store.files import contents
+from ..store.files.media import PackedMedium
+from .paths import UploadedPath
+
+
+@dataclass(frozen=True)
+class IncomingFile:
+    name: str
+    read: Callable[[], bytes]
+
+
+@dataclass(frozen=True)
+class SkippedFile:
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """How a source was sent."""
+
+    path: UploadedPath
+    # The name of the incoming file: for a member of an archive, the archive's.
+    sent_as: str
+    # Gives what is kept of the file, if anything may be.
+    pack: Callable[[], contents.Content] | None
+    # The pictures and sounds of its samples.
+    media: Sequence[PackedMedium] = ()
