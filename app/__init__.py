@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .client.frameworks.lightning import LightningLogger as LightningLogger
     from .client.frameworks.trainer import TrainboardCallback as TrainboardCallback
     from .client.history import Client
-    from .client.live_run import LiveRun, start_run
+    from .client.live_run import LiveRun, log_samples, start_run
     from .domain.errors import TrainboardError
 
 # Each loads when it is first used, so that a training job pays only for what it takes.
@@ -21,10 +21,11 @@ _MODULES = {
     "LiveRun": ".client.live_run",
     "TrainboardCallback": ".client.frameworks.trainer",
     "TrainboardError": ".domain.errors",
+    "log_samples": ".client.live_run",
     "start_run": ".client.live_run",
 }
 # Without the loggers, each of which needs its framework.
-__all__ = ["Client", "LiveRun", "TrainboardError", "start_run"]
+__all__ = ["Client", "LiveRun", "TrainboardError", "log_samples", "start_run"]
 
 if not TYPE_CHECKING:
 

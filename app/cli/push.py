@@ -35,6 +35,11 @@ def push(
     tag: Annotated[list[str] | None, typer.Option(help="Can be given several times.")] = None,
     notes: Annotated[str, typer.Option(help="Markdown.")] = "",
     run: Annotated[str, typer.Option(metavar="ID", help="The run to add to, or to resume.")] = "",
+    step: Annotated[int | None, typer.Option(min=0, help="That of a file of predictions.")] = None,
+    set_name: Annotated[str, typer.Option("--set", help="The name of its set of samples. By default, eval.")] = "",
+    media: Annotated[
+        bool, typer.Option("--media", help="Also send the pictures and sounds that predictions name.")
+    ] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Keep sending what changes, until Ctrl-C.")] = False,
     url: Url = None,
     as_json: AsJson = False,
@@ -44,10 +49,11 @@ def push(
     from ..client.leftovers import spools_among
 
     labels = {"name": name, "project": project, "tags": ",".join(tag or ()), "notes": notes, "run": run}
+    labels |= {"step": "" if step is None else str(step), "set": set_name}
     with connected(url, timeout=_UPLOAD_SECONDS) as connection, progress_bar("Hashing") as progress:
         spools = spools_among(paths or ())
         others = [path for path in paths or () if path not in spools]
-        pushing = _Pushing(connection, labels, Hasher(progress), as_json=as_json, is_watching=watch)
+        pushing = _Pushing(connection, labels, Hasher(progress), as_json=as_json, is_watching=watch, with_media=media)
         pushing.send_spools([file for files in spools.values() for file in files], were_named=True)
         if watch:
             pushing.watch(others)
@@ -60,12 +66,21 @@ def push(
 
 class _Pushing:
     def __init__(
-        self, connection: "Connection", labels: Mapping[str, str], hasher: "Hasher", *, as_json: bool, is_watching: bool
+        self,
+        connection: "Connection",
+        labels: Mapping[str, str],
+        hasher: "Hasher",
+        *,
+        as_json: bool,
+        is_watching: bool,
+        with_media: bool,
     ) -> None:
         from ..client.replies import Replies
+        from ..client.sample_media import SampleMedia
 
         self._connection, self._labels, self._hasher = connection, labels, hasher
         self._as_json, self._is_watching = as_json, is_watching
+        self._media = SampleMedia() if with_media else None
         self._said: set[str] = set()
         self.replies, self.has_failed = Replies(), False
 
@@ -138,7 +153,14 @@ class _Pushing:
     def _send(self, parcel: "Parcel") -> None:
         from ..client.replies import send_parcel
 
-        self._report(send_parcel(self._connection, parcel, {**self._labels, "automatic": "1" * self._is_watching}))
+        automatic = {"automatic": "1" * self._is_watching}
+        if self._media is not None:
+            self._media.list_in(parcel)
+        reply = send_parcel(self._connection, parcel, {**self._labels, **automatic})
+        for run in reply["runs"]:
+            for more in self._media.parcels_of(run.pop("missing_media", ())) if self._media else ():
+                send_parcel(self._connection, more, {"run": run["id"], **automatic})
+        self._report(reply)
 
     def _attempt(self, prefix: str, work: Callable[[], None]) -> None:
         try:

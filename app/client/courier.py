@@ -17,6 +17,7 @@ class Courier:
         self._spool, self._say = spool, say
         # Once a batch has been refused for good, the server is asked to store what it can.
         self._salvages = False
+        self._refusals: set[str] = set()
         self._request_bytes = _REQUEST_BYTES
         # The server's last answer, while it knows the job.
         self.reply: dict[str, Any] | None = None
@@ -52,8 +53,11 @@ class Courier:
                 self._salvages, self._request_bytes = True, _REQUEST_BYTES
                 self._say(f"{error} What the server can't take is left out, and the rest is sent.")
             else:
+                if str(error) not in self._refusals:
+                    self._say(f"{error} That is left out.")
                 self._post(connection, fields, [encode({"ending": json.loads(lines[0]).get("ending")})])
                 self._request_bytes = _REQUEST_BYTES
+            self._refusals.update([str(error)] * self._salvages)
 
     def _post(self, connection: Connection, fields: dict[str, Any], lines: list[bytes]) -> None:
         # The batches are JSON already.

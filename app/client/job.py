@@ -1,21 +1,18 @@
 """One start of a training process. The training thread only adds to queues: disk and network are other threads'."""
 
-import base64
-import hashlib
 import os
 import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 from datetime import datetime, timezone
 from pathlib import Path
 from queue import Queue
 from typing import Any
 
-from ..domain.errors import GoneError, LimitError, TrainboardError
-from ..domain.limits import MAX_ATTACHMENT_MB
+from ..domain.errors import GoneError, TrainboardError
 from ..domain.retries import attempts
 from ..domain.secrets import withhold
 from .connection import Connection, Server
@@ -23,8 +20,10 @@ from .courier import Courier
 from .endings import Watch, after_the_pools_task, described, is_failure
 from .leftovers import send_predecessors
 from .media import Encoder
+from .parts import batches_of, parts_of
 from .process import Messages, at_exit
 from .recorder import Recorder
+from .samples import SampleLog
 from .spool import Spool, encode
 from .system import Pace, Readings
 
@@ -40,8 +39,6 @@ _PATIENCE_SECONDS = 5
 _LONGEST_WAIT = 60
 # Encoding holds the interpreter's lock, so a batch is kept small.
 _VALUES_PER_BATCH = 4000
-# In base64, such a part of a file fits one request.
-_PART_BYTES = 600_000
 
 
 class Job:
@@ -60,6 +57,9 @@ class Job:
         self.step: int | None = start.get("resume_step")
         # Whether only the server knows the step that the job goes on from.
         self.is_relative = bool(start["labels"]["run"]) and self.step is None
+        # The step of the weights that are being evaluated, where a framework knows that to be another.
+        self.step_of_weights: int | None = None
+        self.samples = SampleLog(messages)
         self.is_ended = self.is_closed = False
         self.server, self.messages, self._watch = server, messages, watch
         # Secrets never reach the spool.
@@ -105,7 +105,7 @@ class Job:
         self.add_fields(readings=[{"seconds": round(time.monotonic() - self._started, 3), "values": values | progress}])
 
     def add_file(self, name: str, step: int | None, content: Encoder, *, replaces: bool = False) -> None:
-        self.add_later(lambda: _parts_of({"name": name, "step": step, "replaces": replaces}, content()))
+        self.add_later(lambda: batches_of(parts_of({"name": name, "step": step, "replaces": replaces}, content())))
 
     def add_later(self, batches: Callable[[], Iterable[Json]]) -> None:
         self._chores.put(batches)
@@ -133,6 +133,7 @@ class Job:
 
     def flush(self) -> bool:
         """Waits for as long as the server keeps answering. Returns whether it has everything."""
+        self.samples.hurry()
         self._chores.join()
         began = heard = time.monotonic()
         progress = None
@@ -297,15 +298,3 @@ class Job:
     def _rest(self, seconds: float) -> None:
         self._hurry.wait(seconds)
         self._hurry.clear()
-
-
-def _parts_of(about: Json, data: bytes) -> Iterator[Json]:
-    if len(data) > MAX_ATTACHMENT_MB * 2**20:
-        raise LimitError(f"{about['name']} is over the limit of {MAX_ATTACHMENT_MB} MB")
-    for offset in range(0, len(data) or 1, _PART_BYTES):
-        part = about | {"offset": offset, "data": base64.b64encode(data[offset : offset + _PART_BYTES]).decode()}
-        yield {
-            "files": [
-                part | ({"sha256": hashlib.sha256(data).hexdigest()} if offset + _PART_BYTES >= len(data) else {})
-            ]
-        }

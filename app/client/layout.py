@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..domain.checkpoints import is_checkpoint_folder
 from ..domain.errors import BadInputError
-from ..formats.registry import MOST_OPENED, OPENING_BYTES, PASSED_OVER, Role, role_of
+from ..formats.registry import MOST_OPENED, OPENING_BYTES, PASSED_OVER, SAMPLE_FOLDERS, Role, role_of
 from ..formats.weights import is_tensor_file
 
 _SPLITS = ("train", "val", "valid", "validation", "eval")
@@ -24,6 +24,7 @@ class OutputFolder:
     states: list[Path] = field(default_factory=list)
     logs: list[Path] = field(default_factory=list)
     notes: list[Path] = field(default_factory=list)
+    samples: list[Path] = field(default_factory=list)
     checkpoints: list[Path] = field(default_factory=list)
     # False if only some of its files or checkpoints were asked for.
     is_whole: bool = False
@@ -92,9 +93,11 @@ def one_output_folder(path: Path) -> OutputFolder:
 
 
 def _is_output(folder: OutputFolder, asked_for: Sequence[Path]) -> bool:
-    has_manifest = any(file.name == "manifest.json" for file in folder.notes)
-    is_asked_for = folder.is_whole and any(folder.path.samefile(path) for path in asked_for if has_manifest)
-    return bool(folder.states or folder.logs or folder.checkpoints) or is_asked_for
+    stands_alone = bool(folder.samples) or any(file.name == "manifest.json" for file in folder.notes)
+    is_asked_for = folder.is_whole and any(folder.path.samefile(path) for path in asked_for if stands_alone)
+    # It was not asked for itself, but its folder of predictions was.
+    is_above = bool(folder.samples) and not folder.is_whole
+    return bool(folder.states or folder.logs or folder.checkpoints) or is_asked_for or is_above
 
 
 def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -130,6 +133,7 @@ def _home_of(file: Path) -> Path:
     if ".tfevents" in file.name and folder.parent.name == "runs":
         return folder.parent.parent
     is_below = ".tfevents" in file.name and folder.name in ("runs", *_SPLITS)
+    is_below |= folder.name in SAMPLE_FOLDERS and role_of(file.name, partial(_opening_of, file)) is Role.SAMPLES
     return folder.parent if is_below or is_checkpoint_folder(folder.name) else folder
 
 

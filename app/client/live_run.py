@@ -8,13 +8,20 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from ..domain.limits import MAX_ATTACHMENT_MB, MAX_KEY_LENGTH
+from ..domain.errors import TrainboardError, said_of
+from ..domain.limits import MAX_ATTACHMENT_MB, MAX_KEY_LENGTH, MAX_NAME_LENGTH
+from ..domain.samples import DEFAULT_SET
 from .endings import UnexplainedError, Watch
 from .history import Client
 from .job import Job
 from .options import Options
-from .process import Messages, is_rank_zero
+from .process import Messages, is_rank_zero, local_of
+from .samples import samples_of
 from .values import Flattener, Names, as_step
+
+# This process's runs, for `log_samples`. The latest is last.
+_started: list["LiveRun"] = []
+_of_no_run = Messages()
 
 
 class LiveRun:
@@ -23,6 +30,8 @@ class LiveRun:
     def __init__(self, job: Job | None, messages: Messages) -> None:
         self._job, self._messages = job, messages
         self._flattener = Flattener(messages)
+        if job is not None:
+            _started[:] = [*(run for run in _started if run._job and not run._job.is_closed), self]
 
     @property
     def id(self) -> str | None:
@@ -61,6 +70,39 @@ class LiveRun:
             job.add_file(name, None if step is None else as_step(step), lambda: data)
         except OSError as error:
             self._messages.about_a_name(str(path), f"{path} is not attached: {error.strerror or error}.")
+        except Exception as error:
+            self._messages.about(error)
+
+    def log_samples(
+        self,
+        references: Any,
+        predictions: Any,
+        *,
+        inputs: Any = None,
+        ids: Any = None,
+        step: int | None = None,
+        set: str | None = None,
+        sample_rate: int | None = None,
+        columns: Mapping[str, Any] | None = None,
+        **more_columns: Any,
+    ) -> None:
+        """Each argument has one item for each sample. `references` is None where there is no right answer."""
+        if (job := self._open_job()) is None:
+            return
+        try:
+            # A Trainer calls `compute_metrics` for each of its data sets, and for `predict`.
+            name = str(set or local_of("evaluation_loop", "metric_key_prefix") or DEFAULT_SET)
+            name = name.replace("\0", "")[:MAX_NAME_LENGTH]
+            step = next(
+                (one for one in (step, job.step_of_weights, job.step) if one is not None),
+                None if job.is_relative else 0,
+            )
+            with said_of(f"The set of samples {name!r}"):
+                samples = samples_of(references, predictions, ids, {**(columns or {}), **more_columns})
+                batches = job.samples.add(name, None if step is None else as_step(step), samples, inputs, sample_rate)
+            job.add_later(lambda: batches)
+        except TrainboardError as error:
+            self._messages.about_a_name(str(error), f"{error} Training goes on.")
         except Exception as error:
             self._messages.about(error)
 
@@ -133,3 +175,13 @@ def start_run(
         if is_rank_zero():
             job = options.start(messages, Watch(), resume_step=resume_step, max_steps=max_steps)
     return LiveRun(job, messages)
+
+
+def log_samples(references: Any, predictions: Any, **options: Any) -> None:
+    """As `LiveRun.log_samples`, for this process's latest open run, at the step that it has reached."""
+    if run := next((one for one in reversed(_started) if one._job and not one._job.is_closed), None):
+        run.log_samples(references, predictions, **options)
+    elif is_rank_zero():
+        _of_no_run.once(
+            "samples", "Samples are left out while no run is open; a callback opens one when training begins."
+        )

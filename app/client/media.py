@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ _CHANNELS = (1, 3, 4)
 
 def picture_of(value: Any) -> Encoder | None:
     """For a PIL image, a matplotlib figure, or an array with its channels first or last. None for anything else."""
-    if _is_a(value, "PIL.Image", "Image"):
+    if is_an_image(value):
         return _encoder_of(value.copy())
     if _is_a(value, "matplotlib.figure", "Figure"):
         # matplotlib must stay on the thread that made the figure.
@@ -23,6 +24,18 @@ def picture_of(value: Any) -> Encoder | None:
     if len(shape) == 3 and min(shape[0], shape[2]) in _CHANNELS and sorted(shape)[1] > max(_CHANNELS):
         return _encoder_of(image_of(value))
     return None
+
+
+def is_an_image(value: Any) -> bool:
+    return _is_a(value, "PIL.Image", "Image")
+
+
+def load_pillow() -> None:
+    """Its formats load now. On another thread, they could be half loaded when the training forks its workers."""
+    with suppress(ImportError):
+        from PIL import Image
+
+        Image.preinit()
 
 
 def as_array(value: Any) -> Any:
@@ -53,12 +66,11 @@ def _is_a(value: Any, module: str, name: str) -> bool:
 
 
 def _encoder_of(image: Any) -> Encoder:
-    # Pillow's formats load now. On another thread, they could be half loaded when the training forks its workers.
-    sys.modules["PIL.Image"].preinit()
-    return partial(_png, image)
+    load_pillow()
+    return partial(png_of, image)
 
 
-def _png(image: Any) -> bytes:
+def png_of(image: Any) -> bytes:
     encoded = io.BytesIO()
     (image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else image.convert("RGB")).save(encoded, "PNG")
     return encoded.getvalue()

@@ -16,6 +16,7 @@ from .manifest import is_unfinished, manifest_of
 
 # Beyond this, a checkpoint's state is not sent if a later one holds all of it: together they grow quadratically.
 _STATES_WORTH_THINNING = 4 * 2**20
+_MOST_SAMPLE_BYTES = 100 * 2**20
 _HISTORY = re.compile(rb'"log_history": \[')
 _END_OF_HISTORY = b"\n  ]"
 
@@ -31,6 +32,8 @@ class Parcel:
     skipped: dict[str, str] = field(default_factory=dict)
     # By name, where each file is, if they share no output folder.
     loose: dict[str, Path] = field(default_factory=dict)
+    # By name, where its output folder's files of predictions are.
+    predictions: dict[str, Path] = field(default_factory=dict)
 
     @property
     def whereabouts(self) -> dict[str, str]:
@@ -94,6 +97,7 @@ def parcel_of_folder(
     for file in (*folder.logs, *folder.notes):
         if not (has_weights and file.name == "manifest.json") and (data := _read(parcel, folder, file)):
             parcel.files[folder.name_of(file)] = _without_secrets(data)
+    _add_samples(parcel, folder)
     # An empty one tells that the last checkpoints are gone.
     has_state = any(folder.name_of(file) in parcel.files for file in folder.states)
     if has_weights or (folder.is_whole and has_state and name not in parcel.files):
@@ -121,6 +125,21 @@ def _add_states(parcel: Parcel, folder: OutputFolder) -> None:
             continue
         main_history = history if main_history is None else main_history
         parcel.files[name] = data
+
+
+def _add_samples(parcel: Parcel, folder: OutputFolder) -> None:
+    """The newest first, as far as they leave the request room for the curves."""
+    room = _MOST_SAMPLE_BYTES
+    for file in sorted(
+        folder.samples, key=lambda file: (file.parent == folder.path, len(str(file)), file), reverse=True
+    ):
+        name = folder.name_of(file)
+        if (room := room - _size_of(file)) < 0:
+            parcel.skipped[name] = (
+                f"{name} is beyond a folder's {_MOST_SAMPLE_BYTES >> 20} MB of predictions; push it with --run."
+            )
+        elif data := _read(parcel, folder, file):
+            parcel.files[name], parcel.predictions[name] = data, file
 
 
 def _is_half_written(data: bytes) -> bool:

@@ -81,7 +81,7 @@ class Watcher:
         saves = [*folder.checkpoints, *[folder.path] * folder.is_whole]
         unsettled = {path for path in saves if not self._has_settled(path, is_root=path == folder.path)}
         weights = [None if path in unsettled else self._weights[path].stamps for path in saves]
-        signature = _stamps([*folder.states, *folder.logs, *folder.notes]), weights
+        signature = _stamps([*folder.states, *folder.logs, *folder.notes, *folder.samples]), weights
         return folder.path, signature, partial(parcel_of_folder, folder, self._hasher, unsettled=unsettled)
 
     def _has_settled(self, path: Path, *, is_root: bool) -> bool:

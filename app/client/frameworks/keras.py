@@ -28,8 +28,12 @@ class KerasCallback(Reporter, Callback):  # type: ignore[misc]
         self._is_starting = self._is_fitting = True
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if not self._is_starting:
-            return
+        if self._is_starting:
+            self._begin(epoch)
+        if self._job is not None:
+            self._job.step_of_weights = self._offset + epoch + 1
+
+    def _begin(self, epoch: int) -> None:
         self._is_starting = False
         with self._messages.guard():
             self._end(UnexplainedError())

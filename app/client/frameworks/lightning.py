@@ -65,8 +65,7 @@ class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         with self._messages.guard():
-            if self._job is None and is_rank_zero():
-                self._start(Watch(), self._options, config=dict(self._hyperparameters))
+            self._open()
             # Such a batch has a counter of its own, and a test knows nothing of the step that its weights are from.
             is_off_the_count = self._is_in_a_batch_of_evaluation or not self._is_fitting
             self._run.log(metrics, self._step if is_off_the_count and self._step is not None else step)
@@ -80,6 +79,11 @@ class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc
         with self._messages.guard():
             self._report_saves()
             self._end(None if status in ("success", "finished") else sys.exc_info()[1] or UnexplainedError())
+
+    def _open(self) -> None:
+        """For whatever logs without a `fit`."""
+        if self._job is None and is_rank_zero():
+            self._start(Watch(), self._options, config=dict(self._hyperparameters))
 
     def _load(self, trainer: Any, checkpoint: Mapping[str, Any]) -> None:
         if not (told := checkpoint.get(_IN_CHECKPOINT)):
@@ -131,6 +135,12 @@ class _Hooks(_lightning.Callback):  # type: ignore[misc]
     def on_train_end(self, trainer: Any, model: Any) -> None:
         if self.logger._job is not None:
             self.logger._job.reach(_batches_done(trainer))
+
+    def on_test_start(self, *_: Any) -> None:
+        with self.logger._messages.guard():
+            self.logger._open()
+            if self.logger._job is not None:
+                self.logger._job.step_of_weights = self.logger._step
 
     def on_validation_batch_start(self, *_: Any, **__: Any) -> None:
         self.logger._is_in_a_batch_of_evaluation = True

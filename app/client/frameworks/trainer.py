@@ -93,6 +93,8 @@ class TrainboardCallback(Reporter, TrainerCallback):  # type: ignore[misc]
         with self._messages.guard():
             if self._job is not None and any(one.f_code.co_name == "_report_to_hp_search" for one in frames()):
                 self._job.add_fields(tags=["pruned"])
+            if self._job is not None and args.load_best_model_at_end:
+                self._job.step_of_weights = step_in_path(state.best_model_checkpoint)
             self._end()
 
 

@@ -1,0 +1,119 @@
+"""The inputs of samples: texts, pictures, sounds and the paths of those."""
+
+import hashlib
+import io
+import os
+import sys
+import wave
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..domain.errors import BadInputError
+from ..domain.limits import MAX_MEDIA_MB
+from ..domain.media import media_type_of
+from ..domain.samples import as_text
+from .media import Encoder, as_array, image_of, is_an_image, png_of
+from .values import as_json
+
+SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".gif",
+    ".webp",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".wav",
+    ".flac",
+    ".ogg",
+    ".opus",
+    ".mp3",
+    ".m4a",
+)
+
+
+@dataclass(frozen=True)
+class Input:
+    text: str = ""
+    # Gives what a picture or a sound is known by, which is far quicker than to encode it.
+    key: Callable[[], Hashable] | None = None
+    encode: Encoder = bytes
+
+
+def input_of(value: Any, sample_rate: int | None) -> Input:
+    """It holds the value itself and no copy, and does the slow work only when asked."""
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and value.lower().endswith(SUFFIXES)):
+        return Input(os.fsdecode(value), partial(_stamp_of, Path(value)), partial(content_of, Path(value)))
+    if isinstance(value, bytes):
+        return Input("", partial(_digest, value), partial(bytes, value))
+    if is_an_image(value):
+        return Input(
+            "",
+            lambda: (value.mode, value.size, _digest(value.tobytes(), bytes(value.getpalette() or ()))),
+            partial(png_of, value),
+        )
+    if (sound := _sound_in(value, sample_rate)) is not None:
+        return Input("", lambda: (sound[1], _digest(as_array(sound[0]).tobytes())), partial(_wav_of, *sound))
+    if isinstance(value, Mapping) and (value.get("bytes") or value.get("path")):
+        return input_of(value.get("bytes") or Path(value["path"]), sample_rate)
+    if getattr(value, "ndim", 0) in (2, 3):
+        return Input(
+            "", lambda: (tuple(value.shape), _digest(as_array(value).tobytes())), lambda: png_of(image_of(value))
+        )
+    if getattr(value, "ndim", 0) == 1:
+        raise BadInputError("has an input that is a row of numbers; for a sound, give its `sample_rate` too")
+    return Input(as_text(as_json(value)))
+
+
+def content_of(file: Path) -> bytes:
+    """As a browser can show it. Pillow converts a TIFF, if it is there. Anything else raises an `OSError`."""
+    if not file.is_file() or file.stat().st_size > MAX_MEDIA_MB * 2**20:
+        raise OSError(f"it is no file of up to {MAX_MEDIA_MB} MB")
+    if media_type_of(data := file.read_bytes()):
+        return data
+    with suppress(ImportError):
+        from PIL import Image
+
+        return png_of(Image.open(io.BytesIO(data)))
+    raise OSError("it is no picture or sound that a browser shows")
+
+
+def _sound_in(value: Any, sample_rate: int | None) -> tuple[Any, int] | None:
+    """A pair in either order, an item of an audio column of `datasets`, or an array where a rate was given."""
+    if isinstance(value, tuple) and len(value) == 2:
+        pairs = (
+            (array, int(rate))
+            for array, rate in (value, value[::-1])
+            if getattr(array, "ndim", 0) and not getattr(rate, "ndim", 0)
+        )
+        return next(pairs, None)
+    if (isinstance(value, Mapping) and "array" in value) or type(value).__name__ == "AudioDecoder":
+        return value["array"], int(value["sampling_rate"])
+    return (value, sample_rate) if sample_rate and getattr(value, "ndim", 0) in (1, 2) else None
+
+
+def _wav_of(sound: Any, rate: int) -> bytes:
+    array = as_array(sound)
+    if array.dtype.name != "int16":
+        full = 1 if array.dtype.kind == "f" else 2 ** (8 * array.itemsize - 1)
+        array = sys.modules["numpy"].nan_to_num(array.astype("float64") / full)
+        array = array / max(abs(array).max(initial=0), 1) * 32767
+    frames = array[:, None] if array.ndim == 1 else array.T if array.shape[0] < array.shape[1] else array
+    with wave.open(encoded := io.BytesIO(), "wb") as out:
+        out.setparams((frames.shape[1], 2, rate, 0, "NONE", ""))
+        out.writeframes(frames.astype("<i2").tobytes())
+    return encoded.getvalue()
+
+
+def _stamp_of(file: Path) -> Hashable:
+    stat = file.stat()
+    return file.absolute(), stat.st_size, stat.st_mtime_ns
+
+
+def _digest(*parts: bytes) -> bytes:
+    return hashlib.sha256(b"".join(parts)).digest()
