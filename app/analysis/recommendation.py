@@ -31,6 +31,8 @@ class Recommendation:
     trainers_pick: Scored | None
     # A better step that the Trainer should have saved, where no manifest says whether it did.
     worth_a_look: Scored | None
+    # The neighbouring checkpoints that its samples can't tell it from.
+    ties: Sequence[int] = ()
 
 
 def recommend(subject: Subject, findings: Sequence[Finding]) -> Recommendation:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,3 +77,15 @@ def title_of(metric: str) -> str:
 def printable(text: object) -> str:
     """For a terminal, which would obey control characters."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def visible(letters: str) -> str:
+    """For a few letters by themselves: spaces are named, and an accent gets a circle to sit on."""
+    if letters.isspace() or not letters.isprintable():
+        names = (
+            unicodedata.name(one, ascii(one)[1:-1]).lower() if one.isspace() or not one.isprintable() else one
+            for one in letters
+        )
+        return f"({', '.join(names)})"
+    is_a_mark = bool(letters) and unicodedata.category(letters[0]).startswith("M")
+    return "\N{DOTTED CIRCLE}" * is_a_mark + letters.replace(" ", "\N{OPEN BOX}")

@@ -11,22 +11,25 @@ from typing import Any, NamedTuple
 from sqlmodel import Session
 
 from ..analysis.findings.subject import Subject
-from ..analysis.recommendation import recommend
 from ..client.parcels import Parcel
 from ..domain.access import OWNER
 from ..domain.errors import BadInputError, ConflictError, LimitError
+from ..domain.labels import Labels
 from ..domain.limits import Limits
 from ..domain.meaning.roles import is_evaluation
 from ..domain.metrics import own_name
 from ..domain.wording import format_number, format_setting
 from ..filters import tree
-from ..ingest.files import IncomingFile, read_files
+from ..ingest.envelopes import IncomingFile
+from ..ingest.files import read_files
 from ..ingest.upload import Receipt
 from ..runs.review import review, subject_of
+from ..runs.samples import advise
 from ..settings import Settings
 from ..store.database import Database
 from ..store.migrate import migrate
 from ..store.runs import findings, search
+from ..store.runs.samples import Catalogue
 from ..store.runs.search import Selection
 from ..store.tables import NameSource, Run
 from .imports import import_parcel
@@ -75,7 +78,7 @@ def _import_what_reads(database: Database, parcel: Parcel, limits: Limits) -> tu
 
 def _fault_of(name: str, parcel: Parcel, limits: Limits) -> str | None:
     try:
-        read_files([IncomingFile(name, lambda: parcel.files[name])], limits)
+        read_files([IncomingFile(name, lambda: parcel.files[name])], Labels.model_validate({}), limits)
     except _REFUSALS as error:
         return str(error)
     return None
@@ -83,7 +86,7 @@ def _fault_of(name: str, parcel: Parcel, limits: Limits) -> str | None:
 
 def _report(session: Session, run: Run, source: Path, requirement: tree.Filter) -> Json:
     subject, diagnosis = subject_of(session, run), findings.of_run(session, run)
-    advice = recommend(subject, diagnosis.findings)
+    advice = advise(Catalogue(session, run), subject, diagnosis.findings)
     step = advice.use.step if advice.use else None
     values = {
         one: _judged(subject, one.name, step)

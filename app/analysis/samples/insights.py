@@ -1,0 +1,153 @@
+"""Says where the error is."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from ...domain.series import Mask
+from ...domain.wording import format_number
+from .alignment import plain
+from .scored import Confusion, Measure, Scored, Task, rate_of
+
+_FEWEST_TO_AGREE = 3
+# The worst fiftieth of the samples is worth a sentence if it holds a fifth of the errors.
+_FEW, _MUCH = 50, 0.2
+_WORTH_SAYING = 0.03
+# A score is often logged with four decimals.
+_ROUNDING = 6e-5
+
+
+class Subset(StrEnum):
+    WRONG = "wrong"
+    RIGHT = "right"
+    FIXED = "fixed"
+    BROKEN = "broken"
+    TRIVIAL = "trivial"
+    EMPTY = "empty"
+    LOOPING = "looping"
+    SUSPECT = "suspect"
+
+
+@dataclass(frozen=True)
+class Insight:
+    text: str
+    # The samples that it is about.
+    subset: Subset | None = None
+
+
+class History:
+    """What earlier evaluations answered to the same samples."""
+
+    def __init__(self, scored: Scored, earlier: Sequence[Scored]) -> None:
+        """`earlier` are in order of step."""
+        earlier = [one for one in earlier if one.has_references]
+        self._steps = [*(one.step for one in earlier), scored.step]
+        rows = (scored.rows_in(one) for one in earlier)
+        found = (np.where(own >= 0, one.answers[own], -1) for one, own in zip(earlier, rows, strict=True))
+        self._answers = np.array([*found, scored.answers])
+        # A model's first evaluations agree on nothing, so only the later half has a say.
+        self.agreeing = max(len(self._steps) // 2, _FEWEST_TO_AGREE)
+        has_agreed = (self._answers[-self.agreeing :] == scored.answers).all(axis=0) & (
+            len(self._steps) >= self.agreeing
+        )
+        self.suspect: Mask = (
+            has_agreed & (scored.counts.serious > 0) & (scored.counts.is_empty + scored.counts.is_looping == 0)
+        )
+
+    def remark_on(self, row: int) -> str:
+        answers = self._answers[:, row]
+        if answers[-1] == 0 or (answers >= 0).sum() < 2:
+            return ""
+        right = np.flatnonzero(answers == 0)
+        return (
+            f"right at step {self._steps[right[-1]]:,}"
+            if len(right)
+            else f"wrong since step {self._steps[int(np.argmax(answers > 0))]:,}"
+        )
+
+
+def members_of(subset: Subset, scored: Scored) -> Mask:
+    """For the subsets that need no other evaluation."""
+    counts, errors = scored.counts, scored.counts.errors
+    masks: dict[Subset, Mask] = {
+        Subset.WRONG: errors > 0,
+        Subset.RIGHT: errors == 0,
+        Subset.TRIVIAL: counts.serious < errors,
+        Subset.EMPTY: counts.is_empty > 0,
+        Subset.LOOPING: counts.is_looping > 0,
+    }
+    return masks[subset]
+
+
+def insights_of(scored: Scored, history: History) -> list[Insight]:
+    counts, errors = scored.counts, scored.counts.errors
+    if not (total := int(errors.sum())):
+        return []
+    found = []
+    if scored.report.task is Task.TRANSCRIPTS:
+        few = math.ceil(scored.count / _FEW)
+        worst = int(np.partition(errors, -few)[-few:].sum())
+        if worst >= _MUCH * total and 5 * few <= scored.count:
+            found.append(
+                Insight(f"{worst / total:.0%} of the errors are in the worst {_samples(few)}, of {scored.count:,}.")
+            )
+        if (share := 1 - counts.serious.sum() / total) >= _WORTH_SAYING:
+            without = format_number(rate_of(counts.serious, counts.characters), 3)
+            kinds = _trivial_kinds(scored.report.confusions)
+            found.append(
+                Insight(
+                    f"{share:.0%} of the errors are only {kinds}. Without them, the CER is {without}.", Subset.TRIVIAL
+                )
+            )
+        for subset, flags, what in (
+            (Subset.EMPTY, counts.is_empty, "is empty"),
+            (Subset.LOOPING, counts.is_looping, "loops"),
+        ):
+            if number := int(flags.sum()):
+                share = errors[flags > 0].sum() / total
+                found.append(
+                    Insight(f"The prediction {what} in {_samples(number)}, with {share:.0%} of the errors.", subset)
+                )
+    if number := int(history.suspect.sum()):
+        text = (
+            f"In {_samples(number)}, the last {history.agreeing} evaluations agree with each other "
+            "and not with the reference, so the reference may be wrong."
+        )
+        found.append(Insight(text, Subset.SUSPECT))
+    return found
+
+
+def disagreement(scored: Scored, measure: Measure, metric: str, logged: float) -> Insight | None:
+    """A score may be logged as a percentage."""
+    own = scored.report.rates[measure].value
+    if not math.isfinite(logged) or any(
+        math.isclose(own, logged / scale, rel_tol=0.005, abs_tol=_ROUNDING) for scale in (1, 100)
+    ):
+        return None
+    return Insight(
+        f"These samples have a {measure.upper()} of {format_number(own)}, but the run logged {metric} "
+        f"{format_number(logged)} at this step. It may normalise the text, average per sample, or use other samples."
+    )
+
+
+def _samples(count: int) -> str:
+    return "1 sample" if count == 1 else f"{count:,} samples"
+
+
+def _trivial_kinds(confusions: Sequence[Confusion]) -> str:
+    """Those that the commonest confusions show, the commonest first."""
+    kinds: Counter[str] = Counter()
+    for reference, prediction, times in (one for one in confusions if plain(one.reference) == plain(one.prediction)):
+        if reference.casefold() == prediction.casefold():
+            kinds["case"] += times
+        elif unicodedata.normalize("NFKC", reference) == unicodedata.normalize("NFKC", prediction):
+            kinds["Unicode form"] += times
+        else:
+            kinds["spacing" if (reference + prediction).isspace() else "punctuation"] += times
+    mostly = "".join(f", mostly {kind}" for kind, times in kinds.most_common(1) if 2 * times > kinds.total())
+    return f"case, punctuation, spacing or Unicode form{mostly}"
