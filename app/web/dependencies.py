@@ -45,9 +45,9 @@ class Context:
         """An address to hand out, as opposed to a link within a page."""
         return (self.settings.public_base or str(self.request.base_url).rstrip("/")) + path
 
-    def upload_command(self, options: str = "") -> str:
+    def upload_command(self, options: str = "", file: str = "trainer_state.json") -> str:
         token = "" if self.caller.account_id is None else '-H "Authorization: Bearer $TRAINBOARD_TOKEN" '
-        return f"curl {token}-F file=@trainer_state.json {options}{self.url('/runs')}"
+        return f"curl {token}-F file=@{file} {options}{self.url('/runs')}"
 
     def redirect(self, path: str) -> Response:
         return RedirectResponse(link(self.request, path), 303)

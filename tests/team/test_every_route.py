@@ -1,5 +1,6 @@
 """Walks every route of the app, so that a new one can't be forgotten. Each is closed unless it is listed here."""
 
+import hashlib
 import re
 from unittest.mock import ANY
 
@@ -9,6 +10,7 @@ from fastapi.routing import iter_route_contexts
 from tests.support.board import as_part
 from tests.support.files import manifest, real
 from tests.support.jobs import FakeJob, file_part
+from tests.support.samples import png, predictions
 
 PUBLIC = {"/healthz", "/static/{asset_version}/{name}", "/login", "/invite/{secret}"}
 NAMES_RUNS = {"/compare", "/compare/figure", "/api/compare/report.html", "/api/shares"}
@@ -26,6 +28,7 @@ class World:
         self.run = self.owner.stored(
             real("healthy"), manifest(100), project="covert", name="classified", tags="hush", notes="hush"
         )
+        self.owner.upload(predictions(("hush", "hush"), image=["0.png"]), ("0.png", png(1)), run=self.run["id"])
         files = [file_part("hush", b"hush")]
         readings = [{"seconds": 1, "values": {"loss": 1}}]
         job = FakeJob(self.owner, labels={"run": self.run["id"]})
@@ -49,6 +52,7 @@ class World:
             "token_id": 1,
             "attachment_id": self.owner.read(f"{api}/attachments")["attachments"][0]["url"].rpartition("/")[2],
             "step": 100,
+            "sha256": hashlib.sha256(png(1)).hexdigest(),
             "tail": 1,
             "project": "covert",
             "invitation_id": 1,
@@ -73,6 +77,8 @@ class World:
         if method == "GET":
             needs_runs = template in NAMES_RUNS
             needs_metric = template.endswith(("/series", "/figure"))
+            if template == "/api/samples/compare":
+                return {"params": dict.fromkeys("ab", self.run["id"])}
             if template == "/api/checkpoints":
                 return {"params": {"sha256": "a000"}}
             return {"params": ({"run": ids} if needs_runs else {}) | ({"metric": "loss"} if needs_metric else {})}
@@ -131,7 +137,7 @@ def test_for_a_non_member_a_private_run_does_not_exist(world, by_token):
         world.assert_nothing_leaks(response)
         if (
             re.search("{(run|project|share)_id}|{project:", template)
-            or template in NAMES_RUNS
+            or template in (*NAMES_RUNS, "/api/samples/compare")
             or (method, template) == ("POST", "/runs")
         ):
             assert response.status_code == 404, (method, template)

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.board import as_part, detail_of
 from tests.support.files import curve, manifest, real, state, summary
+from tests.support.samples import png, predictions
 
 
 def test_health(board):
@@ -106,6 +107,10 @@ def test_real_replies_fit_the_openapi_document(team):
     values = {"run_id": parent["id"]}
     check("get", "/api/runs/{run_id}/attachments/{attachment_id}", values | {"attachment_id": 1})
     check("patch", "/api/runs/{run_id}/checkpoints/{step}", values | {"step": 100}, json={"aliases": ["a"]})
+    board.upload(predictions(("a", "b"), image=["0.png"]), ("0.png", png(1)), run=parent["id"])
+    for part in ("samples", "samples.csv", "media/{sha256}"):
+        check("get", "/api/runs/{run_id}/" + part, values | {"sha256": "none"})
+    check("get", "/api/samples/compare", params=dict.fromkeys("ab", parent["id"]))
     values["comment_id"] = check("post", "/api/runs/{run_id}/comments", values, json={"text": "Hm"}).json()["id"]
     values["share_id"] = check("post", "/api/shares", json={"run": [parent["id"]]}).json()["id"]
     check("get", "/api/runs/{run_id}/comments", values)

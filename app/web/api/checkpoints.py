@@ -6,13 +6,14 @@ from fastapi import APIRouter, Path, Query
 from pydantic import ConfigDict, Field
 
 from ...analysis.facts import jobs_in
-from ...analysis.recommendation import recommend
 from ...domain.checkpoints import as_digest
 from ...domain.errors import BadInputError
 from ...domain.limits import MAX_STEP
 from ...runs.provenance import trace_weights
 from ...runs.review import subject_of
+from ...runs.samples import advise
 from ...store.runs import checkpoints, findings, marks
+from ...store.runs.samples import Catalogue
 from ..dependencies import Ctx
 from ..errors import NOT_FOUND
 from .schemas import JsonObject, JsonValue, Parameters, Reply
@@ -32,6 +33,7 @@ class RecommendationReply(Reply):
     best_evaluation: ScoredStep | None
     trainers_pick: ScoredStep | None
     worth_a_look: ScoredStep | None = Field(description="A better step that was probably saved too.")
+    ties: list[int] = Field(description="The neighbouring checkpoints that the samples can't tell `use` from.")
 
 
 class LedgerReply(Reply):
@@ -84,7 +86,7 @@ class HashReply(Reply):
 def list_checkpoints(ctx: Ctx, run_id: str) -> LedgerReply:
     with ctx.reading_run(run_id) as (session, run):
         subject = subject_of(session, run)
-        recommendation = recommend(subject, findings.of_run(session, run).findings)
+        recommendation = advise(Catalogue(session, run), subject, findings.of_run(session, run).findings)
         ledger = marks.marked_ledger(session, run, subject.existing, jobs_in(subject.sources))
         return LedgerReply.model_validate(vars(ledger) | {"recommendation": recommendation})
 

@@ -22,6 +22,7 @@ class SharedRuns(Parameters):
 
 class NewShare(SharedRuns):
     days: float = Field(7, gt=0, le=365, description="How long the link works.")
+    samples: bool = Field(False, description="Whether it also opens the samples of its one run, with their media.")
 
 
 class Share(Reply):
@@ -29,6 +30,7 @@ class Share(Reply):
     created_by: str
     expires_at: Time
     run_count: int
+    with_samples: bool
 
 
 class CreatedShare(Share):
@@ -51,7 +53,9 @@ def list_shares(ctx: Ctx, query: Annotated[SharedRuns, Query()]) -> ShareList:
 def create_share(ctx: Ctx, share: NewShare) -> CreatedShare:
     with ctx.writing() as session:
         shared = runs.get_all(session, list(dict.fromkeys(share.run)))
-        created, secret = shares.create(session, shared, timedelta(days=share.days))
+        created, secret = shares.create(
+            session, shared, timedelta(days=share.days), with_samples=share.samples and len(shared) == 1
+        )
     return CreatedShare(**vars(created), url=ctx.url(f"/share/{secret}"))
 
 

@@ -1,0 +1,182 @@
+"""A run's samples, their media, and two evaluations against each other."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+
+from ...analysis.samples.pairing import pair
+from ...analysis.samples.scored import Measure, Scored
+from ...domain.limits import MAX_STEP
+from ...domain.text import Verbatim
+from ...store.database import batches
+from ...store.files import media
+from ..dependencies import Ctx
+from ..errors import NOT_FOUND
+from ..replies import attachment
+from ..sample_view import Chosen, SampleChoice, samples_at
+from .files import Download, served
+from .schemas import Parameters, Reply
+from .spreadsheets import Csv, csv_lines
+
+router = APIRouter(prefix="/api", responses=NOT_FOUND)
+
+
+class SampleExport(SampleChoice, Parameters):
+    pass
+
+
+class SampleParameters(SampleExport):
+    limit: int = Field(50, ge=0, le=100_000)
+    offset: int = Field(0, ge=0, le=MAX_STEP)
+
+
+class ConfusionReply(Reply):
+    reference: str
+    prediction: str
+    count: int
+
+
+class Sample(Reply):
+    id: str = Field(description="Its position, if the set has no ids.")
+    reference: str | None
+    prediction: str
+    errors: int | None = Field(description="In characters.")
+    word_errors: int | None
+    input: str | None
+    media: str | None = Field(description="The address of its picture or sound.")
+    columns: dict[str, str | int | float | None]
+
+
+class SamplesReply(Reply):
+    set: str
+    sets: list[str]
+    step: int
+    steps: list[int]
+    total: int
+    matching: int = Field(description="How many the filters leave. All figures are those of the whole set.")
+    cer: float | None
+    wer: float | None
+    accuracy: float | None = Field(description="Where the references are a few labels.")
+    intervals: dict[Measure, tuple[float, float]] = Field(description="95%. `wrong` is one minus the accuracy.")
+    substitutions: int | None
+    insertions: int | None
+    deletions: int | None
+    confusions: list[ConfusionReply]
+    samples: list[Sample]
+
+
+class PairParameters(Parameters):
+    a: Verbatim = Field(description="`RUN:STEP`, or `RUN` for its latest.")
+    b: Verbatim
+    set: Verbatim = ""
+    measure: Measure = Measure.CER
+
+
+class PairReply(Reply):
+    shared: int
+    a: float
+    b: float
+    difference: float = Field(description="b minus a.")
+    low: float = Field(description="Of the difference's 95% interval, by a seeded paired bootstrap.")
+    high: float
+    better: Literal["a", "b"] | None
+    fixed: int = Field(description="Samples with errors in a and none in b.")
+    broken: int
+    sentence: str
+
+
+@router.get("/runs/{run_id}/samples")
+def list_samples(ctx: Ctx, run_id: str, query: Annotated[SampleParameters, Query()]) -> SamplesReply:
+    """Those of the latest step, most character errors first."""
+    with ctx.reading_run(run_id) as (session, run):
+        chosen = Chosen(session, run, query, Measure.CER)
+        scored, rates, evaluation = chosen.scored, chosen.scored.report.rates, chosen.evaluation
+        shown = list(_records(scored, chosen.rows[query.offset :][: query.limit].tolist()))
+        held = media.types_of(session, run, {one["media"] for one in shown})
+        address, edits = ctx.url(f"/api/runs/{run_id}/media/"), ("substitutions", "insertions", "deletions")
+        return SamplesReply(
+            set=evaluation.name,
+            sets=list(chosen.catalogue.sets),
+            step=evaluation.step,
+            steps=list(chosen.catalogue.sets[evaluation.name]),
+            total=scored.count,
+            matching=len(chosen.rows),
+            cer=evaluation.cer,
+            wer=rates[Measure.WER].value if rates else None,
+            accuracy=evaluation.accuracy,
+            intervals={measure: (rate.low, rate.high) for measure, rate in rates.items()},
+            confusions=[
+                ConfusionReply(reference=old, prediction=new, count=times)
+                for old, new, times in scored.report.confusions
+            ],
+            samples=[
+                Sample.model_validate(one | {"media": address + one["media"] if one["media"] in held else None})
+                for one in shown
+            ],
+            **{name: int(getattr(scored.counts, name).sum()) if rates else None for name in edits},
+        )
+
+
+@router.get("/runs/{run_id}/samples.csv", response_class=Csv)
+def export_samples(ctx: Ctx, run_id: str, query: Annotated[SampleExport, Query()]) -> Response:
+    """Every sample that the filters leave."""
+    with ctx.reading_run(run_id) as (session, run):
+        chosen = Chosen(session, run, query)
+        scored, evaluation = chosen.scored, chosen.evaluation
+        lacking = {"input"} if "inputs" not in scored.digests else set()
+        lacking |= set() if scored.has_references else {"reference", "errors", "word_errors"}
+        names = [
+            name for name in ("id", "input", "reference", "prediction", "errors", "word_errors") if name not in lacking
+        ]
+        further = [name for name in scored.report.further if name not in names]
+        rows = [
+            [*(one[name] for name in names), *(one["columns"][name] for name in further)]
+            for one in _records(scored, chosen.rows.tolist())
+        ]
+    lines = map(csv_lines, ([[*names, *further]], *batches(rows)))
+    return Csv(lines, headers=attachment(f"{run.name}-{evaluation.name}-{evaluation.step}.csv"))
+
+
+@router.get("/runs/{run_id}/media/{sha256}", response_class=Download)
+def get_medium(ctx: Ctx, run_id: str, sha256: str) -> Response:
+    """A sample's picture or sound."""
+    with ctx.reading_run(run_id) as (session, run):
+        medium = media.get(session, run, sha256)
+    return served(ctx, sha256, medium.size, f"{sha256[:12]}.{medium.media_type.partition('/')[2]}", medium.media_type)
+
+
+@router.get("/samples/compare")
+def compare_samples(ctx: Ctx, query: Annotated[PairParameters, Query()]) -> PairReply:
+    """On the samples that the two share."""
+    with ctx.reading() as session:
+        (run_a, _, a), (run_b, _, b) = (samples_at(session, place, query.set) for place in (query.a, query.b))
+        found = pair(a, b, query.measure)
+    names = (f"{run.name} at step {one.step:,}" for run, one in ((run_a, a), (run_b, b)))
+    counted = {"fixed": len(found.fixed), "broken": len(found.broken), "sentence": found.sentence(*names)}
+    return PairReply.model_validate(vars(found) | {"difference": found.difference, "better": found.better} | counted)
+
+
+def _records(scored: Scored, rows: list[int]) -> Iterator[dict[str, Any]]:
+    texts = (scored.texts_at(name, rows) for name in ("ids", "references", "predictions", "inputs", "media"))
+    further = {name: scored.further(name) for name in scored.report.further}
+    counted = scored.has_references
+    errors = (
+        zip(scored.counts.errors[rows].tolist(), scored.counts.word_errors[rows].tolist(), strict=True)
+        if counted
+        else [(None, None)] * len(rows)
+    )
+    for row, (in_characters, in_words), id_, reference, prediction, text, sha256 in zip(
+        rows, errors, *texts, strict=True
+    ):
+        yield {
+            "id": id_,
+            "reference": reference if counted else None,
+            "prediction": prediction,
+            "errors": in_characters,
+            "word_errors": in_words,
+            "input": text or None,
+            "media": sha256,
+            "columns": {name: cells[row] for name, cells in further.items()},
+        }

@@ -1,0 +1,96 @@
+"""Which of a run's samples an address asks for. The page, the API and the export all go by it."""
+
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel, Field
+from sqlmodel import Session
+
+from ..analysis.samples.insights import History, Subset, members_of
+from ..analysis.samples.pairing import Pairing, pair, usual_measure
+from ..analysis.samples.scored import Measure, Scored
+from ..analysis.samples.selection import in_order, matching, meeting
+from ..domain.errors import BadInputError
+from ..domain.limits import MAX_STEP
+from ..domain.series import Ints
+from ..domain.text import Verbatim
+from ..runs.samples import history_of
+from ..store.runs import runs
+from ..store.runs.samples import Catalogue, Evaluation
+from ..store.tables import Run
+
+
+class SampleChoice(BaseModel):
+    set: Verbatim = Field("", description="By default `eval`, else the first.")
+    step: int | None = Field(None, ge=0, le=MAX_STEP, description="By default the latest.")
+    q: Verbatim = Field("", max_length=1000, description="A text to look for in every column.")
+    where: list[Verbatim] = Field([], max_length=10, description="Such as `speaker=anna` or `errors>2`.")
+    show: Subset | None = None
+    confusion: list[Verbatim] = Field(
+        [], max_length=2, description="Twice: one of the `confusions`' reference and prediction."
+    )
+    sort: Verbatim = Field("", description="A column; a leading `-` descends. By default, most errors first.")
+    against: Verbatim = Field("", description="`STEP`, `RUN` or `RUN:STEP`, for `show=fixed` and `show=broken`.")
+
+
+class Chosen:
+    """It is of use only while the session is open."""
+
+    def __init__(self, session: Session, run: Run, choice: SampleChoice, measure: Measure | None = None) -> None:
+        self._session, self.run, self.choice = session, run, choice
+        self.catalogue = Catalogue(session, run)
+        self.evaluation = self.catalogue.find(choice.set, choice.step)
+        (self.scored,) = self.catalogue.open(self.evaluation)
+        self.measure = measure or usual_measure(self.scored)
+
+    @cached_property
+    def history(self) -> History:
+        return history_of(self.catalogue, self.evaluation, self.scored)
+
+    @cached_property
+    def other(self) -> tuple[Run, Scored] | None:
+        against = self.choice.against.strip()
+        if not against:
+            return None
+        # A run's id can be all digits too, and is then followed by a colon.
+        run, _, scored = samples_at(
+            self._session, f"{self.run.public_id}:{against}" if against.isdecimal() else against, self.evaluation.name
+        )
+        return run, scored
+
+    @cached_property
+    def pairing(self) -> Pairing | None:
+        return self.other and pair(self.other[1], self.scored, self.measure)
+
+    @cached_property
+    def rows(self) -> Ints:
+        choice, scored = self.choice, self.scored
+        is_in = np.ones(scored.count, np.bool_)
+        for condition in filter(str.strip, choice.where):
+            is_in &= meeting(scored, condition)
+        if choice.q:
+            is_in &= matching(scored, choice.q)
+        if choice.show in (Subset.FIXED, Subset.BROKEN):
+            if self.pairing is None:
+                raise BadInputError(
+                    "Samples are fixed or broken only against another step or run; choose one, as `against`."
+                )
+            is_in &= np.isin(
+                np.arange(scored.count), self.pairing.fixed if choice.show is Subset.FIXED else self.pairing.broken
+            )
+        elif choice.show and scored.has_references:
+            is_in &= self.history.suspect if choice.show is Subset.SUSPECT else members_of(choice.show, scored)
+        if len(choice.confusion) == 2:
+            is_in &= np.isin(np.arange(scored.count), scored.rows_with(*choice.confusion))
+        worst_first = "-word_errors" if self.measure is Measure.WER else "-errors"
+        return in_order(scored, np.flatnonzero(is_in), choice.sort or worst_first * scored.has_references)
+
+
+def samples_at(session: Session, place: str, name: str | None) -> tuple[Run, Evaluation, Scored]:
+    """For `RUN:STEP`, or `RUN` alone for its latest."""
+    run_id, _, step = place.partition(":")
+    if step and not (step.isascii() and step.isdecimal() and len(step) < 17):
+        raise BadInputError(f"Write {place[:80]!r} as a run's id and a step, such as k3v9x2ab:600.")
+    catalogue = Catalogue(session, run := runs.get(session, run_id))
+    evaluation = catalogue.find(name, int(step) if step else None)
+    return run, evaluation, catalogue.open(evaluation)[0]
