@@ -41,3 +41,10 @@ addEventListener("click", (event) => {
   card?.closest("details")?.setAttribute("open", "");
   card?.scrollIntoView({ block: "nearest", behavior: "smooth" });
 });
+
+// A click on a point of a curve that samples explain opens those of its step.
+document.addEventListener("step-picked", ({ target, detail: step }) => {
+  const { url, steps } = document.querySelector("#sample-steps")?.dataset ?? { steps: "{}" };
+  const [set, known] = JSON.parse(steps)[target.dataset.metric] ?? [];
+  if (known?.includes(step)) location.assign(`${url}?${new URLSearchParams({ set, step })}`);
+});

@@ -23,7 +23,7 @@ export function replaceParts(page, ids) {
 /** What the reader has opened, ticked, scrolled and focused stays so. */
 function replace(old, fresh) {
   const all = (root, selector) => [...root.querySelectorAll(selector)];
-  const identity = (element) => [element.tagName, element.id, element.name, element.value, element.href, element.ariaLabel].join();
+  const identity = (element) => element.id || [element.tagName, element.name, element.value, element.href, element.ariaLabel].join();
   const twins = new Map(all(fresh, `details, ${FOCUSABLE}`).map((element) => [identity(element), element]));
   const twinOf = (element) => twins.get(identity(element)) ?? {};
   for (const details of all(old, "details")) twinOf(details).open = details.open;

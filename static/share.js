@@ -12,7 +12,7 @@ secret.hidden = true;
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(dialog, async () => {
-    const body = { run: form.dataset.runs.split(" "), days: Number(form.elements.days.value) };
+    const body = { run: form.dataset.runs.split(" "), days: Number(form.elements.days.value), samples: Boolean(form.elements.samples?.checked) };
     const link = new URL((await call("POST", form.action, body)).url);
     const shown = viewWith({ run: null });
     // The link has no order of its own, and the first run is the baseline.

@@ -37,7 +37,7 @@ onView((shown) => {
     if (control.type === "range") control.nextElementSibling.textContent = Number(value).toFixed(2);
   }
   if (reset) reset.disabled = !shown.has("start") && !shown.has("end");
-  for (const link of document.querySelectorAll("[data-keeps-view]")) link.search = shown;
+  for (const link of document.querySelectorAll("[data-keeps-view]")) link.search = viewWith({ samples: link.dataset.keepsView === "samples" && 1 });
 });
 
 addEventListener("click", ({ target }) => {

@@ -14,14 +14,16 @@ export function onView(listener) {
   listener(view());
 }
 
-/** A value can be a list; an empty one removes the name. With `replace`, Back skips the state that is left. */
-export function changeView(changes, { replace = false } = {}) {
-  const next = viewWith(changes);
+/** Takes a whole view, such as a link's. */
+export function setView(next, { replace = false } = {}) {
   if (String(next) === String(current)) return;
   current = next;
   if (!isOffline) history[replace ? "replaceState" : "pushState"](null, "", addressOf(next));
   announce();
 }
+
+/** A value can be a list; an empty one removes the name. With `replace`, Back skips the state that is left. */
+export const changeView = (changes, options) => setView(viewWith(changes), options);
 
 export function viewWith(changes) {
   const next = view();

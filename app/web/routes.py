@@ -17,6 +17,7 @@ from .api import (
     upload,
 )
 from .api import projects as projects_api
+from .api import samples as samples_api
 from .api import system as system_api
 from .pages import (
     account,
@@ -29,11 +30,27 @@ from .pages import (
     reports,
     revisions,
     run,
+    samples,
     shared,
     system,
     team,
 )
 
 _API = (live, series, runs, findings, checkpoints, export, files, upload, edits, names, comments, shares, health)
-_PAGES = (revisions, history, run, system, code, gallery, comparison, reports, shared, projects, login, account, team)
-ROUTERS = [module.router for module in (*_API, projects_api, system_api, *_PAGES, assets)]
+_PAGES = (
+    revisions,
+    history,
+    run,
+    samples,
+    system,
+    code,
+    gallery,
+    comparison,
+    reports,
+    shared,
+    projects,
+    login,
+    account,
+    team,
+)
+ROUTERS = [module.router for module in (*_API, projects_api, samples_api, system_api, *_PAGES, assets)]

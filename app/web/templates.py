@@ -19,7 +19,7 @@ from ..charts.chart import MARGIN
 from ..charts.preview import SIDE
 from ..domain.access import STRANGER
 from ..domain.findings import kind_title
-from ..domain.wording import format_duration, format_number, format_setting, format_size, title_of
+from ..domain.wording import format_duration, format_number, format_setting, format_size, title_of, visible
 from ..formats.registry import for_browser
 from .assets import Bundle, asset_path
 from .replies import attachment, link
@@ -74,6 +74,7 @@ def _environment() -> Environment:
         "setting": format_setting,
         "duration": format_duration,
         "size": format_size,
+        "visible": visible,
         "kind_title": kind_title,
         "markdown": lambda text: Markup(_markdown.render(text)),
         "embedded_json": _embedded_json,

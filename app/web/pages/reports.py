@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
+from pydantic import Field
 
 from ..dependencies import Ctx
 from ..drawing.of_run import RunView
@@ -18,10 +19,14 @@ router = APIRouter(prefix="/api", responses=NOT_FOUND, default_response_class=HT
 _WHOLE = {"start": None, "end": None}
 
 
+class ReportView(RunView):
+    samples: bool = Field(False, description="Include the worst samples of the latest evaluation, with their media.")
+
+
 @router.get("/runs/{run_id}/report.html")
-def report_run(ctx: Ctx, run_id: str, view: Annotated[RunView, Query()]) -> Response:
+def report_run(ctx: Ctx, run_id: str, view: Annotated[ReportView, Query()]) -> Response:
     """The run's page as one interactive file, without comments."""
-    page = run_page(ctx, run_id, view.model_copy(update=_WHOLE), as_report=True)
+    page = run_page(ctx, run_id, view.model_copy(update=_WHOLE), as_report=True, with_samples=view.samples)
     return render_report(ctx.request, page, page.frame.labels.run.name)
 
 

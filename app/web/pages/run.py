@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
+from sqlmodel import Session
 
 from ...analysis.curves.axes import XAxis
 from ...analysis.curves.summary import summary_rows
 from ...analysis.facts import SettingChange, failure_of, jobs_in, setting_changes, withheld_from
 from ...analysis.findings.subject import Subject
 from ...analysis.judging import Ground, reason_for
-from ...analysis.recommendation import Recommendation, recommend
+from ...analysis.recommendation import Recommendation
+from ...analysis.samples.markup import Unit
 from ...charts.figure import figure_of
 from ...charts.plan import PagePlan, plan_chart, plan_page
 from ...domain.environment import Failure
@@ -22,9 +24,11 @@ from ...domain.meaning.roles import is_evaluation, is_timing, meaning_of
 from ...domain.metrics import curve_named, curves_of
 from ...domain.text import Verbatim
 from ...runs.review import subject_of
+from ...runs.samples import advise, metrics_of_sets
 from ...store.runs import checkpoints, findings, marks, metrics
+from ...store.runs.samples import Catalogue, Evaluation
 from ...store.series import chunks
-from ...store.tables import Tail
+from ...store.tables import Run, Tail
 from ...store.team import comments, shares
 from ...store.team.comments import Remark
 from ...store.team.shares import Share
@@ -32,10 +36,13 @@ from ..dependencies import Context, Ctx
 from ..drawing.drawn import Drawn, report_budget
 from ..drawing.of_run import RunCharts, RunView
 from ..replies import StrictJson
+from ..sample_view import Chosen, SampleChoice
 from ..templates import render
 from .evaluations import EvaluationTable, evaluation_table
 from .key_figures import KeyFigure, key_figures
 from .ledger import LedgerTable, ledger_table
+from .sample_rows import SampleRow, rows_in_context, with_media_inside
+from .samples import PAGE_SIZE, Overview, overview_of
 from .tabs import TabPage, frame_of
 
 router = APIRouter(prefix="/runs", include_in_schema=False)
@@ -73,6 +80,10 @@ class RunPage(TabPage):
     resumes: Sequence[int]
     evaluations: EvaluationTable
     advice: Recommendation
+    latest_samples: Evaluation | None
+    # By curve: the set of samples that explains it, and the steps that it has.
+    sample_steps: Mapping[str, tuple[str, Sequence[int]]]
+    reported_samples: tuple[Evaluation, Overview, Sequence[SampleRow]] | None
     ledger: LedgerTable
     summaries: Sequence[tuple[int, Mapping[str, float]]]
     config: Mapping[str, Any]
@@ -103,7 +114,15 @@ def get_run_figure(ctx: Ctx, run_id: str, query: Annotated[RunFigure, Query()]) 
         return StrictJson(figure_of(charts.load(plan)))
 
 
-def run_page(ctx: Context, run_id: str, view: RunView, *, shared_at: str = "", as_report: bool = False) -> RunPage:
+def run_page(
+    ctx: Context,
+    run_id: str,
+    view: RunView,
+    *,
+    shared_at: str = "",
+    as_report: bool = False,
+    with_samples: bool = False,
+) -> RunPage:
     """`shared_at` is the path of the share link through which the run is seen. A report shows what that would."""
     is_for_outsiders = bool(shared_at) or as_report
     with ctx.reading_run(run_id) as (session, run):
@@ -119,11 +138,13 @@ def run_page(ctx: Context, run_id: str, view: RunView, *, shared_at: str = "", a
             loaded = [charts.load(chart, report_budget(plan)) for chart in plan.charts]
         else:
             loaded = [charts.load(chart) for chart in plan.top]
-        advice = recommend(subject, diagnosis.findings)
+        catalogue = Catalogue(session, run)
+        advice = advise(catalogue, subject, diagnosis.findings)
+        explained = {} if as_report else metrics_of_sets(catalogue, statistics)
         ledger = marks.marked_ledger(session, run, subject.existing, jobs_in(subject.sources))
         summaries = chunks.read_all(session, charts.curve.track_id, in_summary=True)
         return RunPage(
-            frame=frame_of(session, run, is_for_outsiders=is_for_outsiders),
+            frame=frame_of(session, run, shared_at=shared_at, as_report=as_report),
             failure=None if is_for_outsiders else failure_of(subject.sources, run.status),
             key_figures=key_figures(run, subject, advice),
             diagnosis=diagnosis,
@@ -137,6 +158,9 @@ def run_page(ctx: Context, run_id: str, view: RunView, *, shared_at: str = "", a
             resumes=charts.resumes,
             evaluations=evaluation_table(session, run, charts.curve.track_id, statistics),
             advice=advice,
+            latest_samples=catalogue.find(None, None) if catalogue.sets and not as_report else None,
+            sample_steps={metric: (name, list(catalogue.sets[name])) for metric, (name, _) in explained.items()},
+            reported_samples=_reported_samples(session, run) if with_samples and catalogue.sets else None,
             ledger=ledger_table(subject, ledger, advice, with_paths=not is_for_outsiders),
             summaries=summary_rows(summaries, run.results, run.step)[-_MAX_SUMMARIES:],
             config=subject.config,
@@ -148,6 +172,12 @@ def run_page(ctx: Context, run_id: str, view: RunView, *, shared_at: str = "", a
             data_path=shared_at or f"/api/runs/{run_id}",
             upload_command=ctx.upload_command(f"-F run={run_id} "),
         )
+
+
+def _reported_samples(session: Session, run: Run) -> tuple[Evaluation, Overview, list[SampleRow]]:
+    chosen = Chosen(session, run, SampleChoice.model_validate({}))
+    rows = rows_in_context(session, chosen, chosen.rows[:PAGE_SIZE].tolist(), Unit.CHARACTER)
+    return chosen.evaluation, overview_of(session, chosen), with_media_inside(session, run, rows)
 
 
 def _judged_by(subject: Subject) -> JudgedBy | None:

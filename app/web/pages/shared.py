@@ -7,19 +7,20 @@ from fastapi import APIRouter, Query, Response
 from ...domain.errors import NotFoundError
 from ...store.team import shares
 from ..api.export import export_csv, export_json
+from ..api.samples import SampleExport, export_samples, get_medium
 from ..api.series import TailParameters
 from ..dependencies import Context, Ctx
-from ..drawing.of_run import RunView
 from ..templates import render
 from .comparison import ComparisonFigure, ComparisonParameters, comparison_page, get_comparison_figure
-from .reports import report_comparison, report_run
+from .reports import ReportView, report_comparison, report_run
 from .revisions import get_revision
 from .run import RunFigure, get_run_figure, run_page
+from .samples import SamplesView, samples_page
 
 router = APIRouter(prefix="/share/{secret}", include_in_schema=False)
 
 
-class SharedView(RunView, ComparisonParameters):
+class SharedView(ReportView, ComparisonParameters):
     """Either kind of page. The link decides on the runs."""
 
 
@@ -60,6 +61,27 @@ def export_shared_csv(ctx: Ctx, query: Annotated[TailParameters, Query()]) -> Re
 @router.get("/export.json")
 def export_shared_json(ctx: Ctx, query: Annotated[TailParameters, Query()]) -> Response:
     return export_json(ctx, _only_run_id(ctx), query)
+
+
+@router.get("/samples")
+def show_shared_samples(ctx: Ctx, secret: str, view: Annotated[SamplesView, Query()]) -> Response:
+    return render(ctx.request, samples_page(ctx, _run_with_samples(ctx), view, shared_at=f"/share/{secret}"))
+
+
+@router.get("/samples.csv")
+def export_shared_samples(ctx: Ctx, query: Annotated[SampleExport, Query()]) -> Response:
+    return export_samples(ctx, _run_with_samples(ctx), query)
+
+
+@router.get("/media/{sha256}")
+def get_shared_medium(ctx: Ctx, sha256: str) -> Response:
+    return get_medium(ctx, _run_with_samples(ctx), sha256)
+
+
+def _run_with_samples(ctx: Context) -> str:
+    if not ctx.caller.sees_samples:
+        raise NotFoundError("This link was made without the run's samples.")
+    return _only_run_id(ctx)
 
 
 def _run_ids(ctx: Context) -> list[str]:

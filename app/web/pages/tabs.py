@@ -8,6 +8,7 @@ from sqlmodel import Session
 from ...store.runs import runs
 from ...store.runs.holdings import holdings_of
 from ...store.tables import Run
+from ...store.visibility import caller_of
 from ..templates import Page
 
 
@@ -28,14 +29,15 @@ class TabPage(Page):
     frame: Frame
 
 
-def frame_of(session: Session, run: Run, *, is_for_outsiders: bool = False) -> Frame:
-    """Only the tabs with something on them. Outsiders get none, since those hold paths and host names."""
-    labels = runs.labelled(session, [run])[0]
-    if is_for_outsiders:
+def frame_of(session: Session, run: Run, *, shared_at: str = "", as_report: bool = False) -> Frame:
+    """Outsiders get no tab that holds paths and host names, and the samples only if their link says so."""
+    labels, path = runs.labelled(session, [run])[0], shared_at or f"/runs/{run.public_id}"
+    if as_report:
         return Frame(labels, [])
-    has = holdings_of(session, run)
-    shown = {"System": has.readings, "Code": has.environment, "Files": has.files}
-    path = f"/runs/{run.public_id}"
+    shown = {"Samples": caller_of(session).sees_samples}
+    if not shared_at:
+        has = holdings_of(session, run)
+        shown |= {"System": has.readings, "Code": has.environment, "Files": has.files}
     return Frame(
         labels, [Tab("Overview", path), *(Tab(title, f"{path}/{title.lower()}") for title in shown if shown[title])]
     )

@@ -1,0 +1,111 @@
+"""Samples as the page and a report show them."""
+
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+from sqlmodel import Session
+
+from ...analysis.samples.markup import Piece, Unit, pieces_of
+from ...analysis.samples.scored import Scored, Task
+from ...domain.samples import Cell
+from ...store.files import contents, media
+from ...store.tables import Run
+from ..sample_view import Chosen
+
+# A page shows this much of a text. The export has all of it.
+_LONGEST = 5000
+_MEDIA_BYTES_OF_A_REPORT = 20 * 2**20
+
+
+@dataclass(frozen=True)
+class SampleRow:
+    id: str
+    step: int
+    input: str
+    media: str
+    is_sound: bool
+    # None where there is no reference.
+    errors: int | None
+    reference: Sequence[Piece]
+    prediction: Sequence[Piece]
+    further: Mapping[str, Cell]
+    # What the other side of a comparison answered, if that was something else.
+    other: Sequence[Piece] | None = None
+    remark: str = ""
+
+
+def rows_of(session: Session, run: Run, scored: Scored, rows: Sequence[int], unit: Unit) -> list[SampleRow]:
+    ids, inputs, hashes = (scored.texts_at(name, rows) for name in ("ids", "inputs", "media"))
+    held = media.types_of(session, run, set(hashes)) if any(hashes) else {}
+    further = {name: scored.further(name) for name in scored.report.further}
+    errors = (
+        (scored.counts.word_errors if unit is Unit.WORD else scored.counts.errors) if scored.has_references else None
+    )
+    return [
+        SampleRow(
+            id_,
+            scored.step,
+            text[:_LONGEST],
+            sha256 if sha256 in held else "",
+            held.get(sha256, "").startswith("audio/"),
+            None if errors is None else int(errors[row]),
+            *pieces,
+            {name: cells[row] for name, cells in further.items() if cells[row] is not None},
+        )
+        for row, id_, text, sha256, pieces in zip(rows, ids, inputs, hashes, _pieces(scored, rows, unit), strict=True)
+    ]
+
+
+def rows_in_context(session: Session, chosen: Chosen, rows: Sequence[int], unit: Unit) -> list[SampleRow]:
+    """With what earlier evaluations, and the one that it is compared with, made of each."""
+    scored, found = chosen.scored, rows_of(session, chosen.run, chosen.scored, rows, unit)
+    if not scored.has_references:
+        return found
+    found = [replace(one, remark=chosen.history.remark_on(row)) for one, row in zip(found, rows, strict=True)]
+    if chosen.other is None or chosen.pairing is None:
+        return found
+    other = chosen.other[1]
+    there = chosen.pairing.rows_in_a[list(rows)].tolist()
+    differing = {
+        place: its for place, its in enumerate(there) if its >= 0 and other.answers[its] != scored.answers[rows[place]]
+    }
+    for place, (_, answer) in zip(differing, _pieces(other, list(differing.values()), unit), strict=True):
+        found[place] = replace(found[place], other=answer)
+    return found
+
+
+def with_media_inside(session: Session, run: Run, rows: Sequence[SampleRow]) -> list[SampleRow]:
+    """For a report, which has no server to ask."""
+    room, found = _MEDIA_BYTES_OF_A_REPORT, []
+    for row in rows:
+        medium, address = media.get(session, run, row.media) if row.media else None, ""
+        if medium is not None and (room := room - medium.size) >= 0:
+            data = b"".join(contents.stream(lambda: nullcontext(session), medium.sha256, medium.size))
+            address = f"data:{medium.media_type};base64,{b64encode(data).decode()}"
+        found.append(replace(row, media=address))
+    return found
+
+
+def _pieces(scored: Scored, rows: Sequence[int], unit: Unit) -> Iterator[tuple[list[Piece], list[Piece]]]:
+    for reference, prediction in zip(
+        *(scored.texts_at(name, rows) for name in ("references", "predictions")), strict=True
+    ):
+        if scored.report.task is Task.TRANSCRIPTS:
+            old, new = pieces_of(reference, prediction, unit)
+        else:
+            is_wrong = scored.has_references and reference.strip() != prediction.strip()
+            old, new = (
+                [Piece(reference, "equal")],
+                [Piece(prediction, "replace" if is_wrong else "equal")] * bool(prediction),
+            )
+        yield _shortened(old), _shortened(new)
+
+
+def _shortened(pieces: list[Piece]) -> list[Piece]:
+    room = _LONGEST
+    for number, piece in enumerate(pieces):
+        if (room := room - len(piece.text)) < 0:
+            return [*pieces[:number], piece._replace(text=piece.text[:room]), Piece(" \N{HORIZONTAL ELLIPSIS}", "cut")]
+    return pieces

@@ -1,0 +1,239 @@
+"""A run's Samples tab: what the model gets wrong, and whether it is getting better."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+import numpy as np
+from fastapi import APIRouter, Query, Response
+from pydantic import Field, model_validator
+from sqlmodel import Session
+
+from ...analysis.samples.insights import Insight, insights_of
+from ...analysis.samples.markup import Unit
+from ...analysis.samples.pairing import Pairing
+from ...analysis.samples.scored import Measure, Report, Task
+from ...analysis.samples.selection import LENGTH, Group, Matrix, column_names, groups_by, matrix_of, means_of
+from ...charts.preview import Stroke, sparkline_of
+from ...domain.errors import BadInputError, NotFoundError
+from ...domain.series import Points
+from ...domain.text import Verbatim
+from ...runs.samples import disagreements, spread_over
+from ...store.runs import samples
+from ...store.runs.samples import Catalogue, Evaluation
+from ...store.tables import Run
+from ..dependencies import Context, Ctx
+from ..sample_view import Chosen, SampleChoice
+from ..templates import render
+from .sample_rows import SampleRow, rows_in_context, rows_of
+from .tabs import TabPage, frame_of
+
+router = APIRouter(prefix="/runs", include_in_schema=False)
+
+PAGE_SIZE = 50
+_MOST_RIVALS, _MOST_STEPS_OFFERED = 30, 200
+_ROWS_FOR_ONE_SAMPLE = 2_000_000
+
+
+class SamplesView(SampleChoice):
+    unit: Unit = Unit.CHARACTER
+    by: Verbatim = ""
+    page: int = Field(1, ge=1, le=10**6)
+    sample: Verbatim | None = Field(None, description="The id of one to follow through all evaluations.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """A form sends its empty fields too."""
+        return {name: value for name, value in fields.items() if value != ""} | {
+            "where": list(filter(None, fields.get("where", ())))
+        }
+
+    def address(self, **changes: Any) -> str:
+        """Any other change goes back to the first page."""
+        view = SamplesView.model_validate(self.model_dump() | {"page": 1} | changes)
+        return f"?{urlencode(view.model_dump(mode='json', exclude_defaults=True), doseq=True)}"
+
+    def narrowed(self, **changes: Any) -> str:
+        """The address of some other part of the same evaluation."""
+        return self.address(**{"q": "", "where": [], "show": None, "confusion": [], "sample": None} | changes)
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    column: str
+    groups: Sequence[Group]
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What is said of the whole set."""
+
+    report: Report
+    measure: Measure
+    # Substitutions, deletions and insertions.
+    edits: Sequence[int]
+    wrong: int
+    means: Mapping[str, float]
+    insights: Sequence[Insight]
+    breakdowns: Sequence[Breakdown]
+    matrix: Matrix | None
+
+
+@dataclass(frozen=True)
+class Against:
+    label: str
+    sentence: str
+    pairing: Pairing
+
+
+@dataclass(frozen=True)
+class NoSamplesPage(TabPage):
+    template = "no_samples.html"
+    path: str
+    upload_command: str
+
+
+@dataclass(frozen=True)
+class SamplesPage(TabPage):
+    template = "samples.html"
+    view: SamplesView
+    sets: Sequence[str]
+    evaluation: Evaluation
+    steps: Sequence[int]
+    trend: Stroke | None
+    # What can be compared with: values and their labels, under a heading each.
+    rivals: Mapping[str, Sequence[tuple[str, str]]]
+    overview: Overview
+    against: Against | None
+    columns: Sequence[str]
+    rows: Sequence[SampleRow]
+    matching: int
+    pages: int
+    # What is wrong with the filter or the comparison. The rest of the page stays.
+    problem: str
+    path: str
+    data_path: str
+
+
+@router.get("/{run_id}/samples")
+def show_samples(ctx: Ctx, run_id: str, view: Annotated[SamplesView, Query()]) -> Response:
+    return render(ctx.request, samples_page(ctx, run_id, view))
+
+
+def samples_page(ctx: Context, run_id: str, view: SamplesView, *, shared_at: str = "") -> TabPage:
+    with ctx.reading_run(run_id) as (session, run):
+        frame, path = frame_of(session, run, shared_at=shared_at), shared_at or f"/runs/{run_id}"
+        if not (catalogue := Catalogue(session, run)).sets:
+            command = ctx.upload_command(f"-F run={run_id} -F step={run.step} ", "predictions.jsonl")
+            return NoSamplesPage(frame, path, command)
+        name = catalogue.find(view.set, None).name
+        steps = list(catalogue.sets[name])
+        # Another set, or a resume, may not have the very step of the address.
+        step = min(steps, key=lambda one: abs(one - (view.step or 0))) if view.step is not None else None
+        measure = Measure.WER if view.unit is Unit.WORD else None
+        chosen, problem = Chosen(session, run, view.model_copy(update={"step": step}), measure), ""
+        try:
+            against, matching = _against(chosen), chosen.rows
+        except (BadInputError, NotFoundError) as error:
+            chosen = Chosen(session, run, SampleChoice.model_validate({"set": name, "step": step}), measure)
+            against, matching, problem = None, chosen.rows[:0], str(error)
+        shown = matching[(view.page - 1) * PAGE_SIZE :][:PAGE_SIZE].tolist()
+        return SamplesPage(
+            frame,
+            view,
+            sets=list(catalogue.sets),
+            evaluation=chosen.evaluation,
+            steps=steps,
+            trend=_trend(list(catalogue.sets[name].values())),
+            rivals=_rivals(session, run, chosen, view.against, with_runs=not shared_at)
+            if chosen.scored.has_references
+            else {},
+            overview=overview_of(session, chosen, view.by),
+            against=against,
+            columns=column_names(chosen.scored),
+            rows=rows_in_context(session, chosen, shown, view.unit)
+            if view.sample is None
+            else _through_time(session, chosen, view),
+            matching=len(matching),
+            pages=math.ceil(len(matching) / PAGE_SIZE),
+            problem=problem,
+            path=path,
+            data_path=shared_at or f"/api/runs/{run_id}",
+        )
+
+
+def overview_of(session: Session, chosen: Chosen, by: str = "") -> Overview:
+    scored, report, measure = chosen.scored, chosen.scored.report, chosen.measure
+    if not scored.has_references:
+        return Overview(report, measure, (), 0, means_of(scored), (), (), None)
+    counts = scored.counts
+    edits = (
+        (counts.word_substitutions, counts.word_deletions, counts.word_insertions)
+        if measure is Measure.WER
+        else (counts.substitutions, counts.deletions, counts.insertions)
+    )
+    columns = [
+        *[LENGTH] * (report.task is Task.TRANSCRIPTS),
+        *([by] if by in report.groupings else report.groupings[:1]),
+    ]
+    return Overview(
+        report,
+        measure,
+        [int(one.sum()) for one in edits],
+        int(np.count_nonzero(measure.parts(counts)[0])),
+        {},
+        [
+            *disagreements(session, chosen.run, chosen.catalogue, chosen.evaluation.name, scored),
+            *insights_of(scored, chosen.history),
+        ],
+        [Breakdown(name, *groups_by(scored, name, measure)) for name in dict.fromkeys(columns)],
+        matrix_of(scored) if report.task is Task.LABELS else None,
+    )
+
+
+def _against(chosen: Chosen) -> Against | None:
+    if chosen.other is None or chosen.pairing is None:
+        return None
+    run, scored = chosen.other
+    label = f"step {scored.step:,}" if run is chosen.run else f"{run.name} at step {scored.step:,}"
+    return Against(label, chosen.pairing.sentence(label, f"Step {chosen.scored.step:,}"), chosen.pairing)
+
+
+def _trend(evaluations: Sequence[Evaluation]) -> Stroke | None:
+    """By place and not by step, so that it lies over the slider."""
+    values = [one.cer if evaluations[-1].accuracy is None else one.accuracy for one in evaluations]
+    is_drawable = len(values) > 1 and values[-1] is not None
+    return sparkline_of(Points(np.arange(len(values)), np.array(values, np.float64))) if is_drawable else None
+
+
+def _rivals(
+    session: Session, run: Run, chosen: Chosen, given: str, *, with_runs: bool
+) -> dict[str, list[tuple[str, str]]]:
+    name = chosen.evaluation.name
+    steps = [step for step in reversed(chosen.catalogue.sets[name]) if step != chosen.evaluation.step]
+    rivals = {"This run": [(str(step), f"step {step:,}") for step in steps[:_MOST_STEPS_OFFERED]]}
+    others = samples.runs_with_set(session, run, name, _MOST_RIVALS) if with_runs else ()
+    rivals["Other runs, at their latest"] = [(f"{other.public_id}:", other.name) for other in others]
+    if chosen.other is not None and not any(value == given for each in rivals.values() for value, _ in each):
+        rivals["Chosen"] = [(given, f"{chosen.other[0].name} at step {chosen.other[1].step:,}")]
+    return {title: each for title, each in rivals.items() if each}
+
+
+def _through_time(session: Session, chosen: Chosen, view: SamplesView) -> list[SampleRow]:
+    """The latest first."""
+    ids = chosen.scored.texts("ids")
+    if view.sample not in ids:
+        return []
+    row, found = ids.index(view.sample or ""), []
+    evaluations = spread_over(
+        list(chosen.catalogue.sets[chosen.evaluation.name].values()), chosen.scored.count, _ROWS_FOR_ONE_SAMPLE
+    )
+    for evaluation in reversed(evaluations):
+        (scored,) = chosen.catalogue.open(evaluation)
+        if (its := int(chosen.scored.rows_in(scored)[row])) >= 0:
+            found += rows_of(session, chosen.run, scored, [its], view.unit)
+    return found
