@@ -29,6 +29,7 @@ benchmark: chromium
 	$(BIN)/python -m benchmarks.formats_and_limits
 	$(BIN)/python -m benchmarks.live_logging
 	$(BIN)/python -m benchmarks.planted_faults
+	$(BIN)/python -m benchmarks.samples
 
 peers: chromium
 	$(BIN)/python -m benchmarks.peers $(ARGS)
