@@ -3,13 +3,17 @@
 from contextlib import closing
 from pathlib import Path
 
-import typer
+import click
 
 from .failures import explained
-from .local import DataDir
+from .local import data_dir_option
+from .terminal import PATH
 
 
-def backup(file: Path, _: DataDir = None) -> None:
+@click.command()
+@click.argument("file", type=PATH)
+@data_dir_option
+def backup(file: Path) -> None:
     """Write the whole history to one file. The server can keep running."""
     from ..backup.archive import write_backup
     from ..settings import Settings
@@ -17,17 +21,20 @@ def backup(file: Path, _: DataDir = None) -> None:
 
     with explained("Can't back up"), closing(Database(Settings())) as database:
         runs = write_backup(database, file)
-    typer.echo(f"Backed up {_runs(runs)} from {database.backend.location} to {file}")
+    click.echo(f"Backed up {_runs(runs)} from {database.backend.location} to {file}")
 
 
-def restore(file: Path, _: DataDir = None) -> None:
+@click.command()
+@click.argument("file", type=PATH)
+@data_dir_option
+def restore(file: Path) -> None:
     """Check a backup, then read it into an empty database: SQLite or PostgreSQL, whichever it came from."""
     from ..backup.archive import restore_backup
     from ..settings import Settings
 
     with explained("Can't restore"):
         runs = restore_backup(Settings(), file)
-    typer.echo(f"Restored {_runs(runs)}.")
+    click.echo(f"Restored {_runs(runs)}.")
 
 
 def _runs(count: int) -> str:

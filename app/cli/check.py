@@ -1,24 +1,24 @@
 """`trainboard check`."""
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from .failures import explained
-from .terminal import AsJson, print_findings, print_json, progress_bar, say
+from .terminal import PATH, json_option, print_findings, print_json, progress_bar, say
 
 _FAILED = 1
 _UNREADABLE = 2
 
 
-def check(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, output folders or a whole sweep.")],
-    require: Annotated[
-        str, typer.Option(metavar="FILTER", help="What every run must meet, such as 'eval_cer < 0.1'.")
-    ] = "",
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH, required=True, metavar="PATH...")
+@click.option("--require", default="", metavar="FILTER", help="What every run must meet, such as 'eval_cer < 0.1'.")
+@json_option
+def check(paths: Sequence[Path], require: str, as_json: bool) -> None:
     """Print what the rules find. No server needed. Exits with 1 on an error or an unmet FILTER, 2 on bad input."""
     from ..client.hashes import Hasher
     from ..client.parcels import parcels_of
@@ -41,12 +41,12 @@ def check(
             _print_run(run, require, is_first=not number)
     for one in unreadable:
         say(one["reason"], "bold red", stderr=True)
-    raise typer.Exit(_UNREADABLE if unreadable else 0 if has_passed else _FAILED)
+    sys.exit(_UNREADABLE if unreadable else 0 if has_passed else _FAILED)
 
 
 def _print_run(run: dict[str, Any], require: str, *, is_first: bool) -> None:
     if not is_first:
-        typer.echo()
+        click.echo()
     planned = f" of {run['max_steps']:,}" if run["max_steps"] else ""
     say(f"{run['name']}: {run['status'].replace('_', ' ')}, step {run['step']:,}{planned}", "bold")
     print_findings(run)

@@ -6,12 +6,14 @@ import sys
 from contextlib import closing
 from tempfile import TemporaryDirectory
 
-import typer
+import click
 
-from .serve import Port, serve
+from .serve import port_option, serve
 
 
-def demo(port: Port = 8000) -> None:
+@click.command()
+@port_option
+def demo(port: int) -> None:
     """Serve a generated sweep from a throw-away history. Your own history is not touched."""
     from ..demo.sweep import fill
     from ..settings import Settings
@@ -25,5 +27,5 @@ def demo(port: Port = 8000) -> None:
         with closing(Database(Settings(), create=True)) as database:
             migrate(database)
             fill(database)
-        typer.echo("These runs are generated, and everything here is deleted when you stop the server.", err=True)
-        serve(port=port)
+        click.echo("These runs are generated, and everything here is deleted when you stop the server.", err=True)
+        click.get_current_context().invoke(serve, paths=(), port=port)

@@ -1,10 +1,11 @@
 """Ends a command with one line, rather than a traceback, when the cause lies outside the program."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import typer
+import click
 
 from ..domain.errors import SettingError, TrainboardError, UnavailableError
 from ..domain.wording import printable
@@ -27,5 +28,5 @@ def explained(what_failed: str = "", *, exit_code: int = 1) -> Iterator[None]:
         message = f"{prefix}{error}"
     else:
         return
-    typer.echo(printable(" ".join(message.split())), err=True)
-    raise typer.Exit(exit_code)
+    click.echo(printable(" ".join(message.split())), err=True)
+    sys.exit(exit_code)

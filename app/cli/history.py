@@ -2,41 +2,35 @@
 
 import shutil
 import sys
+from collections.abc import Sequence
 from datetime import datetime
-from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from ..client.overview import COLUMNS, cells_of
 from ..domain.errors import NotFoundError
 from ..domain.wording import format_duration, format_number, printable
-from .remote import RunId, Url, connected
+from .remote import connected, run_argument, url_option
 from .sketch import sketch
-from .terminal import AsJson, print_findings, print_json, print_table, say
+from .terminal import PATH, json_option, print_findings, print_json, print_marks, print_table, say
 
 Json = dict[str, Any]
 
 _WIDEST = 110
 
 
-class Format(str, Enum):
-    CSV = "csv"
-    JSON = "json"
-    HTML = "html"
-
-
-def ls(
-    words: Annotated[list[str] | None, typer.Argument(metavar="FILTER", help="Such as 'eval_cer < 0.1'.")] = None,
-    project: Annotated[str, typer.Option(help="Only this project's runs.")] = "",
-    sort: Annotated[str, typer.Option(help="A metric or setting; a leading - descends.")] = "",
-    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many at most.")] = 50,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
-    """List runs, newest first."""
-    query = {"q": " ".join(words or ()), "project": project, "sort": sort, "limit": limit}
+@click.command()
+@click.argument("words", nargs=-1, metavar="[FILTER]")
+@click.option("--project", default="", help="Only this project's runs.")
+@click.option("--sort", default="", help="A metric or setting; a leading - descends.")
+@click.option("--limit", type=click.IntRange(1, 1000), show_default=True, default=50, help="How many at most.")
+@url_option
+@json_option
+def ls(words: Sequence[str], project: str, sort: str, limit: int, url: str | None, as_json: bool) -> None:
+    """List runs, newest first. A FILTER is such as 'eval_cer < 0.1'."""
+    query = {"q": " ".join(words), "project": project, "sort": sort, "limit": limit}
     with connected(url) as connection:
         found = connection.json("GET", "/api/runs", params=query)
     if as_json:
@@ -50,26 +44,27 @@ def ls(
             say(f"These are {limit:,} of {found['total']:,}; --limit shows more.", "dim", stderr=True)
 
 
-def show(
-    run: RunId,
-    metric: Annotated[list[str] | None, typer.Option(help="A curve to draw, instead of the main ones.")] = None,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@run_argument
+@click.option("--metric", multiple=True, help="A curve to draw, instead of the main ones.")
+@url_option
+@json_option
+def show(run: str, metric: Sequence[str], url: str | None, as_json: bool) -> None:
     """Print a run's key figures, its main curves and its findings."""
     from ..client.history import path_of
 
     path, width = path_of(run), min(shutil.get_terminal_size().columns, _WIDEST)
     with connected(url) as connection:
         found, report = connection.json("GET", path), connection.json("GET", f"{path}/findings")
-        report["recommendation"] = connection.json("GET", f"{path}/checkpoints")["recommendation"]
+        ledger = connection.json("GET", f"{path}/checkpoints")
+        report["recommendation"] = ledger["recommendation"]
         main = (name for name in (found["main_curve"], found["main_evaluation"]) if name in found["metrics"])
         by_name = {
             name: one
             for own, one in found["metrics"].items()
             for name in (own, one["standard_name"], one["logged_name"])
         }
-        if unknown := [name for name in metric or () if name not in by_name]:
+        if unknown := [name for name in metric if name not in by_name]:
             raise NotFoundError(f"That run has no curve {unknown[0]!r}, but {', '.join(list(found['metrics'])[:30])}.")
         names = () if as_json else dict.fromkeys(metric or main)
         curves = [
@@ -90,25 +85,29 @@ def show(
         best = "" if known["best"] is None else f", best {format_number(known['best'])} at step {known['best_step']:,}"
         if curve["metric"] == found["main_evaluation"] and found["level"] is not None:
             best = f", mean of the last tenth {format_number(found['level'])}"
-        typer.echo()
+        click.echo()
         say(f"{curve['metric']}: last {format_number(float(known['last']))}{best}", "bold")
         drawn = "\n".join(sketch(curve["steps"], list(map(float, curve["values"])), width))
-        typer.echo(drawn.encode(sys.stdout.encoding, "replace"))
-    typer.echo()
+        click.echo(drawn.encode(sys.stdout.encoding, "replace"))
+    click.echo()
     print_findings(report)
+    for record in (one for one in ledger["checkpoints"] if one.get("aliases") or one.get("scores")):
+        print_marks(record)
 
 
-def export(
-    run: RunId,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="By default, standard output.")] = None,
-    kind: Annotated[Format | None, typer.Option("--format", help="By default the file's ending, else csv.")] = None,
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@run_argument
+@click.option("--output", "-o", type=PATH, help="By default, standard output.")
+@click.option(
+    "--format", "kind", type=click.Choice(["csv", "json", "html"]), help="By default the file's ending, else csv."
+)
+@url_option
+@json_option
+def export(run: str, output: Path | None, kind: str | None, url: str | None, as_json: bool) -> None:
     """Write every point of a run as CSV or JSON, or its report as HTML."""
     from ..client.history import path_of
 
-    ending = kind.value if kind else ("json" if as_json else output.suffix.lower()[1:] if output else "")
+    ending = kind or ("json" if as_json else output.suffix.lower()[1:] if output else "")
     part = {"json": "export.json", "html": "report.html"}.get(ending, "export.csv")
     with connected(url) as connection:
         # All of it first, so that a broken connection leaves no half file.
@@ -117,7 +116,7 @@ def export(
         if output is not None:
             output.write_bytes(data)
             return
-    typer.echo(
+    click.echo(
         "\n".join(map(printable, data.decode().splitlines())) if sys.stdout.isatty() else data, nl=sys.stdout.isatty()
     )
 

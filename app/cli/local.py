@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from ..domain.errors import ConflictError, NotFoundError
 from .failures import explained
@@ -15,16 +14,15 @@ if TYPE_CHECKING:
     from sqlmodel import Session
 
 
-def _export(folder: Path | None) -> None:
+def _export(_context: click.Context, _option: click.Parameter, folder: str | None) -> None:
     # The settings come from the environment, in worker processes too.
     if folder is not None:
-        os.environ["TRAINBOARD_DATA_DIR"] = str(folder)
+        os.environ["TRAINBOARD_DATA_DIR"] = folder
 
 
-DataDir = Annotated[
-    Path | None,
-    typer.Option("--data-dir", envvar="TRAINBOARD_DATA_DIR", callback=_export, help="Where the history is kept."),
-]
+data_dir_option = click.option(
+    "--data-dir", metavar="DIR", callback=_export, expose_value=False, help="Where the history is kept."
+)
 
 
 @contextmanager

@@ -2,21 +2,18 @@
 
 import sys
 from contextlib import closing, suppress
-from typing import Annotated
 
-import typer
+import click
 
 from ..domain.errors import ForbiddenError
 from .failures import explained
 from .terminal import say
 
-Address = Annotated[str | None, typer.Argument(metavar="URL", help="The server. By default, the present one.")]
 
-
-def login(
-    url: Address = None,
-    token_stdin: Annotated[bool, typer.Option("--token-stdin", help="Read the token from standard input.")] = False,
-) -> None:
+@click.command()
+@click.argument("url", required=False)
+@click.option("--token-stdin", is_flag=True, help="Read the token from standard input.")
+def login(url: str | None, token_stdin: bool) -> None:
     """Keep a server's address and a token for it, in a file that only you can read."""
     from ..client.connection import Connection, Server
     from ..client.credentials import Credentials
@@ -25,7 +22,7 @@ def login(
     if token_stdin or not sys.stdin.isatty():
         token = sys.stdin.readline()
     else:
-        token = typer.prompt(f"Token, from {named}/account", "", hide_input=True, show_default=False, err=True)
+        token = click.prompt(f"Token, from {named}/account", "", hide_input=True, show_default=False, err=True)
     server = Server(named.url, token.strip() or None)
     with explained(), closing(Connection(server, timeout=30)) as connection:
         # It stores nothing, and is all that an upload-only token may do. A viewer's may only read.
@@ -42,7 +39,9 @@ def login(
     say(f"Logged in to {server}{'' if may_write else ', for reading only'}. That is kept in {saved.file()}.")
 
 
-def logout(url: Address = None) -> None:
+@click.command()
+@click.argument("url", required=False)
+def logout(url: str | None) -> None:
     """Forget a server and its token. The token itself stays valid until it is revoked."""
     from ..client.connection import Server
     from ..client.credentials import Credentials

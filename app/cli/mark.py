@@ -1,41 +1,44 @@
 """`trainboard mark`."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
 from ..domain.errors import BadInputError
-from ..domain.wording import format_number
 from .failures import explained
-from .remote import RunId, Url
-from .terminal import AsJson, print_json, say
+from .remote import run_argument, url_option
+from .terminal import json_option, print_json, print_marks
 
 
+@click.command()
+@run_argument
+@click.option("--step", type=click.IntRange(0), required=True, help="The checkpoint's.")
+@click.option("--alias", multiple=True, metavar="NAME", help="Such as released. If it is in use, it moves here.")
+@click.option("--score", multiple=True, metavar="NAME=VALUE", help="With no value, it is removed.")
+@click.option("--path", help="Where its weights are now.")
+@click.option("--remove-alias", multiple=True, metavar="NAME", help="Take an alias away.")
+@url_option
+@json_option
 def mark(
-    run: RunId,
-    step: Annotated[int, typer.Option(min=0, help="The checkpoint's.")],
-    alias: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Such as released. If in use, it moves here.")
-    ] = None,
-    score: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="With no value, it is removed.")] = None,
-    path: Annotated[str | None, typer.Option(help="Where its weights are now.")] = None,
-    remove_alias: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Take an alias away.")] = None,
-    url: Url = None,
-    as_json: AsJson = False,
+    run: str,
+    step: int,
+    alias: Sequence[str],
+    score: Sequence[str],
+    path: str | None,
+    remove_alias: Sequence[str],
+    url: str | None,
+    as_json: bool,
 ) -> None:
     """Give a checkpoint later scores and aliases. The run's status and curves stay as they are."""
     from ..client.history import Client
 
     with explained(), Client(url) as client:
-        scores = dict(map(_score, score or ()))
-        marked = client.mark(
-            run, step, aliases=alias or (), scores=scores, path=path, remove_aliases=remove_alias or ()
-        )
+        scores = dict(map(_score, score))
+        marked = client.mark(run, step, aliases=alias, scores=scores, path=path, remove_aliases=remove_alias)
     if as_json:
         print_json(marked)
-        return
-    told = [*marked.aliases, *(f"{name} {format_number(value)}" for name, value in marked.scores.items())]
-    say(f"Step {step:,}: {', '.join(told) or 'no aliases or scores'}" + (f", at {marked.path}" if marked.path else ""))
+    else:
+        print_marks(marked)
 
 
 def _score(text: str) -> tuple[str, float | None]:

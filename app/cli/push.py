@@ -2,18 +2,19 @@
 
 import json
 import signal
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from ..domain import errors
-from .remote import Url, connected
-from .terminal import AsJson, print_json, progress_bar, say
+from .remote import connected, url_option
+from .terminal import PATH, json_option, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from ..client.connection import Connection
@@ -26,33 +27,42 @@ _FATAL = (errors.UnreachableError, errors.NotLoggedInError, errors.ForbiddenErro
 _UPLOAD_SECONDS = 600
 
 
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]...")
+@click.option("--name", default="", help="The run's name. By default, its folder's.")
+@click.option("--project", default="", help="A new one is created.")
+@click.option("--tag", "tags", multiple=True, help="Can be given several times.")
+@click.option("--notes", default="", help="Markdown.")
+@click.option("--run", default="", metavar="ID", help="The run to add to, or to resume.")
+@click.option("--step", type=click.IntRange(0), help="That of a file of predictions.")
+@click.option("--set", "set_name", default="", help="The name of its set of samples. By default, eval.")
+@click.option("--media", is_flag=True, help="Also send the pictures and sounds that predictions name.")
+@click.option("--watch", is_flag=True, help="Keep sending what changes, until Ctrl-C.")
+@url_option
+@json_option
 def push(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="PATH", help="Files, output folders or a whole sweep.")
-    ] = None,
-    name: Annotated[str, typer.Option(help="The run's name. By default, its folder's.")] = "",
-    project: Annotated[str, typer.Option(help="A new one is created.")] = "",
-    tag: Annotated[list[str] | None, typer.Option(help="Can be given several times.")] = None,
-    notes: Annotated[str, typer.Option(help="Markdown.")] = "",
-    run: Annotated[str, typer.Option(metavar="ID", help="The run to add to, or to resume.")] = "",
-    step: Annotated[int | None, typer.Option(min=0, help="That of a file of predictions.")] = None,
-    set_name: Annotated[str, typer.Option("--set", help="The name of its set of samples. By default, eval.")] = "",
-    media: Annotated[
-        bool, typer.Option("--media", help="Also send the pictures and sounds that predictions name.")
-    ] = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Keep sending what changes, until Ctrl-C.")] = False,
-    url: Url = None,
-    as_json: AsJson = False,
+    paths: Sequence[Path],
+    name: str,
+    project: str,
+    tags: Sequence[str],
+    notes: str,
+    run: str,
+    step: int | None,
+    set_name: str,
+    media: bool,
+    watch: bool,
+    url: str | None,
+    as_json: bool,
 ) -> None:
-    """Send training files and the checkpoints' hashes, and what live jobs could not send. Weights never travel."""
+    """Send files, output folders or a whole sweep, and what live jobs could not send. Weights never travel."""
     from ..client.hashes import Hasher
     from ..client.leftovers import spools_among
 
-    labels = {"name": name, "project": project, "tags": ",".join(tag or ()), "notes": notes, "run": run}
+    labels = {"name": name, "project": project, "tags": ",".join(tags), "notes": notes, "run": run}
     labels |= {"step": "" if step is None else str(step), "set": set_name}
     with connected(url, timeout=_UPLOAD_SECONDS) as connection, progress_bar("Hashing") as progress:
-        spools = spools_among(paths or ())
-        others = [path for path in paths or () if path not in spools]
+        spools = spools_among(paths)
+        others = [path for path in paths if path not in spools]
         pushing = _Pushing(connection, labels, Hasher(progress), as_json=as_json, is_watching=watch, with_media=media)
         pushing.send_spools([file for files in spools.values() for file in files], were_named=True)
         if watch:
@@ -61,7 +71,7 @@ def push(
             pushing.once(others, has_paths=bool(paths))
     if as_json and not watch:
         print_json(pushing.replies.as_json())
-    raise typer.Exit(pushing.has_failed and not watch)
+    sys.exit(int(pushing.has_failed and not watch))
 
 
 class _Pushing:
@@ -175,7 +185,7 @@ class _Pushing:
         news = [run for run in reply["runs"] if run["outcome"] != "unchanged" or run["id"] not in self.replies.runs]
         self.replies.add(reply | {"skipped": []} if self._is_watching else reply)
         if self._as_json and self._is_watching and news:
-            typer.echo(json.dumps(reply))
+            click.echo(json.dumps(reply))
         elif not self._as_json:
             for one in reply["skipped"]:
                 self._say_once(f"Skipped: {one['reason']}", "dim")

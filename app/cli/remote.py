@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from .failures import explained
 
 if TYPE_CHECKING:
     from ..client.connection import Connection
 
-Url = Annotated[str | None, typer.Option(help="The server. By default TRAINBOARD_URL, else that of `login`.")]
-RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or its link.")]
+url_option = click.option("--url", help="The server. By default TRAINBOARD_URL, else that of `login`.")
+run_argument = click.argument("run", metavar="ID")
 
 
 @contextmanager

@@ -2,18 +2,25 @@
 
 import gc
 import socket
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from .failures import explained
-from .local import DataDir
-from .terminal import say
+from .local import data_dir_option
+from .terminal import PATH, say
 
-Port = Annotated[int, typer.Option(envvar="TRAINBOARD_PORT", min=0, max=65535, help="0 picks a free one.")]
+port_option = click.option(
+    "--port",
+    envvar="TRAINBOARD_PORT",
+    type=click.IntRange(0, 65535),
+    show_default=True,
+    default=8000,
+    help="0 picks a free one.",
+)
 
 _LOGGING = {
     "version": 1,
@@ -25,16 +32,23 @@ _LOGGING = {
 }
 
 
-def serve(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="PATH", help="Files or folders to import and watch.")
-    ] = None,
-    host: Annotated[str, typer.Option(envvar="TRAINBOARD_HOST", help="The address to listen on.")] = "127.0.0.1",
-    port: Port = 8000,
-    workers: Annotated[int, typer.Option(envvar="TRAINBOARD_WORKERS", min=1, help="Server processes.")] = 1,
-    _: DataDir = None,
-) -> None:
-    """Migrate the database, then serve the dashboard."""
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]...")
+@click.option(
+    "--host", envvar="TRAINBOARD_HOST", show_default=True, default="127.0.0.1", help="The address to listen on."
+)
+@port_option
+@click.option(
+    "--workers",
+    envvar="TRAINBOARD_WORKERS",
+    type=click.IntRange(1),
+    show_default=True,
+    default=1,
+    help="Server processes.",
+)
+@data_dir_option
+def serve(paths: Sequence[Path], host: str, port: int, workers: int) -> None:
+    """Migrate the database, then serve the dashboard. Each PATH is imported and watched."""
     # Loading makes next to no garbage, so looking for it only delays the start.
     gc.disable()
     import uvicorn
@@ -51,17 +65,17 @@ def serve(
         with explained(f"Can't listen on {host}, port {port} (--host and --port choose another)"):
             listener = _listen(host, port)
         address = settings.public_base or _local_address(listener)
-        typer.echo(f"Trainboard is at {address}")
-        typer.echo(f"The data is in {database.backend.location}")
+        click.echo(f"Trainboard is at {address}")
+        click.echo(f"The data is in {database.backend.location}")
         with database.reading(OWNER) as session:
             has_accounts = accounts.any_exist(session)
         is_local = settings.public_url is None and ip_address(listener.getsockname()[0]).is_loopback
         if is_local and not has_accounts:
-            typer.echo(f"Add a run: curl -F file=@trainer_state.json {address}/runs")
+            click.echo(f"Add a run: curl -F file=@trainer_state.json {address}/runs")
         elif not has_accounts:
             with database.writing(OWNER) as session:
                 path = f"/invite/{invitations.invite(session, Role.ADMIN)}"
-            typer.echo(f"There is no account yet. This link creates the first admin, once: {address}{path}")
+            click.echo(f"There is no account yet. This link creates the first admin, once: {address}{path}")
 
     config = uvicorn.Config(
         "trainboard.main:create_app",

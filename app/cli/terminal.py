@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from ..domain.wording import format_number, printable
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
     from ..client.hashes import Progress
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+PATH = click.Path(path_type=Path, readable=False)
 
 _SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "info": "cyan"}
 # For a pipe, where no line should be broken.
@@ -38,7 +40,7 @@ def say(text: object, style: str = "", *, stderr: bool = False) -> None:
 
 
 def print_json(value: Any) -> None:
-    typer.echo(json.dumps(_strict(value), indent=2))
+    click.echo(json.dumps(_strict(value), indent=2))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], expendable: Sequence[str] = ()) -> None:
@@ -82,6 +84,12 @@ def print_findings(report: Mapping[str, Any]) -> None:
     _print_recommendation(report["recommendation"])
 
 
+def print_marks(record: Mapping[str, Any]) -> None:
+    told = [*record["aliases"], *(f"{name} {format_number(value)}" for name, value in record["scores"].items())]
+    place = f", at {record['path']}" if record["path"] else ""
+    say(f"Step {record['step']:,}: {', '.join(told) or 'no aliases or scores'}{place}")
+
+
 def _print_recommendation(advice: Mapping[str, Any]) -> None:
     def scored(one: Mapping[str, Any]) -> str:
         score = "" if one["value"] is None else f" ({advice['metric']} {format_number(one['value'])})"
@@ -117,7 +125,7 @@ def progress_bar(label: str) -> Iterator["Progress"]:
 def _print_trimmed(table: "Table") -> None:
     with (terminal := console()).capture() as captured:
         terminal.print(table)
-    typer.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def _local(cell: object) -> object:

@@ -1,32 +1,34 @@
 """`trainboard token`."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from .local import DataDir, local_transaction
+from .local import data_dir_option, local_transaction
 from .terminal import print_table
 
-app = typer.Typer(no_args_is_help=True, help="Manage API tokens, directly in the database.")
+
+@click.group()
+def token() -> None:
+    """Manage API tokens, directly in the database."""
 
 
-@app.command()
-def create(
-    user: str,
-    name: Annotated[str, typer.Option(help="Where it will be used.")] = "command line",
-    upload_only: Annotated[bool, typer.Option("--upload-only", help="It can upload, and read nothing.")] = False,
-    _: DataDir = None,
-) -> None:
+@token.command()
+@click.argument("user")
+@click.option("--name", default="command line", help="Where it will be used.")
+@click.option("--upload-only", is_flag=True, help="It can upload, and read nothing.")
+@data_dir_option
+def create(user: str, name: str, upload_only: bool) -> None:
     """Print a new token, and nothing else. It can't be shown again."""
     from ..store.team import accounts, tokens
 
     with local_transaction() as session:
         secret = tokens.create(session, accounts.get(session, user), name, upload_only=upload_only)
-    typer.echo(secret)
+    click.echo(secret)
 
 
-@app.command("list")
-def list_tokens(user: str, _: DataDir = None) -> None:
+@token.command("list")
+@click.argument("user")
+@data_dir_option
+def list_tokens(user: str) -> None:
     """List an account's tokens."""
     from ..store.team import accounts, tokens
 
@@ -36,11 +38,14 @@ def list_tokens(user: str, _: DataDir = None) -> None:
     print_table(("Number", "Name", "Allows", "Last used"), rows)
 
 
-@app.command()
-def revoke(user: str, number: int, _: DataDir = None) -> None:
+@token.command()
+@click.argument("user")
+@click.argument("number", type=int)
+@data_dir_option
+def revoke(user: str, number: int) -> None:
     """End a token, by its number in the list."""
     from ..store.team import accounts, tokens
 
     with local_transaction() as session:
         tokens.revoke(session, accounts.get(session, user), number)
-    typer.echo("The token is revoked.")
+    click.echo("The token is revoked.")

@@ -1,23 +1,24 @@
 """`trainboard manifest` and `verify`."""
 
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from ..domain.errors import BadInputError
 from .failures import explained
-from .remote import Url, connected
-from .terminal import AsJson, print_json, progress_bar, say
+from .remote import connected, url_option
+from .terminal import PATH, json_option, print_json, progress_bar, say
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="An output folder, or one checkpoint.")]
-
+_folder_argument = click.argument("folder", type=PATH, metavar="DIR")
 _COULD_NOT_COMPARE = 2
 
 
-def manifest(folder: Folder) -> None:
+@click.command()
+@_folder_argument
+def manifest(folder: Path) -> None:
     """Print the size, hash and parameter count of each checkpoint, as JSON. No server needed."""
     from ..client.hashes import Hasher
     from ..client.layout import one_output_folder
@@ -27,15 +28,15 @@ def manifest(folder: Folder) -> None:
         found = manifest_of(one_output_folder(folder), Hasher(progress))
         if not any(found.values()):
             raise BadInputError(f"There are no weights in {folder} or in its checkpoint-N folders.")
-    typer.echo(json.dumps(found, indent=2))
+    click.echo(json.dumps(found, indent=2))
 
 
-def verify(
-    folder: Folder,
-    run: Annotated[str, typer.Option(metavar="ID", help="The run to compare with.")],
-    url: Url = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@_folder_argument
+@click.option("--run", required=True, metavar="ID", help="The run to compare with.")
+@url_option
+@json_option
+def verify(folder: Path, run: str, url: str | None, as_json: bool) -> None:
     """Hash a folder again and compare it with a run's checkpoints. Exits with 1 on a difference, 2 if it can't tell."""
     from ..client import verification
     from ..client.hashes import Hasher
@@ -51,4 +52,4 @@ def verify(
         say(f"No difference, in {count:,} set{'s' * (count != 1)} of weights.", "green")
     for one in () if as_json else differences:
         say(f"{one.file} {one.problem}", "red")
-    raise typer.Exit(bool(differences))
+    sys.exit(int(bool(differences)))

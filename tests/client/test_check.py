@@ -5,7 +5,7 @@ import json
 import zipfile
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from tests.support.files import manifest, real, state
 from tests.support.folders import healthy_folder, safetensors, write

@@ -77,13 +77,13 @@ def test_beside_the_whole_product_it_changes_nothing(clone, wheel, tmp_path):
 
 
 @pytest.mark.skipif(not OLDEST, reason="TRAINBOARD_TEST_OLDEST_PYTHON names no Python 3.10")
-def test_it_logs_from_the_oldest_python_with_the_lowest_bounds(client_board, clone, wheel, tmp_path):
+def test_it_logs_from_the_oldest_python_with_the_newest_and_the_lowest_versions(client_board, clone, wheel, tmp_path):
     call(OLDEST, "-m", "venv", tmp_path)
     python, command = tmp_path / "bin" / "python", tmp_path / "bin" / "trainboard"
     lowest = [one.replace(">=", "==") for one in CLIENT["dependencies"]]
-    for source in (wheel, f"git+{clone.as_uri()}#subdirectory=client"):
+    for wanted in ([wheel], [f"git+{clone.as_uri()}#subdirectory=client", *lowest]):
         call(python, "-m", "pip", "uninstall", "--yes", "trainboard-client")
-        call(python, "-m", "pip", "install", *lowest, source)
+        call(python, "-m", "pip", "install", *wanted)
         logged = subprocess.run([python, "-c", SCRIPT], capture_output=True, text=True, cwd="/")
         assert re.fullmatch(r"trainboard: The run is at \S+\n", logged.stderr), logged.stderr
     assert not re.search("numpy|pydantic|protobuf", call(python, "-m", "pip", "freeze"))
