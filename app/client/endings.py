@@ -32,7 +32,8 @@ def described(error: BaseException) -> dict[str, str] | None:
     # Hydra and others catch a crash, print it, and then exit.
     cause = error.__context__ if isinstance(error, SystemExit) and error.__context__ else error
     lines = masked("".join(traceback.format_exception(cause))).splitlines()[-_TRACEBACK_LINES:]
-    summary = masked("".join(traceback.format_exception_only(cause))).strip()
+    kind, colon, message = "".join(traceback.format_exception_only(cause)).strip().partition(": ")
+    summary = kind + colon + masked(message)
     return {"error": summary[: 4 * _LONGEST_LINE], "traceback": "\n".join(line[:_LONGEST_LINE] for line in lines)}
 
 
@@ -44,7 +45,7 @@ class Watch:
         # The code and not the frame, which would keep the model in memory.
         self._function = next((one.f_code for one in frames() if one.f_code.co_name == within), None)
         self._bootstrap = next((one for one in frames() if one.f_code.co_name == "_bootstrap"), None)
-        self._was_left = False
+        self._was_left, self.has_a_function = False, self._function is not None
 
     def crash(self) -> BaseException | None:
         """Polled from another thread. An exception that is still on its way up gets until the next poll to show."""

@@ -46,7 +46,7 @@ _SECRET_FORM = re.compile(
 _TELLING_WORD = "token|key|secret|pass|pwd|credential|auth|webhook|sig"
 # The end of a name, and what is given to it in a command, a query, a table, or JSON inside a string.
 _ASSIGNMENT = re.compile(
-    rf"""(?=(?P<end>(?:{_TELLING_WORD})\w{{0,20}})(?P<sign>[\\"']{{0,4}}\s{{0,9}}[=:|]|[\\"',]{{0,5}}\s)"""
+    rf"""(?=(?P<end>(?:{_TELLING_WORD})\w{{0,20}})(?P<sign>[\\"']{{0,4}}\]?\s{{0,9}}[=:|]|[\\"',]{{0,5}}\s)"""
     r"""[\s\\"'\[]{0,9}(?P<value>[^\s\\"',;&|)\]}]{1,500}))""",
     re.IGNORECASE,
 )
@@ -57,7 +57,7 @@ _WORTH_A_LOOK = re.compile(
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _LONGEST_NAME = 80
 _SHORTEST_FORM = 19
-_MASK = "<withheld>"
+_MASK, _MOST_MASKS = "<withheld>", 10
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*?(-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)", re.DOTALL
 )
@@ -93,21 +93,14 @@ def holds_secret(text: str) -> bool:
     if text.startswith(("{", "[")) and len(text) < 2**20:
         with suppress(ValueError, RecursionError):
             return bool(withhold(json.loads(text)))
-    for found in _ASSIGNMENT.finditer(text):
-        start = _NAME_START.search(text[max(found.start() - _LONGEST_NAME, 0) : found.start()])
-        name = (start[0] if start else "") + found["end"]
-        # A space gives a value only to a command's option.
-        is_given = found["sign"][-1] in "=:|" or name.startswith("-")
-        if is_given and not found["value"].startswith("--") and _is_secret_under(name, found["value"]):
-            return True
-    return False
+    return any(_assigned_secrets(text))
 
 
 def masked(text: str) -> str:
-    """For a traceback, a diff or console output. Each line with a secret in it is replaced."""
+    """For a traceback, a diff or console output. Each secret is replaced, or else the line that holds it."""
     if not _WORTH_A_LOOK.search(text):
         return text
-    return "\n".join(_MASK if holds_secret(line) else line for line in _PRIVATE_KEY.sub(_MASK, text).split("\n"))
+    return "\n".join(map(_masked_line, _PRIVATE_KEY.sub(_MASK, text).split("\n")))
 
 
 def masked_words(command: Sequence[str]) -> list[str]:
@@ -135,6 +128,29 @@ def without_credentials(address: str) -> str:
         netloc=parts.netloc.rpartition("@")[2], query=harmless(parts.query), fragment=harmless(parts.fragment)
     )
     return address if clean == parts else clean.geturl()
+
+
+def _assigned_secrets(text: str) -> Iterator[re.Match[str]]:
+    for found in _ASSIGNMENT.finditer(text):
+        start = _NAME_START.search(text[max(found.start() - _LONGEST_NAME, 0) : found.start()])
+        name = (start[0] if start else "") + found["end"]
+        # A space gives a value only to a command's option, and a comma only to a variable, as in `setdefault`.
+        is_given = found["sign"][-1] in "=:|" or name.startswith("-") or (name.isupper() and "," in found["sign"])
+        if is_given and not found["value"].startswith("--") and _is_secret_under(name, found["value"]):
+            yield found
+
+
+def _masked_line(line: str) -> str:
+    """A value reaches to its closing quote, and one without quotes to the end of the line."""
+    if not holds_secret(line):
+        return line
+    for _ in range(_MOST_MASKS):
+        if (found := next(_assigned_secrets(line), None)) is None:
+            break
+        start = found.start("value")
+        end = line.find(line[start - 1], start) if line[start - 1] in "\"'" else -1
+        line = line[:start] + _MASK + (line[end:] if end > 0 else "")
+    return _MASK if holds_secret(line) else line
 
 
 def _removed(value: Any, path: str, name: str) -> Iterator[str]:

@@ -107,7 +107,10 @@ def test_the_diff_and_the_console_are_kept_only_if_asked_for(repository, client_
     listed = client_board.read(f"/api/runs/{repository.train()['id']}/attachments")["attachments"]
     console, diff = (client_board.page(one["url"]) for one in listed)
     assert ("+# wider" in diff, "hf_" in diff) == (True, False)
-    assert [line for line in console.splitlines() if "trainboard" not in line] == ["loaded", "<withheld>"]
+    assert [line for line in console.splitlines() if "trainboard" not in line] == [
+        "loaded",
+        "WARNING:root:api_key: <withheld>",
+    ]
 
 
 def test_a_script_that_git_does_not_know_is_not_called_clean(repository):
@@ -181,7 +184,7 @@ def test_readings_have_wall_time_and_steps_and_are_no_metrics(client_board):
     figure = client_board.read(f"{run['url']}/system/figure", metric="memory_bytes", x="step")
     assert (figure["data"][0]["x"][-1], max(figure["data"][0]["y"])) == (
         30,
-        max(series["memory_bytes"]["values"]) / 1e9,
+        round(max(series["memory_bytes"]["values"]) / 1e9, 2),
     )
 
 
@@ -223,13 +226,29 @@ def test_the_server_filters_what_another_client_did_not(board):
     run = FakeJob(board).send(
         environment=told, failure={"error": "E", "traceback": "a\npassword=hush\nb"}, ending="failed"
     )
-    assert ("hush" in json.dumps(board.run(run)), board.run(run)["failure"]["traceback"]) == (False, "a\n<withheld>\nb")
+    assert ("hush" in json.dumps(board.run(run)), board.run(run)["failure"]["traceback"]) == (
+        False,
+        "a\npassword=<withheld>\nb",
+    )
 
 
 def test_only_the_secrets_of_a_command_or_a_text_are_masked():
     words = ["--max_tokens", "5", "--pad_token", "<pad>", "--api-key=hush", "--password", "--fast", "x=https://a:b@c/"]
     assert masked_words(words) == [*words[:4], "--api-key=<withheld>", *words[5:7], "x=<withheld>"]
     assert masked("a\n-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----\nb") == "a\n<withheld>\nb"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'os.environ["WANDB_API_KEY"] = "{}"  # mine',
+        'os.environ.setdefault("DB_PASSWORD", "{}")',
+        "login(password='{}', user='me', hub_token='{}')",
+        "db_password: {}",
+    ],
+)
+def test_a_line_of_code_loses_its_secret_and_keeps_the_rest(line):
+    assert masked(line.replace("{}", "hush 1123")) == line.replace("{}", "<withheld>")
 
 
 def test_an_unknown_thing_to_record_is_named(client_board, capsys):
