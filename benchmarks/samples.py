@@ -72,7 +72,7 @@ def scoring_is_quick(client: httpx.Client) -> bool:
     ms = timings.milliseconds
     print(f"{SAMPLES:,} samples, upload to first answer: {ms('upload'):.0f} ms; jiwer {ms('jiwer'):.0f}")
     print(
-        f"comparing two: {ms('compare'):.0f} ms; kaldialign {ms('kaldialign'):.0f}, by word {ms('kaldialign by word'):.0f}"
+        f"comparing: {ms('compare'):.0f} ms; kaldialign {ms('kaldialign'):.0f}, by word {ms('kaldialign by word'):.0f}"
     )
     return ms("upload") < ms("jiwer") and TIMES_FASTER * ms("compare") < ms("kaldialign by word")
 

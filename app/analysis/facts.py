@@ -143,7 +143,9 @@ def seconds_of(sources: Iterable[Source], summary: Mapping[str, float]) -> float
 
 def failure_of(sources: Iterable[Source], status: str) -> Failure | None:
     """Why a failed run failed, if its job could tell."""
-    failed = [one for one in jobs_in(sources) if one.life is Life.FAILED and status == Status.FAILED]
+    failed = [
+        one for one in jobs_in(sources) if one.life is Life.FAILED and not one.kept_status and status == Status.FAILED
+    ]
     return failed[-1].failure if failed else None
 
 

@@ -19,7 +19,7 @@ from .connection import Connection, Server
 from .courier import Courier
 from .endings import Watch, after_the_pools_task, described, is_failure
 from .leftovers import send_predecessors
-from .media import Encoder
+from .media import Content
 from .parts import batches_of, parts_of
 from .process import Messages, at_exit
 from .recorder import Recorder
@@ -39,10 +39,13 @@ _PATIENCE_SECONDS = 5
 _LONGEST_WAIT = 60
 # Encoding holds the interpreter's lock, so a batch is kept small.
 _VALUES_PER_BATCH = 4000
+_MOST_WAITING_BYTES = 2**28
 
 
 class Job:
     """It ends by itself when `watch` sees a crash, when its pool's task is over, or with the process."""
+
+    _latest_start = 0.0
 
     def __init__(
         self,
@@ -70,10 +73,14 @@ class Job:
         self._queue: deque[tuple[Json, float | None]] = deque([(first_fields, None)] if first_fields else [])
         # Slow work, such as encoding pictures. Each gives batches, and None stops its thread.
         self._chores: Queue[Callable[[], Iterable[Json]] | None] = Queue()
+        # Each is counted by one thread only.
+        self._given_bytes = self._packed_bytes = 0
         self._spool: Spool | None = None
         self._courier: Courier | None = None
         self._written_step: int | None = None
         self._is_failing = self._is_unwanted = False
+        self._logged_at: float | None = None
+        Job._latest_start = self._started
         self._next_beat = 0.0
         # Whether the server has kept a flush waiting in vain since it last answered.
         self._is_silent = False
@@ -82,7 +89,9 @@ class Job:
         self._recorder = Recorder(self, folder, extras)
         for work in (self._keep_writing, self._keep_packing, self._sender()):
             threading.Thread(target=work, name="trainboard", daemon=True).start()
-        self._cancel_at_exit = at_exit(lambda: self.finish(watch.error_at_exit()))
+        self._cancel_at_exit = at_exit(
+            lambda: self.finish(None if self._was_left_behind() and not watch.has_a_function else watch.error_at_exit())
+        )
         after_the_pools_task(self.finish)
 
     def reach(self, step: int) -> None:
@@ -91,7 +100,8 @@ class Job:
             self._pace.note(step)
 
     def add_entry(self, entry: Json) -> None:
-        self._queue.append((entry, time.monotonic()))
+        self._logged_at = time.monotonic()
+        self._queue.append((entry, self._logged_at))
 
     def add_fields(self, **fields: Any) -> None:
         self._queue.append((fields, None))
@@ -104,8 +114,20 @@ class Job:
         progress = self._pace.read() | ({} if self.is_relative else {"step": self.step or 0})
         self.add_fields(readings=[{"seconds": round(time.monotonic() - self._started, 3), "values": values | progress}])
 
-    def add_file(self, name: str, step: int | None, content: Encoder, *, replaces: bool = False) -> None:
-        self.add_later(lambda: batches_of(parts_of({"name": name, "step": step, "replaces": replaces}, content())))
+    def add_file(self, name: str, step: int | None, content: Content, *, replaces: bool = False) -> None:
+        """One that comes faster than it can be encoded is left out, or the backlog would take all the memory."""
+
+        def batches() -> Iterable[Json]:
+            self._packed_bytes += content.size
+            return batches_of(parts_of({"name": name, "step": step, "replaces": replaces}, content.encode()))
+
+        if self._given_bytes - self._packed_bytes > _MOST_WAITING_BYTES:
+            self.messages.once(
+                "backlog", f"Files come faster than they can be written, so some are left out, such as {name!r}."
+            )
+            return
+        self._given_bytes += content.size
+        self.add_later(batches)
 
     def add_later(self, batches: Callable[[], Iterable[Json]]) -> None:
         self._chores.put(batches)
@@ -173,6 +195,10 @@ class Job:
                 f"The rest of the log reached neither the server nor {self._spool.path.parent}, and is lost."
             )
         self._spool.close(delete=is_delivered)
+
+    def _was_left_behind(self) -> bool:
+        """As a trial is that logged its last before the next one began. A later crash is not its own."""
+        return self._logged_at is not None and self._logged_at < Job._latest_start
 
     def _is_written(self) -> bool:
         return not self._queue and not self._writing.locked()

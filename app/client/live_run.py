@@ -14,6 +14,7 @@ from ..domain.samples import DEFAULT_SET
 from .endings import UnexplainedError, Watch
 from .history import Client
 from .job import Job
+from .media import Content
 from .options import Options
 from .process import Messages, is_rank_zero, local_of
 from .samples import samples_of
@@ -67,7 +68,7 @@ class LiveRun:
             if (file := Path(path)).stat().st_size > MAX_ATTACHMENT_MB * 2**20:
                 raise OSError(f"it is over the limit of {MAX_ATTACHMENT_MB} MB")
             data, name = file.read_bytes(), str(name or file.name).replace("\0", "")[:MAX_KEY_LENGTH]
-            job.add_file(name, None if step is None else as_step(step), lambda: data)
+            job.add_file(name, None if step is None else as_step(step), Content(len(data), lambda: data))
         except OSError as error:
             self._messages.about_a_name(str(path), f"{path} is not attached: {error.strerror or error}.")
         except Exception as error:
@@ -117,10 +118,11 @@ class LiveRun:
             return
         job.add_fields(main_metric=name if main else None, directions={name: direction} if direction else {})
 
-    def finish(self, *, failed: bool = False) -> None:
-        """Waits for the server to take the rest, but only a few seconds if it is silent."""
+    def finish(self, *, failed: bool | None = None) -> None:
+        """Waits for the server to take the rest. By default it has failed if an exception is on its way."""
         if self._job is not None:
-            self._job.finish((sys.exc_info()[1] or UnexplainedError()) if failed else None)
+            error = sys.exc_info()[1]
+            self._job.finish(error if failed is None else (error or UnexplainedError()) if failed else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A data set that holds the run can be sent to a worker, where the copy logs nothing."""

@@ -5,23 +5,30 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 Encoder = Callable[[], bytes]
 
 _CHANNELS = (1, 3, 4)
 
 
-def picture_of(value: Any) -> Encoder | None:
-    """For a PIL image, a matplotlib figure, or an array with its channels first or last. None for anything else."""
+class Content(NamedTuple):
+    # The memory that it takes until it is encoded.
+    size: int
+    encode: Encoder
+
+
+def picture_of(value: Any) -> Content | None:
+    """For a PIL image, a matplotlib figure, or an array with any channels first or last. None for anything else."""
     if is_an_image(value):
         return _encoder_of(value.copy())
     if _is_a(value, "matplotlib.figure", "Figure"):
         # matplotlib must stay on the thread that made the figure.
         value.savefig(drawn := io.BytesIO(), format="png")
-        return drawn.getvalue
+        return Content(drawn.tell(), drawn.getvalue)
     shape = tuple(getattr(value, "shape", ()))
-    if len(shape) == 3 and min(shape[0], shape[2]) in _CHANNELS and sorted(shape)[1] > max(_CHANNELS):
+    has_channels = len(shape) == 3 and min(shape[0], shape[2]) in _CHANNELS
+    if (has_channels or len(shape) == 2) and sorted(shape)[-2] > max(_CHANNELS):
         return _encoder_of(image_of(value))
     return None
 
@@ -65,12 +72,14 @@ def _is_a(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _encoder_of(image: Any) -> Encoder:
+def _encoder_of(image: Any) -> Content:
     load_pillow()
-    return partial(png_of, image)
+    return Content(4 * image.width * image.height, partial(png_of, image))
 
 
 def png_of(image: Any) -> bytes:
     encoded = io.BytesIO()
-    (image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else image.convert("RGB")).save(encoded, "PNG")
+    (image if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16") else image.convert("RGB")).save(
+        encoded, "PNG", compress_level=3
+    )
     return encoded.getvalue()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ..domain.secrets import masked
 from .console import Console
 from .environment import Program
+from .media import Content
 from .system import Gpus, Usage
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Recorder:
             self._job.add_fields(environment=self._program.environment() | gpus.described())
             if "diff" in self._extras and (diff := self._program.diff):
                 text = masked(diff[:_LARGEST_DIFF].decode(errors="replace"))
-                self._job.add_file("git.diff", None, text.encode)
+                self._job.add_file("git.diff", None, Content(0, text.encode))
         if usage is not None:
             self._keep_reading(usage, gpus)
 
@@ -74,4 +75,6 @@ class Recorder:
     def _send_console(self) -> None:
         if self._console is not None and (text := self._console.text()) != self._printed:
             self._printed = text
-            self._job.add_file(self._console_name, None, lambda: text.encode(errors="replace"), replaces=True)
+            self._job.add_file(
+                self._console_name, None, Content(0, lambda: text.encode(errors="replace")), replaces=True
+            )

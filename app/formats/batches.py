@@ -46,6 +46,7 @@ class Start(_Model):
     max_steps: Step | None = None
     history: list[Any] = Field([], description="The entries that a resumed Trainer restored.")
     resume_step: Step | None = Field(None, description="The step of the checkpoint that the job resumes from.")
+    trains: bool | None = Field(None, description="False for a job that only evaluates, and null if that is not known.")
     family: Text | None = Field(None, max_length=100, description="The same for jobs known to be of one training.")
 
 

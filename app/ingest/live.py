@@ -62,9 +62,10 @@ def receive(
         entries = _within_the_limit(session, run, news.entries, limits) if delivery.salvage else news.entries
         curve = curves.of_run(session, run)
         more = _log_of(entries, news.times, job, source, len(source.log or ()), fingerprint)
-        Writer(session, run, limits).append(
-            source, more, _facts(source, batches, news, limits, is_alive=delivery.is_alive)
-        )
+        facts = _facts(source, batches, news, limits, is_alive=delivery.is_alive)
+        if source.kept_status and not source.kept_status.has_ended and more.loss:
+            facts |= {"kept_status": None, "joins": [source.since] * bool(source.since)}
+        Writer(session, run, limits).append(source, more, facts)
         _keep_the_rest(session, run, source, batches)
         for keep in (one for number in range(len(batches)) for one in files.get(job.batches + number, ())):
             keep(session, run, source)
@@ -110,8 +111,14 @@ def _start(
     if decision.home is not None:
         is_kin = start.family is not None and any(one.family == start.family for one in decision.home.sources)
         job.outcome = Outcome.RESUMED if resume_step or labels.run or is_kin else Outcome.EXTENDED
-        if resume_step is None and kind is Kind.LOOP and (labels.run or is_kin) and Status(run.status).has_ended:
-            source.kept_status, source.max_steps, source.since = Status(run.status), None, run.step
+        if (
+            resume_step is None
+            and kind is Kind.LOOP
+            and (labels.run or is_kin)
+            and _only_adds(start.trains, Status(run.status))
+        ):
+            source.kept_status, source.since = Status(run.status), run.step
+            source.max_steps = None if source.kept_status.has_ended else source.max_steps
         elif resume_step is None and labels.run:
             source.since = run.step
     source.joins = [source.since] if source.since and not source.kept_status else []
@@ -123,6 +130,13 @@ def _start(
     job.source_id, job.clock_offset = source.id, float(_clock_of(curves.of_run(session, run)).values.max(initial=0))
     session.add(job)
     session.flush()
+
+
+def _only_adds(trains: bool | None, status: Status) -> bool:
+    """A job that does not say is taken to add to a run that is over. To a failed one, only until it logs a loss."""
+    return (
+        status.has_ended or status is Status.FAILED if trains is None else not trains and status is not Status.RUNNING
+    )
 
 
 def _log_of(entries: Entries, times: Floats | None, job: Job, source: Source, start: int, previous: int) -> Log:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -54,6 +55,20 @@ def test_pictures_in_log_become_a_series(client_board):
     assert {reply.headers["content-type"] for reply in found.values()} == {"image/png"}
     assert list(client_board.run({"id": run.id})["metrics"]) == ["loss"]
     assert client_board.page(f"{run.url}/files").count('type="range"') == 3
+
+
+def test_pictures_that_pile_up_are_left_out_with_a_word(client_board, monkeypatch, capsys):
+    monkeypatch.setattr("trainboard.client.job._MOST_WAITING_BYTES", 500)
+    busy = threading.Event()
+    with trainboard.start_run() as run:
+        run._job.add_later(lambda: busy.wait() and ())
+        for step in range(5):
+            run.log({"line": np.full((10, 10), step, np.uint8)}, step)
+        busy.set()
+    assert ([one["step"] for one in attachments(client_board, run.id)], capsys.readouterr().err.count("left out")) == (
+        [0, 1],
+        1,
+    )
 
 
 @pytest.mark.parametrize("name", ["page.html", "drawing.svg", "fake.png", "script.js"])

@@ -40,6 +40,8 @@ def run_file(folder, code):
         ("run = start(); threading.Thread(target=sys.exit, args=[1]).start()", None),
         ("with start(): 1 / 0", "ZeroDivisionError: division by zero"),
         ("with start(): raise SystemExit(0)", None),
+        ("run = start()\ntry: 1 / 0\nfinally: run.finish()", "ZeroDivisionError: division by zero"),
+        ("run = start()\ntry: 1 / 0\nexcept Exception: run.finish(failed=False)", None),
         ("with start(): raise KeyboardInterrupt", "KeyboardInterrupt"),
     ],
 )
@@ -48,6 +50,19 @@ def test_how_a_script_ends_is_the_status(client_board, code, error):
     run = client_board.run(*client_board.read("/api/runs")["runs"])
     assert (run["status"], run["metrics"]["loss"]["count"]) == ("failed" if error else "finished", 1)
     assert (run["failure"] and run["failure"]["error"], bool(result.returncode)) == (error, bool(error))
+
+
+def test_a_crash_is_not_that_of_the_trials_before_it(client_board):
+    run_script(START + "start(); both = start(), start(); both[0].log(dict(loss=1)); 1 / 0")
+    assert [run["status"] for run in client_board.read("/api/runs")["runs"]] == ["failed", "failed", "finished"]
+
+
+def test_a_failed_run_stays_failed_until_it_is_trained_again(client_board):
+    run_script(START + "start(); 1 / 0")
+    (run,) = client_board.read("/api/runs")["runs"]
+    for name, status in (("test_cer", "failed"), ("loss", "finished")):
+        run_script(f"import trainboard; trainboard.start_run(run={run['id']!r}).log({{{name!r}: 0.5}})")
+        assert (client_board.run(run)["status"], bool(client_board.run(run)["failure"])) == (status, status == "failed")
 
 
 def test_a_failure_shows_on_the_page_without_its_secrets_and_not_in_a_report(client_board):

@@ -91,7 +91,7 @@ def test_lightning_crashes_resumes_and_tests_in_one_run(client_board, tmp_path):
     (run,) = all_runs(board)
     assert (run["status"], [tail["resumed_at_step"] for tail in run["tails"]]) == ("finished", [9])
     steps = {name: board.series(run, name)["steps"] for name in ("train_loss", "val_loss_epoch", "test_loss")}
-    assert steps == {"train_loss": list(range(4, 40, 5)), "val_loss_epoch": [9, 19, 29, 39], "test_loss": [19, 39]}
+    assert steps == {"train_loss": list(range(4, 40, 5)), "val_loss_epoch": [0, 9, 19, 29, 39], "test_loss": [19, 39]}
     assert (run["main_evaluation"], board.ledger(run)["recommendation"]["use"]["step"]) == ("val_loss_epoch", 39)
 
 

@@ -43,7 +43,7 @@ class KerasCallback(Reporter, Callback):  # type: ignore[misc]
             self._trained, self._offset = weakref.ref(self.model), self._last_step if is_same_model and not epoch else 0
             if is_rank_zero():
                 steps = {"resume_step": self._offset + epoch, "max_steps": self._offset + self.params["epochs"]}
-                self._start(Watch("fit"), self._options, config=self._config(), **steps)
+                self._start(Watch("fit"), self._options, config=self._config(), trains=True, **steps)
 
     def on_epoch_end(self, epoch: int, logs: Mapping[str, Any] | None = None) -> None:
         self._last_step = self._offset + epoch + 1

@@ -83,7 +83,7 @@ class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc
     def _open(self) -> None:
         """For whatever logs without a `fit`."""
         if self._job is None and is_rank_zero():
-            self._start(Watch(), self._options, config=dict(self._hyperparameters))
+            self._start(Watch(), self._options, config=dict(self._hyperparameters), trains=self._is_fitting)
 
     def _load(self, trainer: Any, checkpoint: Mapping[str, Any]) -> None:
         if not (told := checkpoint.get(_IN_CHECKPOINT)):
@@ -99,13 +99,16 @@ class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc
             self._begin_a_family()
             self._saves, self._step = {}, None
         if trainer.is_global_zero:
+            # A tuner changes them after they were logged.
+            current = as_config(model.hparams)
+            self._hyperparameters = {name: current.get(name, value) for name, value in self._hyperparameters.items()}
             config: Json = {name: getattr(trainer, name) for name in _TRAINER_SETTINGS}
             config = (
                 as_config(config) | flatten_config(parameter_counts(model), MODEL_PREFIX) | dict(self._hyperparameters)
             )
             resume_step = max(done - 1, 0) if self._step is None else self._step
             total = trainer.estimated_stepping_batches
-            self._start(Watch(), self._options, config=config, resume_step=resume_step, max_steps=total)
+            self._start(Watch(), self._options, config=config, resume_step=resume_step, max_steps=total, trains=True)
 
     def _report_saves(self) -> None:
         """Of two files of one step, `last.ckpt` is the one that will be overwritten."""

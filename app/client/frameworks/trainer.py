@@ -81,6 +81,10 @@ class TrainboardCallback(Reporter, TrainerCallback):  # type: ignore[misc]
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any = None, **_: Any) -> None:
         """The Trainer returns these scores, and logs them nowhere."""
+        if self._job is None and state.is_world_process_zero:
+            self._messages.once(
+                "untrained", "Scores with no `train()` before them are left out; `start_run(run=ID)` adds to a run."
+            )
         if self._job is not None:
             with self._messages.guard():
                 scores = {str(name): as_number(value) for name, value in (metrics or {}).items()}

@@ -95,7 +95,10 @@ def _chart(session: Session, run: Run, plan: ChartPlan, view: View) -> Chart:
     lines: list[Line] = []
     for name, look in zip(plan.metrics, looks_for(range(len(plan.metrics))), strict=True):
         points = readings.by_step(name) if by_step else readings.series[name]
-        scaled, ruler = Points(points.steps, points.values / unit), Ruler() if by_step else _MINUTES
+        scaled, ruler = (
+            Points(points.steps, (points.values / unit).round(2 if unit > 1 else 9)),
+            Ruler() if by_step else _MINUTES,
+        )
         for line in lines_of_curve(name, Style(_label(name), *look), scaled, ruler, view, POINTS_PER_LINE):
             lines.append(line if by_step or line.steps is None else replace(line, steps=readings.steps_at(line.steps)))
     marks = [] if by_step else [Mark(moment * _MINUTES.per_step, "next job") for moment in readings.joins]

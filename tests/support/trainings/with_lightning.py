@@ -55,6 +55,8 @@ trainer = lightning.Trainer(
     enable_progress_bar=False,
 )
 model = Line(optimiser={"name": "sgd"})
+if options.crash:
+    trainer.validate(model, data)
 if not options.test:
     trainer.fit(model, data, data, ckpt_path=options.resume)
 trainer.test(model, data, ckpt_path=options.test)
