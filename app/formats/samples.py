@@ -15,6 +15,7 @@ from .entries import whole_number
 from .file import File
 from .json_text import not_text
 from .registry import TRANSCRIPT_NAMES
+from .spreadsheet_numbers import MISSING, DecimalMark, tidy, to_float
 from .tables import has_steps, rows_of
 
 Columns = dict[str, list[Any]]
@@ -62,7 +63,9 @@ _INPUTS = (
 _WANTED = "samples need the columns `reference` and `prediction`, or their usual names"
 _DELIMITERS = "\t,;|"
 _LINES_FOR_A_TITLE, _OPENING = 10, 2**16
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?")
+_PADDED = re.compile(r"0\d|\d{16}")
+# What stands in the place of an id in a row that is no sample.
+_NO_ID = re.compile(r"\s*(|totals?|sum|mean|average|`{3,})\s*", re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"', re.DOTALL)
 _ROWS_AT_ONCE = 256
 
@@ -211,7 +214,7 @@ def _is_a_log(names: Sequence[str], rows: bytes, delimiter: str) -> bool:
     """A table of numbers, with a step and a loss."""
     cells = rows.decode(errors="replace").partition("\n")[0].split(delimiter)
     has_loss = any("loss" in name.lower() for name in names) and _named(names, ("step", "global_step", "epoch"))
-    return bool(has_loss) and all(_PLAIN_NUMBER.fullmatch(cell.strip() or "0") for cell in cells)
+    return bool(has_loss) and all(tidy(cell.strip() or "0") for cell in cells)
 
 
 def _has_text(entry: Mapping[str, Any]) -> bool:
@@ -252,16 +255,20 @@ def _table(file: File, offset: int, lines_above: int, delimiter: str) -> Columns
     _check_width(len(heading))
     if twice := next((name for name in heading if name and heading.count(name) > 1), None):
         raise BadInputError(f"has two columns named {twice!r}; rename one of them")
-    kept = []
+    kept, named = [], (_named(heading, usual) for usual in (_REFERENCES, _PREDICTIONS + _ANSWERS))
+    essential = [heading.index(name) for name in named if name]
+    key = heading.index(_named(heading, _IDS) or heading[0])
     for line, cells in rows:
         if any(cell.strip() for cell in cells[len(heading) :]):
             raise BadInputError(
                 f"has more cells in line {line + lines_above} than in its header; "
                 f"put quotes around a text that holds {delimiter!r}"
             )
+        cells += [""] * (len(heading) - len(cells))
+        is_blank = _NO_ID.fullmatch(cells[key]) and not any(cells[index].strip(" `") for index in essential)
         # A header comes again where files were joined.
-        if any(cells) and cells != heading:
-            kept.append(cells + [""] * (len(heading) - len(cells)))
+        if not is_blank and cells != heading:
+            kept.append(cells)
             file.allowance.spend(2 * len(heading))
             check_count(len(kept))
     return {
@@ -294,8 +301,7 @@ def _unquoted_rows(text: bytes) -> Iterator[tuple[int, list[str]]] | None:
     )
 
 
-def _source(file: File, columns: Columns, delimiter: str | None = None) -> list[Source]:
-    """With a `delimiter`, all cells came as text."""
+def _source(file: File, columns: Columns, delimiter: str = ",") -> list[Source]:
     names, rest = list(columns), dict(columns)
 
     def take(usual: Sequence[str]) -> list[Any] | None:
@@ -308,7 +314,7 @@ def _source(file: File, columns: Columns, delimiter: str | None = None) -> list[
         raise UnknownFormatError(
             f"has predictions but no references or inputs among its columns {_listed(names)}; {_WANTED}"
         )
-    further = {name: _typed(cells, delimiter) if delimiter else cells for name, cells in rest.items()}
+    further = {name: _typed(cells, delimiter) for name, cells in rest.items()}
     texts = {"predictions": predictions, "references": references, "ids": ids, "inputs": inputs}
     rows_by_step: dict[int | None, list[int] | None] = {None: None} if steps is None else _by_step(steps, delimiter)
     sets = []
@@ -322,9 +328,9 @@ def _source(file: File, columns: Columns, delimiter: str | None = None) -> list[
     return file.note(samples=sets)
 
 
-def _by_step(steps: list[Any], delimiter: str | None) -> dict[int | None, list[int] | None]:
+def _by_step(steps: list[Any], delimiter: str) -> dict[int | None, list[int] | None]:
     rows: dict[Any, list[int]] = defaultdict(list)
-    for row, step in enumerate(_typed(steps, delimiter) if delimiter else map(as_cell, steps)):
+    for row, step in enumerate(map(as_cell, _typed(steps, delimiter))):
         rows[step].append(row)
     return {whole_number(step, f"the step of sample {found[0] + 1}"): found for step, found in rows.items()}
 
@@ -333,9 +339,18 @@ def _part(cells: list[Any], rows: list[int] | None) -> list[Any]:
     return cells if rows is None else [cells[row] for row in rows]
 
 
-def _typed(cells: list[str], delimiter: str) -> list[Any]:
-    """A further column is numbers only if all its cells plainly are. So a speaker `007` stays text."""
-    distinct = {cell.strip() for cell in set(cells)} - {""}
-    if not all(_PLAIN_NUMBER.fullmatch(cell) and (delimiter == ";" or "," not in cell) for cell in distinct):
+def _typed(cells: list[Any], delimiter: str) -> list[Any]:
+    """A further column is numbers if all its cells are, as any spreadsheet writes them. A speaker `007` is text."""
+    texts = {cell for cell in cells if isinstance(cell, str)}
+    marks, numbers = DecimalMark(delimiter), {}
+    for text in (text for text in texts if text.strip().lower() not in MISSING):
+        if (number := tidy(text.strip())) is None or _PADDED.match(number) or not marks.see(0, number):
+            return cells
+        numbers[text] = number
+    try:
+        mark = marks.decided()
+    except BadInputError:
         return cells
-    return [float(cell.replace(",", ".")) if cell.strip() else None for cell in cells]
+    values = {text: to_float(number, mark) for text, number in numbers.items()}
+    has_numbers = bool(values) or any(type(cell) in (int, float) for cell in cells)
+    return [values.get(cell) if isinstance(cell, str) else cell for cell in cells] if has_numbers else cells

@@ -47,6 +47,12 @@ def test_every_form_gives_the_same_text(board, name):
     assert (board.upload((name, FORMS[name]))["outcome"], board.total()) == ("unchanged", 1)
 
 
+def test_a_spreadsheets_numbers_are_numbers_and_its_other_rows_no_samples(board):
+    table = "```\nid;ref;hyp;seconds;speaker\n;;;s;\nu1;a;b;1.400,5;007\nu2;;;n/a; 12\n   \nTotal;;;1400,5;\n```\n"
+    found = samples(board, board.upload(("a.csv", table)))["samples"]
+    assert [(one["id"], *one["columns"].values()) for one in found] == [("u1", 1400.5, "007"), ("u2", None, "12")]
+
+
 def test_a_file_goes_to_its_run_set_and_step_and_changes_nothing_else(board):
     run = board.stored(real("healthy"))
     for text, fields in (("b", {"step": 100}), ("c", {}), ("d", {"set": "test", "step": 200}), ("e", {"step": 100})):
