@@ -116,8 +116,9 @@ def as_text(value: Any) -> str:
 
 
 def as_cell(value: Any) -> Cell:
-    """A finite number stays one, and all else is text."""
+    """A finite number stays one, one that is not is missing, and all else is text."""
     if type(value) in (int, float) and abs(value) < 2**53:
         number: float = value
         return number
-    return as_text(value)[:MAX_SAMPLE_TEXT] or None
+    is_infinite = isinstance(value, float) and math.isinf(value)
+    return None if is_infinite else as_text(value)[:MAX_SAMPLE_TEXT].strip() or None

@@ -6,15 +6,17 @@ import numpy as np
 from pydantic import BaseModel, Field
 from sqlmodel import Session
 
+from ..analysis.samples.alignment import Unit
 from ..analysis.samples.insights import History, Subset, members_of
-from ..analysis.samples.pairing import Pairing, pair, usual_measure
-from ..analysis.samples.scored import Measure, Scored
+from ..analysis.samples.pairing import Pairing, pair
+from ..analysis.samples.scored import MEASURES, Measure, Scored, Task
 from ..analysis.samples.selection import in_order, matching, meeting
 from ..domain.errors import BadInputError
 from ..domain.limits import MAX_STEP
 from ..domain.series import Ints
 from ..domain.text import Verbatim
 from ..runs.samples import history_of
+from ..store.files import media
 from ..store.runs import runs
 from ..store.runs.samples import Catalogue, Evaluation
 from ..store.tables import Run
@@ -25,6 +27,7 @@ class SampleChoice(BaseModel):
     step: int | None = Field(None, ge=0, le=MAX_STEP, description="By default the latest.")
     q: Verbatim = Field("", max_length=1000, description="A text to look for in every column.")
     where: list[Verbatim] = Field([], max_length=10, description="Such as `speaker=anna` or `errors>2`.")
+    unit: Unit | None = Field(None, description="What errors and confusions are counted in. By default, characters.")
     show: Subset | None = None
     confusion: list[Verbatim] = Field(
         [], max_length=2, description="Twice: one of the `confusions`' reference and prediction."
@@ -36,12 +39,20 @@ class SampleChoice(BaseModel):
 class Chosen:
     """It is of use only while the session is open."""
 
-    def __init__(self, session: Session, run: Run, choice: SampleChoice, measure: Measure | None = None) -> None:
+    def __init__(self, session: Session, run: Run, choice: SampleChoice) -> None:
         self._session, self.run, self.choice = session, run, choice
         self.catalogue = Catalogue(session, run)
         self.evaluation = self.catalogue.find(choice.set, choice.step)
         (self.scored,) = self.catalogue.open(self.evaluation)
-        self.measure = measure or usual_measure(self.scored)
+        self.unit = choice.unit or Unit.CHARACTER
+        self.measure = Measure.WRONG if self.scored.report.task is Task.LABELS else MEASURES[self.unit]
+
+    @property
+    def is_speech(self) -> bool:
+        first = self.scored.texts_at("media", [0])
+        return any(first) and any(
+            kind.startswith("audio/") for kind in media.types_of(self._session, self.run, first).values()
+        )
 
     @cached_property
     def history(self) -> History:
@@ -81,8 +92,8 @@ class Chosen:
         elif choice.show and scored.has_references:
             is_in &= self.history.suspect if choice.show is Subset.SUSPECT else members_of(choice.show, scored)
         if len(choice.confusion) == 2:
-            is_in &= np.isin(np.arange(scored.count), scored.rows_with(*choice.confusion))
-        worst_first = "-word_errors" if self.measure is Measure.WER else "-errors"
+            is_in &= np.isin(np.arange(scored.count), scored.rows_with(self.unit, *choice.confusion))
+        worst_first = "-errors" if self.unit is Unit.CHARACTER else f"-{self.unit}_errors"
         return in_order(scored, np.flatnonzero(is_in), choice.sort or worst_first * scored.has_references)
 
 

@@ -186,7 +186,7 @@ def test_references_are_kept_once_and_all_goes_with_the_run(server, board):
     for wrong in ({2}, {3}):
         board.upload(with_errors(wrong, image=["0.png"] * 100), ("0.png", png(1)), run=run["id"], step=5)
     # Predictions, their counts and checksums, where each confusion is, and the report.
-    assert (counts()[0] - first[0] <= 5, counts()[1]) == (True, 1)
+    assert (counts()[0] - first[0] <= 7, counts()[1]) == (True, 1)
     board.change(run, trashed=True)
     board.delete("/api/trash")
     assert counts() == [0, 0]

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trainboard.analysis.intervals import t_bound
-from trainboard.analysis.samples.markup import Unit, pieces_of
+from trainboard.analysis.samples.alignment import Unit
+from trainboard.analysis.samples.markup import pieces_of
 from trainboard.analysis.samples.pairing import pair
 from trainboard.analysis.samples.scored import Measure, Scored, Task, columns_of
 from trainboard.domain.samples import Samples
@@ -57,19 +58,28 @@ def test_the_marked_pieces_are_the_texts(reference, prediction):
     assert ["".join(piece.text for piece in side) for side in sides] == [reference.strip(), prediction.strip()]
 
 
-def test_a_mark_takes_in_the_whole_grapheme_or_word():
-    assert pieces_of("cafe\u0301!", "cafe", Unit.CHARACTER)[0] == [
-        ("caf", "equal"),
-        ("e\u0301", "replace"),
-        ("!", "delete"),
-    ]
-    assert pieces_of("a big cat", "a cut", Unit.WORD)[1] == [("a", "equal"), (" ", "equal"), ("cut", "replace")]
+def test_a_mark_takes_in_the_whole_grapheme_or_word_and_a_gap_keeps_the_sides_in_line():
+    assert pieces_of("cafe\u0301!", "cafe", Unit.CHARACTER) == (
+        [("caf", "equal", 0), ("e\u0301", "replace", 0), ("!", "delete", 0)],
+        [("caf", "equal", 0), ("e", "replace", 0), ("", "equal", 1)],
+    )
+    assert pieces_of("a big cat", "a b cat", Unit.WORD)[1][2] == ("b", "replace", 2)
+    assert not any(piece.gap for piece in pieces_of("\u0633\u0644\u0627\u0645", "\u0633\u0645", Unit.CHARACTER)[1])
 
 
 def test_confusions_are_letters_or_short_groups():
     found = scored(["2001 corn", "a b", "to"], ["2OO1 com", "ab", "to go on and on"])
-    assert found.report.confusions == [("0", "O", 2), (" ", "", 1), ("rn", "m", 1)]
-    assert found.rows_with("rn", "m") == [0]
+    assert found.report.confusions[Unit.CHARACTER] == [("0", "O", 2), (" ", "", 1), ("rn", "m", 1)]
+    assert found.rows_with(Unit.CHARACTER, "rn", "m") == [0]
+    assert ("corn", "com", 1) in found.report.confusions[Unit.WORD]
+
+
+def test_case_and_punctuation_can_be_set_aside_but_a_dropped_words_space_is_no_mere_spacing():
+    found = scored(["Corn, 1 kg.", "one two", "a-b"], ["C0RN 1KG", "one", "AB"])
+    assert (found.counts.serious.tolist(), found.report.confusions[Unit.PLAIN]) == ([1, 4, 0], [("o", "0", 1)])
+    assert [piece.text for piece in pieces_of("Corn, 1 kg.", "C0RN 1KG", Unit.PLAIN)[1] if piece.kind != "equal"] == [
+        "0"
+    ]
 
 
 @pytest.mark.parametrize("count", [200, 5000])

@@ -5,7 +5,8 @@ import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -14,12 +15,25 @@ from ...domain.series import Ints
 
 # A piece of a reference, and what stood in its place.
 Pair = tuple[str, str]
+# For each pair, the sample of each time that it happened.
+Occurrences = defaultdict[Pair, list[int]]
 
 _SPACES = re.compile(r"\s\s+")
 _LOOP = re.compile(r"(.{1,60}?)\1{3,}", re.DOTALL)
 _SHORTEST_LOOP, _END_TO_SEARCH = 12, 400
 # A longer stretch of errors is a wrong word, and no mix-up of letters.
 _LONGEST_CONFUSION, _LONGEST_SWAP = 3, 8
+# From this many times on, a confusion is a habit.
+_USUAL = 10
+
+
+class Unit(StrEnum):
+    """What errors are counted and shown in."""
+
+    CHARACTER = "character"
+    WORD = "word"
+    # Characters, with case, punctuation, spacing and Unicode form set aside.
+    PLAIN = "plain"
 
 
 class Counts(NamedTuple):
@@ -35,6 +49,8 @@ class Counts(NamedTuple):
     word_insertions: Ints
     # The errors that are left once case, punctuation, spacing and Unicode form are set aside.
     serious: Ints
+    # The errors that are none of the model's usual confusions.
+    unusual: Ints
     is_empty: Ints
     is_looping: Ints
     # A checksum of a wrong prediction, and 0 for a right one.
@@ -66,44 +82,56 @@ def words_of(text: str) -> list[str]:
 
 
 def plain(text: str) -> str:
-    return _folded(text).translate(_PLAIN)
+    return folded(text).translate(_PLAIN)
 
 
-def align(references: Sequence[str], predictions: Sequence[str]) -> tuple[Counts, dict[Pair, list[int]]]:
-    """With each confusion, the sample of each time that it happened."""
-    references, stretches = [text.strip() for text in references], defaultdict[Pair, list[int]](list)
-    words = list(map(words_of, references))
+def align(references: Sequence[str], predictions: Sequence[str]) -> tuple[Counts, dict[Unit, Occurrences]]:
+    """With the confusions in each unit."""
+    references = [text.strip() for text in references]
+    words, stretches = list(map(words_of, references)), {unit: Occurrences(list) for unit in Unit}
     wrong, found = [], []
     for row, (reference, prediction) in enumerate(zip(references, map(str.strip, predictions), strict=True)):
         if reference != prediction:
+            numbers, *own = _errors_in(reference, words[row], prediction)
             wrong.append(row)
-            own: list[Pair] = []
-            found.append(_errors_in(reference, words[row], prediction, own))
-            for stretch in own:
-                stretches[stretch].append(row)
-    counts = np.zeros((len(Counts._fields), len(references)), np.int64)
-    counts[0], counts[1] = list(map(len, references)), list(map(len, words))
-    counts[2:, wrong] = np.array(found, np.int64).reshape(-1, len(counts) - 2).T
-    confusions: dict[Pair, list[int]] = defaultdict(list)
-    for stretch, rows in stretches.items():
-        for pair in _confusions_in(*stretch):
-            confusions[pair] += rows
-    return Counts(*counts), confusions
+            found.append(numbers)
+            for occurrences, pairs in zip(stretches.values(), own, strict=True):
+                for pair in pairs:
+                    occurrences[pair].append(row)
+    table = np.zeros((len(Counts._fields), len(references)), np.int64)
+    table[0], table[1] = list(map(len, references)), list(map(len, words))
+    table[2:, wrong] = np.array(found, np.int64).reshape(-1, len(table) - 2).T
+    counts, confusions = (
+        Counts(*table),
+        {unit: _confusions_among(stretches[unit]) for unit in (Unit.CHARACTER, Unit.PLAIN)},
+    )
+    for pair, rows in (one for one in confusions[Unit.CHARACTER].items() if len(one[1]) >= _USUAL):
+        np.subtract.at(counts.unusual, rows, max(map(len, pair)))
+    return counts, stretches | confusions
 
 
-def _errors_in(reference: str, words: list[str], prediction: str, stretches: list[Pair]) -> tuple[int, ...]:
-    """All of `Counts` but the lengths."""
+def _errors_in(
+    reference: str, words: list[str], prediction: str
+) -> tuple[tuple[int, ...], list[Pair], list[Pair], list[Pair]]:
+    """All of `Counts` but the lengths, and what was wrong in each `Unit`."""
+    stretches: list[Pair] = []
     substitutions, deletions = _find_stretches(reference, prediction, stretches)
     insertions = len(prediction) - len(reference) + deletions
-    word_edits = [edit[0] for edit in Levenshtein.editops(words, words_of(prediction)).as_list()]
-    return (
+    errors, serious = substitutions + deletions + insertions, _serious(reference, prediction, stretches)
+    answer, is_looping = words_of(prediction), insertions >= _SHORTEST_LOOP // 2 and _loops(reference, prediction)
+    edits: list[Any] = Levenshtein.editops(words, answer).as_list()
+    kinds = [edit[0] for edit in edits]
+    wrong_words = [
+        ("" if kind == "insert" else words[old], "" if kind == "delete" else answer[new]) for kind, old, new in edits
+    ]
+    numbers = (
         *(substitutions, deletions, insertions),
-        *(word_edits.count("replace"), word_edits.count("delete"), word_edits.count("insert")),
-        min(_serious_errors(reference, prediction, stretches), substitutions + deletions + insertions),
-        not prediction,
-        insertions >= _SHORTEST_LOOP // 2 and _loops(reference, prediction),
+        *(kinds.count("replace"), kinds.count("delete"), kinds.count("insert")),
+        min(sum(max(len(old), len(new)) for old, new in serious), errors),
+        *(errors, not prediction, is_looping),
         zlib.crc32(prediction.encode()) >> 1 | 1,
     )
+    return numbers, stretches, [] if is_looping else wrong_words, serious
 
 
 def _find_stretches(reference: str, prediction: str, stretches: list[Pair]) -> tuple[int, int]:
@@ -123,17 +151,25 @@ def _find_stretches(reference: str, prediction: str, stretches: list[Pair]) -> t
     return substitutions, deletions
 
 
-def _serious_errors(reference: str, prediction: str, stretches: list[Pair]) -> int:
+def _serious(reference: str, prediction: str, stretches: list[Pair]) -> list[Pair]:
     """Stretch by stretch, since the space that goes missing with a whole word is no mere matter of spacing."""
-    if (folded := (_folded(reference), _folded(prediction))) != (reference, prediction):
-        _find_stretches(*folded, stretches := [])
-    if folded[0].translate(_PLAIN) == folded[1].translate(_PLAIN):
-        return 0
-    return sum(max(len(old), len(new)) for old, new in stretches if (old + new).translate(_PLAIN))
+    if (both := (folded(reference), folded(prediction))) != (reference, prediction):
+        _find_stretches(*both, stretches := [])
+    if both[0].translate(_PLAIN) == both[1].translate(_PLAIN):
+        return []
+    return [(old, new) for old, new in stretches if (old + new).translate(_PLAIN)]
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _confusions_among(stretches: Occurrences) -> Occurrences:
+    confusions = Occurrences(list)
+    for stretch, rows in stretches.items():
+        for pair in _confusions_in(*stretch):
+            confusions[pair] += rows
+    return confusions
 
 
 def _confusions_in(reference: str, prediction: str) -> Iterator[Pair]:

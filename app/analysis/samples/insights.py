@@ -11,7 +11,7 @@ import numpy as np
 
 from ...domain.series import Mask
 from ...domain.wording import format_number
-from .alignment import plain
+from .alignment import Unit, plain
 from .scored import Confusion, Measure, Scored, Task, rate_of
 
 _FEWEST_TO_AGREE = 3
@@ -55,9 +55,10 @@ class History:
         has_agreed = (self._answers[-self.agreeing :] == scored.answers).all(axis=0) & (
             len(self._steps) >= self.agreeing
         )
-        self.suspect: Mask = (
-            has_agreed & (scored.counts.serious > 0) & (scored.counts.is_empty + scored.counts.is_looping == 0)
-        )
+        counts = scored.counts
+        # A slip that the model makes all the time says nothing against the reference.
+        is_telling = (counts.unusual > 0) & (counts.serious > 0) & (counts.is_empty + counts.is_looping == 0)
+        self.suspect: Mask = has_agreed & (counts.errors > 0 if scored.report.task is Task.LABELS else is_telling)
 
     def remark_on(self, row: int) -> str:
         answers = self._answers[:, row]
@@ -98,7 +99,7 @@ def insights_of(scored: Scored, history: History) -> list[Insight]:
             )
         if (share := 1 - counts.serious.sum() / total) >= _WORTH_SAYING:
             without = format_number(rate_of(counts.serious, counts.characters), 3)
-            kinds = _trivial_kinds(scored.report.confusions)
+            kinds = _trivial_kinds(scored.report.confusions[Unit.CHARACTER])
             found.append(
                 Insight(
                     f"{share:.0%} of the errors are only {kinds}. Without them, the CER is {without}.", Subset.TRIVIAL

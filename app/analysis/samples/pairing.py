@@ -9,11 +9,10 @@ from ...domain.errors import BadInputError
 from ...domain.series import Ints
 from ...domain.wording import format_number
 from ..intervals import spread_of_ratios, t_bound
-from .scored import Measure, Scored, Task, rate_of
+from .scored import Measure, Scored, rate_of
 
 # If fewer samples differ, even a clean sweep happens by chance more than one time in twenty.
 _FEWEST_TO_TELL = 6
-_NAMES = {Measure.CER: "CER", Measure.WER: "WER", Measure.WRONG: "error rate"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +40,11 @@ class Pairing:
 
     def sentence(self, a: str, b: str) -> str:
         low, high = (format_number(end, 2).replace("-", "\N{MINUS SIGN}") for end in (self.low, self.high))
-        values = f"{_NAMES[self.measure]} {format_number(self.b, 3)} against {format_number(self.a, 3)}"
+        values = f"{self.measure.label} {format_number(self.b, 3)} against {format_number(self.a, 3)}"
         verdict = {"a": "is worse than", "b": "is better than", None: "can't be told from"}[self.better]
         shared = f", on the {self.shared:,} of {self.most:,} samples that they share" if self.shared < self.most else ""
         difference = format_number(self.difference, 2).replace("-", "\N{MINUS SIGN}")
         return f"{b} {verdict} {a}{shared}: {values}, a difference of {difference} (95% interval {low} to {high})."
-
-
-def usual_measure(*sets: Scored) -> Measure:
-    return Measure.WRONG if all(one.report.task is Task.LABELS for one in sets) else Measure.CER
 
 
 def pair(a: Scored, b: Scored, measure: Measure) -> Pairing:

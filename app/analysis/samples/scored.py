@@ -4,6 +4,7 @@ All aligning happens here, on arrival. Sorting, filtering and comparing need onl
 """
 
 import hashlib
+import heapq
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property
@@ -15,7 +16,7 @@ import numpy as np
 from ...domain.samples import Cell, Samples
 from ...domain.series import Ints
 from ..intervals import spread_of_ratios, t_bound
-from .alignment import Counts, align
+from .alignment import Counts, Unit, align
 
 _MOST_CONFUSIONS = 50
 _MOST_LABELS = 200
@@ -32,6 +33,7 @@ class Task(StrEnum):
 class Measure(StrEnum):
     CER = "cer"
     WER = "wer"
+    PLAIN_CER = "plain_cer"
     # The share of the samples that are wrong, which is what counts for labels.
     WRONG = "wrong"
 
@@ -39,7 +41,18 @@ class Measure(StrEnum):
         """Each sample's errors, and what they are out of."""
         if self is Measure.WRONG:
             return np.minimum(counts.errors, 1), np.ones_like(counts.characters)
-        return (counts.errors, counts.characters) if self is Measure.CER else (counts.word_errors, counts.words)
+        if self is Measure.WER:
+            return counts.word_errors, counts.words
+        return counts.errors if self is Measure.CER else counts.serious, counts.characters
+
+    @property
+    def label(self) -> str:
+        return {Measure.PLAIN_CER: "CER without case and punctuation", Measure.WRONG: "error rate"}.get(
+            self, self.upper()
+        )
+
+
+MEASURES = {Unit.CHARACTER: Measure.CER, Unit.WORD: Measure.WER, Unit.PLAIN: Measure.PLAIN_CER}
 
 
 class Rate(NamedTuple):
@@ -61,7 +74,7 @@ class Report(msgspec.Struct):
     further: dict[str, bool]
     groupings: list[str]
     rates: dict[Measure, Rate] = {}
-    confusions: list[Confusion] = []
+    confusions: dict[Unit, list[Confusion]] = {}
 
 
 def rate_of(errors: Ints, lengths: Ints) -> float:
@@ -85,11 +98,15 @@ def columns_of(samples: Samples) -> tuple[dict[str, bytes], Report]:
     if samples.references is not None:
         counts, confusions = align(samples.references, samples.predictions)
         report.task = Task.LABELS if _are_labels(samples.references, samples.predictions) else Task.TRANSCRIPTS
-        measures = [Measure.CER, Measure.WER, *[Measure.WRONG] * (report.task is Task.LABELS)]
+        measures = [Measure.CER, Measure.WER, Measure.WRONG if report.task is Task.LABELS else Measure.PLAIN_CER]
         report.rates = {measure: _with_interval(*measure.parts(counts)) for measure in measures}
-        commonest = sorted(confusions, key=lambda pair: (-len(confusions[pair]), pair))[:_MOST_CONFUSIONS]
-        report.confusions = [Confusion(*pair, len(confusions[pair])) for pair in commonest]
-        columns["confused"] = msgspec.msgpack.encode([confusions[pair] for pair in commonest])
+        for unit, found in confusions.items():
+            commonest = sorted(
+                heapq.nlargest(_MOST_CONFUSIONS, found.items(), lambda one: len(one[1])),
+                key=lambda one: (-len(one[1]), one[0]),
+            )
+            report.confusions[unit] = [Confusion(*pair, len(rows)) for pair, rows in commonest]
+            columns[f"confused/{unit}"] = msgspec.msgpack.encode([rows for _, rows in commonest])
         columns["counts"], columns["answers"] = (
             np.array(part, "<i4").tobytes() for part in (counts[:-1], counts.answers)
         )
@@ -139,12 +156,12 @@ class Scored:
         cells: list[Cell] = msgspec.msgpack.decode(self._column(f"further/{name}"))
         return cells
 
-    def rows_with(self, reference: str, prediction: str) -> list[int]:
+    def rows_with(self, unit: Unit, reference: str, prediction: str) -> list[int]:
         """For one of the report's confusions."""
-        pairs = [one[:2] for one in self.report.confusions]
+        pairs = [one[:2] for one in self.report.confusions.get(unit, ())]
         if (reference, prediction) not in pairs:
             return []
-        rows: list[int] = msgspec.msgpack.decode(self._column("confused"))[pairs.index((reference, prediction))]
+        rows: list[int] = msgspec.msgpack.decode(self._column(f"confused/{unit}"))[pairs.index((reference, prediction))]
         return rows
 
     def rows_in(self, other: "Scored") -> Ints:

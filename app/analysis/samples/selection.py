@@ -17,7 +17,7 @@ from .scored import Measure, Scored, rate_of
 LENGTH = "length"
 # By the name that a filter or an order gives them.
 _TEXTS = {"id": "ids", "reference": "references", "prediction": "predictions", "input": "inputs"}
-_NUMBERS = ("errors", "word_errors", "cer", LENGTH)
+_NUMBERS = ("errors", "word_errors", "plain_errors", "cer", LENGTH)
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|!=|=|<|>|~)\s*(.*?)\s*", re.DOTALL)
 _COMPARISONS = {
     "<": operator.lt,
@@ -151,7 +151,12 @@ def _column(scored: Scored, name: str) -> Floats | list[str]:
         return scored.texts(_TEXTS[name])
     if name in _NUMBERS and scored.has_references:
         counts = scored.counts
-        numbers = {"errors": counts.errors, "word_errors": counts.word_errors, LENGTH: counts.characters}
+        numbers = {
+            "errors": counts.errors,
+            "word_errors": counts.word_errors,
+            "plain_errors": counts.serious,
+            LENGTH: counts.characters,
+        }
         return numbers[name].astype(np.float64) if name in numbers else counts.errors / np.maximum(counts.characters, 1)
     cells = scored.further(name)
     return _numbers(cells) if scored.report.further[name] else as_texts(cells)

@@ -91,7 +91,7 @@ class PairReply(Reply):
 def list_samples(ctx: Ctx, run_id: str, query: Annotated[SampleParameters, Query()]) -> SamplesReply:
     """Those of the latest step, most character errors first."""
     with ctx.reading_run(run_id) as (session, run):
-        chosen = Chosen(session, run, query, Measure.CER)
+        chosen = Chosen(session, run, query)
         scored, rates, evaluation = chosen.scored, chosen.scored.report.rates, chosen.evaluation
         shown = list(_records(scored, chosen.rows[query.offset :][: query.limit].tolist()))
         held = media.types_of(session, run, {one["media"] for one in shown})
@@ -109,7 +109,7 @@ def list_samples(ctx: Ctx, run_id: str, query: Annotated[SampleParameters, Query
             intervals={measure: (rate.low, rate.high) for measure, rate in rates.items()},
             confusions=[
                 ConfusionReply(reference=old, prediction=new, count=times)
-                for old, new, times in scored.report.confusions
+                for old, new, times in scored.report.confusions.get(chosen.unit, ())
             ],
             samples=[
                 Sample.model_validate(one | {"media": address + one["media"] if one["media"] in held else None})

@@ -13,7 +13,6 @@ from ...analysis.facts import SettingChange, failure_of, jobs_in, setting_change
 from ...analysis.findings.subject import Subject
 from ...analysis.judging import Ground, reason_for
 from ...analysis.recommendation import Recommendation
-from ...analysis.samples.markup import Unit
 from ...charts.figure import figure_of
 from ...charts.plan import PagePlan, plan_chart, plan_page
 from ...domain.environment import Failure
@@ -176,7 +175,7 @@ def run_page(
 
 def _reported_samples(session: Session, run: Run) -> tuple[Evaluation, Overview, list[SampleRow]]:
     chosen = Chosen(session, run, SampleChoice.model_validate({}))
-    rows = rows_in_context(session, chosen, chosen.rows[:PAGE_SIZE].tolist(), Unit.CHARACTER)
+    rows = rows_in_context(session, chosen, chosen.rows[:PAGE_SIZE].tolist())
     return chosen.evaluation, overview_of(session, chosen), with_media_inside(session, run, rows)
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 from sqlmodel import Session
 
-from ...analysis.samples.markup import Piece, Unit, pieces_of
-from ...analysis.samples.scored import Scored, Task
+from ...analysis.samples.alignment import Unit
+from ...analysis.samples.markup import Piece, pieces_of
+from ...analysis.samples.scored import MEASURES, Scored, Task
 from ...domain.samples import Cell
 from ...store.files import contents, media
 from ...store.tables import Run
@@ -40,9 +41,7 @@ def rows_of(session: Session, run: Run, scored: Scored, rows: Sequence[int], uni
     ids, inputs, hashes = (scored.texts_at(name, rows) for name in ("ids", "inputs", "media"))
     held = media.types_of(session, run, set(hashes)) if any(hashes) else {}
     further = {name: scored.further(name) for name in scored.report.further}
-    errors = (
-        (scored.counts.word_errors if unit is Unit.WORD else scored.counts.errors) if scored.has_references else None
-    )
+    errors = MEASURES[unit].parts(scored.counts)[0] if scored.has_references else None
     return [
         SampleRow(
             id_,
@@ -58,9 +57,10 @@ def rows_of(session: Session, run: Run, scored: Scored, rows: Sequence[int], uni
     ]
 
 
-def rows_in_context(session: Session, chosen: Chosen, rows: Sequence[int], unit: Unit) -> list[SampleRow]:
+def rows_in_context(session: Session, chosen: Chosen, rows: Sequence[int]) -> list[SampleRow]:
     """With what earlier evaluations, and the one that it is compared with, made of each."""
-    scored, found = chosen.scored, rows_of(session, chosen.run, chosen.scored, rows, unit)
+    scored, unit = chosen.scored, chosen.unit
+    found = rows_of(session, chosen.run, scored, rows, unit)
     if not scored.has_references:
         return found
     found = [replace(one, remark=chosen.history.remark_on(row)) for one, row in zip(found, rows, strict=True)]
@@ -72,7 +72,8 @@ def rows_in_context(session: Session, chosen: Chosen, rows: Sequence[int], unit:
         place: its for place, its in enumerate(there) if its >= 0 and other.answers[its] != scored.answers[rows[place]]
     }
     for place, (_, answer) in zip(differing, _pieces(other, list(differing.values()), unit), strict=True):
-        found[place] = replace(found[place], other=answer)
+        # Its gaps would be for another alignment.
+        found[place] = replace(found[place], other=[piece._replace(gap=0) for piece in answer])
     return found
 
 

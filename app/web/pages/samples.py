@@ -11,8 +11,8 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field, model_validator
 from sqlmodel import Session
 
+from ...analysis.samples.alignment import Unit
 from ...analysis.samples.insights import Insight, insights_of
-from ...analysis.samples.markup import Unit
 from ...analysis.samples.pairing import Pairing
 from ...analysis.samples.scored import Measure, Report, Task
 from ...analysis.samples.selection import LENGTH, Group, Matrix, column_names, groups_by, matrix_of, means_of
@@ -38,7 +38,6 @@ _ROWS_FOR_ONE_SAMPLE = 2_000_000
 
 
 class SamplesView(SampleChoice):
-    unit: Unit = Unit.CHARACTER
     by: Verbatim = ""
     page: int = Field(1, ge=1, le=10**6)
     sample: Verbatim | None = Field(None, description="The id of one to follow through all evaluations.")
@@ -73,6 +72,7 @@ class Overview:
     """What is said of the whole set."""
 
     report: Report
+    unit: Unit
     measure: Measure
     # Substitutions, deletions and insertions.
     edits: Sequence[int]
@@ -134,12 +134,15 @@ def samples_page(ctx: Context, run_id: str, view: SamplesView, *, shared_at: str
         steps = list(catalogue.sets[name])
         # Another set, or a resume, may not have the very step of the address.
         step = min(steps, key=lambda one: abs(one - (view.step or 0))) if view.step is not None else None
-        measure = Measure.WER if view.unit is Unit.WORD else None
-        chosen, problem = Chosen(session, run, view.model_copy(update={"step": step}), measure), ""
+        bare = SampleChoice.model_validate({"set": name, "step": step, "unit": view.unit})
+        if view.unit is None and Chosen(session, run, bare).is_speech:
+            # A misheard word has no wrong letters to speak of.
+            bare.unit = view.unit = Unit.WORD
+        chosen, problem = Chosen(session, run, view.model_copy(update={"step": step})), ""
         try:
             against, matching = _against(chosen), chosen.rows
         except (BadInputError, NotFoundError) as error:
-            chosen = Chosen(session, run, SampleChoice.model_validate({"set": name, "step": step}), measure)
+            chosen = Chosen(session, run, bare)
             against, matching, problem = None, chosen.rows[:0], str(error)
         shown = matching[(view.page - 1) * PAGE_SIZE :][:PAGE_SIZE].tolist()
         return SamplesPage(
@@ -155,7 +158,7 @@ def samples_page(ctx: Context, run_id: str, view: SamplesView, *, shared_at: str
             overview=overview_of(session, chosen, view.by),
             against=against,
             columns=column_names(chosen.scored),
-            rows=rows_in_context(session, chosen, shown, view.unit)
+            rows=rows_in_context(session, chosen, shown)
             if view.sample is None
             else _through_time(session, chosen, view),
             matching=len(matching),
@@ -169,7 +172,7 @@ def samples_page(ctx: Context, run_id: str, view: SamplesView, *, shared_at: str
 def overview_of(session: Session, chosen: Chosen, by: str = "") -> Overview:
     scored, report, measure = chosen.scored, chosen.scored.report, chosen.measure
     if not scored.has_references:
-        return Overview(report, measure, (), 0, means_of(scored), (), (), None)
+        return Overview(report, chosen.unit, measure, (), 0, means_of(scored), (), (), None)
     counts = scored.counts
     edits = (
         (counts.word_substitutions, counts.word_deletions, counts.word_insertions)
@@ -182,6 +185,7 @@ def overview_of(session: Session, chosen: Chosen, by: str = "") -> Overview:
     ]
     return Overview(
         report,
+        chosen.unit,
         measure,
         [int(one.sum()) for one in edits],
         int(np.count_nonzero(measure.parts(counts)[0])),
@@ -235,5 +239,5 @@ def _through_time(session: Session, chosen: Chosen, view: SamplesView) -> list[S
     for evaluation in reversed(evaluations):
         (scored,) = chosen.catalogue.open(evaluation)
         if (its := int(chosen.scored.rows_in(scored)[row])) >= 0:
-            found += rows_of(session, chosen.run, scored, [its], view.unit)
+            found += rows_of(session, chosen.run, scored, [its], chosen.unit)
     return found
