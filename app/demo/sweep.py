@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+from functools import partial
 from itertools import product
 from typing import Any
 
+from ..analysis.samples.alignment import align
+from ..analysis.samples.scored import Measure, rate_of
 from ..domain.access import OWNER
 from ..domain.labels import Labels
 from ..domain.limits import Limits
@@ -13,18 +16,21 @@ from ..ingest.upload import ingest
 from ..store.database import Database
 from ..store.runs import edits, runs
 from ..store.team import comments
+from . import samples
 from .trainings import STEPS, Recipe
 
 SWEEP = "generated-sweep"
 MISHAPS = "generated-mishaps"
+WITH_SAMPLES = (Recipe(1e-4, 0.1, 2), Recipe(3e-4, 0.1, 2))
 _NOTE = "**Generated** by `trainboard demo`: no model was trained."
 
 
 def fill(database: Database) -> None:
-    def upload(training: Recipe, entries: list[Any], **labels: Any) -> str:
+    def upload(training: Recipe, entries: list[Any], *, with_samples: bool = False, **labels: Any) -> str:
+        files = _samples(training, entries) if with_samples else []
         saved = [step for step in range(1000, STEPS + 1, 1000) if step <= entries[-1]["step"]]
         documents = {"trainer_state.json": training.state(entries), "manifest.json": _manifest(entries, saved)}
-        files = [IncomingFile(name, json.dumps(document).encode) for name, document in documents.items()]
+        files += [IncomingFile(name, json.dumps(document).encode) for name, document in documents.items()]
         fields = {"name": training.name, "project": SWEEP, "tags": "generated", "notes": _NOTE} | labels
         return ingest(database, OWNER, files, Labels.model_validate(fields), Limits()).runs[0].run.public_id
 
@@ -39,7 +45,12 @@ def fill(database: Database) -> None:
     for rate, decay, seed in product((3e-5, 1e-4, 3e-4), (0, 0.1), (1, 2, 3)):
         training = Recipe(rate, decay, seed)
         entries = training.entries(spike_at=1735 if training == Recipe(3e-4, 0, 2) else 0)
-        ids[training] = upload(training, entries, tags=f"generated,{'decay' if decay else 'no-decay'}")
+        ids[training] = upload(
+            training,
+            entries,
+            with_samples=training in WITH_SAMPLES,
+            tags=f"generated,{'decay' if decay else 'no-decay'}",
+        )
     parent, gentler = Recipe(3e-4, 0.1, 1), Recipe(1.5e-4, 0.1, 1)
     upload(gentler, parent.entries(last=1000) + gentler.entries(1000), name="gentler-from-1000")
 
@@ -48,6 +59,20 @@ def fill(database: Database) -> None:
         comments.add(session, spiky, "A generated comment: one bad batch, and it recovers.", 1735)
         edits.apply(session, [favourite], edits.Changes.model_validate({"starred": True}))
         edits.apply(session, [runs.get(session, discarded)], edits.Changes.model_validate({"trashed": True}))
+
+
+def _samples(training: Recipe, entries: list[Any]) -> list[IncomingFile]:
+    """The run's logged rates become those of its samples."""
+    rows: list[dict[str, Any]] = []
+    for entry in (entry for entry in entries if "eval_cer" in entry):
+        own = samples.predictions(entry["eval_cer"], f"{training.name} {entry['step']}")
+        counts, _ = align([row["reference"] for row in own], [row["prediction"] for row in own])
+        entry["eval_cer"], entry["eval_wer"] = (
+            rate_of(*measure.parts(counts)) for measure in (Measure.CER, Measure.WER)
+        )
+        rows += (row | {"step": entry["step"]} for row in own)
+    files = samples.pictures() | {"predictions.json": json.dumps(rows).encode()}
+    return [IncomingFile(name, partial(bytes, data)) for name, data in files.items()]
 
 
 def _manifest(entries: list[Any], steps: list[int]) -> dict[str, Any]:
