@@ -51,6 +51,10 @@ arguments = TrainingArguments(
 )
 callbacks = [trainboard.TrainboardCallback(), *[OutOfMemory()] * (kind == "retry")]
 common = {"args": arguments, "train_dataset": data, "eval_dataset": data.select(range(8)), "callbacks": callbacks}
+if kind == "lora":
+    common["compute_metrics"] = lambda found: (
+        trainboard.log_samples(found.label_ids[:, 1], found.predictions[:, 0].argmax(1)) or {}
+    )
 if kind == "search":
     Trainer(model_init=model, **common).hyperparameter_search(
         lambda trial: {"learning_rate": trial.suggest_float("learning_rate", 1e-4, 1e-2)},
