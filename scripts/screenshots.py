@@ -31,6 +31,8 @@ def main() -> None:
 
         with closing(Database(Settings(data_dir=Path(folder), database_url=None))) as database:
             sweep.fill(database)
+        (starred,) = client.get("/api/runs", params={"q": "is:starred"}).json()["runs"]
+        take(browser, f"{starred['url']}/samples?against=1500", "samples.png", 900, charts=0)
         selection = {"project": sweep.SWEEP, "q": "eval_cer < 0.1 and not is:forked", "sort": "eval_cer"}
         take(browser, str(client.get("/", params=selection).url), "history.png", 520, charts=0)
         comparison = client.get("/compare/matching", params=selection, follow_redirects=True).url
