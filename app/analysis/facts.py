@@ -11,7 +11,7 @@ from ..domain.environment import Failure
 from ..domain.metrics import Choices
 from ..domain.runs import Status
 from ..domain.sources import Kind, Life, Source, TrainersBest
-from .comparison import value_key
+from .comparing.differences import value_key
 
 Settings = Mapping[str, Any]
 

@@ -25,11 +25,12 @@ def spread_of_ratios(numerators: Floats | Ints, denominators: Floats | Ints, sig
     return float((np.array(signs) @ (above / np.maximum(below, 1))).std())
 
 
-def t_tail(t: float, freedom: float) -> float:
-    """The chance that Student's t lies beyond this, on either side."""
-    angles = np.linspace(math.atan(abs(t) / math.sqrt(freedom)), math.pi / 2, 2001)
-    scale = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)) / math.sqrt(math.pi)
-    return 2 * scale * float(np.trapezoid(np.abs(np.cos(angles)) ** (freedom - 1), angles))
+def f_tail(ratio: float, above: int, below: int) -> float:
+    """The chance that Fisher's F with these degrees of freedom exceeds the ratio. With 1 above, that is t squared."""
+    angles = np.linspace(math.atan(math.sqrt(ratio * above / below)), math.pi / 2, 2001)
+    scale = math.exp(math.lgamma((above + below) / 2) - math.lgamma(above / 2) - math.lgamma(below / 2))
+    density = np.sin(angles) ** (above - 1) * np.abs(np.cos(angles)) ** (below - 1)
+    return 2 * scale * float(np.trapezoid(density, angles))
 
 
 def t_bound(freedom: int) -> float:
@@ -42,5 +43,5 @@ def _t_bound(freedom: int) -> float:
     low, high = 1.9, 13.0
     for _ in range(20):
         middle = (low + high) / 2
-        low, high = (middle, high) if t_tail(middle, freedom) > 0.05 else (low, middle)
+        low, high = (middle, high) if f_tail(middle**2, 1, freedom) > 0.05 else (low, middle)
     return high

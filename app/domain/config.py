@@ -1,5 +1,6 @@
 """A run's configuration is flat: `learning_rate`, `model.model_type`."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,3 +26,7 @@ def flatten_config(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any
         else:
             flat[name] = value
     return flat
+
+
+def number_of(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and abs(value) <= sys.float_info.max else None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...domain.sources import Source
-from ..comparison import differing_settings
+from ..comparing.differences import differing_settings
 from ..facts import given_settings
 
 _ABOUT_RESUMING = re.compile(r"resume|restore|job_?id|start_(step|epoch)", re.IGNORECASE)

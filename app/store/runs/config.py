@@ -1,14 +1,13 @@
 """A run's configuration, one typed row per key."""
 
 import json
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, insert, select
 
-from ...domain.config import MODEL_PREFIX
+from ...domain.config import MODEL_PREFIX, number_of
 from ..database import batches
 from ..tables import Run, Setting
 
@@ -40,10 +39,6 @@ def of_runs(session: Session, runs: Sequence[Run]) -> dict[int, dict[str, Any]]:
     for run_id, name, value in sorted(rows, key=lambda row: (row[1].startswith(MODEL_PREFIX), row[1])):
         found[run_id][name] = value
     return found
-
-
-def number_of(value: Any) -> float | None:
-    return float(value) if isinstance(value, int | float) and abs(value) <= sys.float_info.max else None
 
 
 def _text(value: Any) -> str | None:

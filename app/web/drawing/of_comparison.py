@@ -10,12 +10,13 @@ from typing import Any
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.comparison import differing_settings, has_mixed_scales
+from ...analysis.comparing.differences import differing_settings, has_mixed_scales
 from ...analysis.curves.axes import AXIS_TITLES, XAxis, available_axes
 from ...charts.chart import Chart, Star
 from ...charts.colours import looks_for
 from ...charts.lines import Line, Style, line_of_group
 from ...charts.view import View
+from ...domain.config import number_of
 from ...domain.meaning.roles import is_evaluation
 from ...domain.metrics import Statistics, own_name
 from ...domain.text import Verbatim
@@ -174,7 +175,7 @@ def _groups(compared: Sequence[Compared], by: str) -> list[Group]:
             keys = [(0.0, ", ".join(named) or "all")]
         elif setting in one.config:
             value = one.config[setting]
-            keys = [(config.number_of(value) or 0.0, f"{setting} = {format_setting(value)[:80]}")]
+            keys = [(number_of(value) or 0.0, f"{setting} = {format_setting(value)[:80]}")]
         else:
             keys = [(float("inf"), f"no {setting}")]
         for key in keys:

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.comparison import differing_settings, has_mixed_scales, telling_settings, value_key
+from ...analysis.comparing.differences import differing_settings, has_mixed_scales, telling_settings, value_key
 from ...analysis.curves.axes import XAxis
 from ...charts.figure import figure_of
 from ...charts.lines import Style

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
-from ...analysis.comparison import has_mixed_scales
+from ...analysis.comparing.differences import has_mixed_scales
 from ...domain.meaning.directions import Direction
 from ...domain.meaning.roles import AXES, is_evaluation, is_rate, is_timing
 from ...domain.wording import format_number

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.comparison import telling_settings
+from ...analysis.comparing.differences import telling_settings
 from ...charts.preview import Stroke, sparkline_of
 from ...domain.limits import MAX_COMPARED
 from ...domain.meaning.directions import Direction

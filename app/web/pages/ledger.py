@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...analysis.comparison import differing_settings
+from ...analysis.comparing.differences import differing_settings
 from ...analysis.findings.subject import Subject
 from ...analysis.recommendation import Recommendation, values_by_step
 from ...analysis.saves import damage_of, odd_sizes, steps_by_shared_hash

@@ -1,0 +1,184 @@
+"""Which settings win, by how much, and whether seeds or samples can tell that from the runner-up."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+from ...domain.meaning.directions import Direction
+from ...domain.shortening import setting_labels
+from ...domain.wording import format_number, format_setting
+from ..intervals import t_bound
+from ..samples.pairing import Pairing
+from .differences import defining_settings, setting_key, value_key
+from .kinds import Kind, kind_of
+
+_SETTINGS_NAMED = 3
+_LABEL_WIDTH = 32
+
+
+class Outcome(StrEnum):
+    BETTER = "better"
+    INDISTINGUISHABLE = "indistinguishable"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    id: str
+    label: str
+    config: Mapping[str, Any]
+    # Finite, or None.
+    score: float | None
+    is_running: bool = False
+
+    @property
+    def seeds(self) -> str:
+        return value_key({name: value for name, value in self.config.items() if kind_of(name) is Kind.SEED})
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The runs that differ only in seed and bookkeeping. `settings` are those in which groups differ."""
+
+    trials: Sequence[Trial]
+    settings: Mapping[str, Any]
+
+    @cached_property
+    def scores(self) -> list[float]:
+        """One for each repeat. The same result from the same seed is a copy, and says nothing about the spread."""
+        return [score for _, score in dict.fromkeys((one.seeds, one.score) for one in self.trials) if score is not None]
+
+    @cached_property
+    def mean(self) -> float | None:
+        return fmean(self.scores) if self.scores else None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    sentence: str
+    # Best first.
+    groups: Sequence[Group]
+
+
+# The second trial's samples against the first's, if both have some.
+PairSamples = Callable[[Trial, Trial], Pairing | None]
+
+
+def groups_of(trials: Sequence[Trial]) -> list[Group]:
+    names = defining_settings([one.config for one in trials])
+    members: dict[tuple[str | None, ...], list[Trial]] = {}
+    for one in trials:
+        members.setdefault(tuple(setting_key(one.config, name) for name in names), []).append(one)
+    return [
+        Group(each, {name: each[0].config[name] for name in names if name in each[0].config})
+        for each in members.values()
+    ]
+
+
+def judge(trials: Sequence[Trial], metric: str, direction: Direction, pair_samples: PairSamples) -> Verdict:
+    sign = 1 if direction is Direction.MIN else -1
+    groups = sorted(groups_of(trials), key=lambda group: math.inf if group.mean is None else sign * group.mean)
+    scored = [group for group in groups if group.scores]
+    if len(scored) > 1:
+        outcome, sentence = _between(scored, metric, pair_samples)
+    elif len(groups) > 1 or sum(one.score is not None for one in trials) < 2:
+        outcome, sentence = Outcome.UNKNOWN, f"Too few of these runs have a finite {metric} to compare them"
+    else:
+        outcome, sentence = _within(scored[0], metric, sign)
+    if running := sum(one.is_running for one in trials):
+        sentence += f"; {running} {'is' if running == 1 else 'are'} still running"
+    return Verdict(outcome, f"{sentence}.", groups)
+
+
+def _between(groups: Sequence[Group], metric: str, pair_samples: PairSamples) -> tuple[Outcome, str]:
+    """The best against the next. Having picked the best of many makes that test no more likely to pass by chance."""
+    best, second = groups[:2]
+    means = [fmean(group.scores) for group in groups]
+    gap, tied = abs(means[0] - means[1]), [group for group, mean in zip(groups, means, strict=True) if mean == means[0]]
+    reach = _reach(best, second, groups)
+    paired = pair_samples(second.trials[0], best.trials[0]) if len(best.scores) == len(second.scores) == 1 else None
+    first, other = _labels(best, second, groups)
+    values = _apart(means[0], means[1])
+    if not gap:
+        more = f" and {len(tied) - 2} more" if tied[2:] else ""
+        outcome = Outcome.UNKNOWN if reach is None and paired is None else Outcome.INDISTINGUISHABLE
+        return outcome, f"{first} ties with {other}{more}, at {metric} {values[0]}"
+    lead = f"{metric} {values[0]} against {values[1]}, a gap of {format_number(gap, 2)}"
+    if reach is not None:
+        is_clear, judges = gap > reach, _repeats(best, second)
+    elif paired is not None:
+        is_clear, judges = paired.better == "b", f"the {paired.shared:,} samples of one run each"
+    else:
+        return Outcome.UNKNOWN, (
+            f"{first} leads {other} ({lead}), but with no repeats and no samples, chance can't be ruled out"
+        )
+    if is_clear:
+        return Outcome.BETTER, f"{first} is best: it beats {other} ({lead}) by more than {judges} explain"
+    return Outcome.INDISTINGUISHABLE, f"{first} leads ({lead}), but {judges} can't tell it from {other}"
+
+
+def _within(group: Group, metric: str, sign: int) -> tuple[Outcome, str]:
+    ranked = sorted((sign * one.score, place) for place, one in enumerate(group.trials) if one.score is not None)
+    best, worst = sign * ranked[0][0], sign * ranked[-1][0]
+    if best == worst:
+        return Outcome.INDISTINGUISHABLE, f"All {len(ranked)} runs tie, at {metric} {format_number(best)}"
+    if len({one.seeds for one in group.trials}) > 1:
+        low, high = _apart(*sorted((best, worst)))
+        return Outcome.INDISTINGUISHABLE, (
+            f"These {len(ranked)} runs differ only in their seed, so none wins: {metric} lies between {low} and {high}"
+        )
+    first, second = _apart(best, sign * ranked[1][0])
+    lead = f"{group.trials[ranked[0][1]].label} leads ({metric} {first} against {second})"
+    lead = f"The best runs tie, at {metric} {first}" if ranked[0][0] == ranked[1][0] else lead
+    return Outcome.UNKNOWN, f"{lead}, but no recorded setting tells these runs apart, so it may be chance"
+
+
+def _reach(best: Group, second: Group, groups: Sequence[Group]) -> float | None:
+    """The gap that repeats explain. Poor settings scatter widely, so other groups count only if these two can't."""
+    for sources in ((best, second), groups):
+        if freedom := sum(len(group.scores) - 1 for group in sources):
+            deviations = (score - (group.mean or 0) for group in sources for score in group.scores)
+            spread = math.hypot(*deviations) / math.sqrt(freedom)
+            return t_bound(freedom) * spread * math.sqrt(1 / len(best.scores) + 1 / len(second.scores))
+    return None
+
+
+def _repeats(best: Group, second: Group) -> str:
+    first, other = len(best.scores), len(second.scores)
+    if first == other == 1:
+        return "the seeds of the other settings"
+    return f"{first} seeds each" if first == other else f"{first} and {other} seeds"
+
+
+def _labels(best: Group, second: Group, groups: Sequence[Group]) -> tuple[str, str]:
+    """The winner's settings, those first in which the runner-up differs; and of the runner-up, only those."""
+    names = defining_settings([group.settings for group in groups])
+    unlike = [name for name in names if setting_key(best.settings, name) != setting_key(second.settings, name)]
+    unlike = [name for name in unlike if kind_of(name) is Kind.CHOICE] or unlike
+    shared = [name for name in names if name not in unlike and name in best.settings and kind_of(name) is Kind.CHOICE]
+    first, other = label_of(best, [*unlike, *shared], groups), label_of(second, unlike, groups)
+    if len(unlike) <= _SETTINGS_NAMED:
+        return first, other
+    # So many differences make no name.
+    return f"{best.trials[0].label} ({first}, and more)", second.trials[0].label
+
+
+def label_of(group: Group, names: Sequence[str], groups: Sequence[Group], most: int = _SETTINGS_NAMED) -> str:
+    parts = []
+    for name in names[:most]:
+        labels = setting_labels((one.settings[name] for one in groups if name in one.settings), _LABEL_WIDTH)
+        parts.append(
+            f"{name} {labels[format_setting(group.settings[name])]}" if name in group.settings else f"no {name}"
+        )
+    return ", ".join(parts)
+
+
+def _apart(first: float, second: float) -> tuple[str, str]:
+    """With as many digits as it takes to see that they differ."""
+    written = [(format_number(first, digits), format_number(second, digits)) for digits in range(3, 12)]
+    return next((pair for pair in written if pair[0] != pair[1]), written[1])

@@ -1,0 +1,147 @@
+import math
+import random
+
+import pytest
+
+from trainboard.analysis.comparing.importance import importance_of
+from trainboard.analysis.comparing.kinds import Kind, kind_of
+from trainboard.analysis.comparing.verdict import Trial, judge
+from trainboard.analysis.intervals import f_tail
+from trainboard.domain.meaning.directions import Direction
+from trainboard.domain.shortening import setting_labels, shortened
+
+
+def trials(*groups):
+    return [
+        Trial(f"{lr}-{seed}", f"{lr}-{seed}", {"lr": lr, "seed": seed, "output_dir": f"out/{lr}/{seed}"}, score)
+        for lr, scores in enumerate(groups, 1)
+        for seed, score in enumerate(scores)
+    ]
+
+
+def verdict(*groups, direction=Direction.MIN):
+    return judge(trials(*groups), "cer", direction, lambda *_: None)
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (2, 2), (3,) * 5, (1, 5), (1, 1, 4), (2, 10, 3)])
+def test_among_equal_groups_a_winner_is_rare(sizes):
+    draw = random.Random(1).gauss
+    outcomes = [verdict(*([draw(1, 0.1) for _ in range(size)] for size in sizes)).outcome for _ in range(1000)]
+    assert outcomes.count("better") <= 65
+    assert "unknown" not in outcomes
+
+
+def test_a_gain_of_five_deviations_is_found_beside_a_wild_group():
+    draw = random.Random(2).gauss
+    spreads = ((1, 0.01), (0.95, 0.01), (5, 1))
+    found = [verdict(*([draw(*spread) for _ in range(3)] for spread in spreads)) for _ in range(300)]
+    assert sum(one.outcome == "better" and one.groups[0].settings == {"lr": 2} for one in found) >= 290
+
+
+@pytest.mark.parametrize(
+    ("groups", "outcome", "sentence"),
+    [
+        (
+            ([0.2, 0.21, 0.19], [0.1, 0.11, 0.09]),
+            "better",
+            "lr 2 is best: it beats lr 1 (cer 0.1 against 0.2, a gap of 0.1) by more than 3 seeds each explain.",
+        ),
+        (
+            ([0.1, 0.3], [0.2, 0.3, 0.4]),
+            "indistinguishable",
+            "lr 1 leads (cer 0.2 against 0.3, a gap of 0.1), but 2 and 3 seeds can't tell it from lr 2.",
+        ),
+        (([0.10001], [0.10002]), "unknown", "lr 1 leads lr 2 (cer 0.10001 against 0.10002, a gap of 1e-05), but"),
+        (([0.1], [0.1], [0.1]), "unknown", "lr 1 ties with lr 2 and 1 more, at cer 0.1."),
+        (([0.1] * 5,), "indistinguishable", "All 5 runs tie, at cer 0.1."),
+        (([0.3, 0.1],), "indistinguishable", "These 2 runs differ only in their seed, so none wins"),
+        (([0.1], [None]), "unknown", "Too few of these runs have a finite cer"),
+    ],
+)
+def test_the_sentence(groups, outcome, sentence):
+    found = verdict(*groups)
+    assert (found.outcome, found.sentence[: len(sentence)]) == (outcome, sentence)
+
+
+def test_higher_can_be_better():
+    assert [group.mean for group in verdict([1], [None], [3], direction=Direction.MAX).groups] == [3, 1, None]
+
+
+def test_copies_of_a_run_are_no_repeats():
+    assert judge(trials([0.1], [0.2]) * 3, "cer", Direction.MIN, lambda *_: None).outcome == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [
+        (Kind.BOOKKEEPING, "output_dir run_name logging_dir logging_steps save_steps eval_steps save_total_limit"),
+        (Kind.BOOKKEEPING, "hub_model_id trial.number data.fingerprint work_dir trainer.log_every_n_steps exp_name"),
+        (Kind.BOOKKEEPING, "report_to name logdir dataloader_num_workers outputDir"),
+        (Kind.SEED, "seed data_seed random_state seed_everything fold"),
+        (Kind.CONSEQUENCE, "max_steps model.parameters model.trainable_parameters"),
+        (Kind.CHOICE, "learning_rate warmup_steps model._name_or_path optimizer.name dataset_name train_file"),
+        (Kind.CHOICE, "pretrained_checkpoint_path lora.r log_std_init output_size max_length num_train_epochs"),
+    ],
+)
+def test_what_a_setting_is_for(kind, names):
+    assert {name: kind_of(name) for name in names.split()} == dict.fromkeys(names.split(), kind)
+
+
+def sweep(seed, count, score):
+    chance = random.Random(seed)
+    configs = [
+        {f"idle{number}": chance.random() for number in range(8)}
+        | {"lr": 10 ** chance.uniform(-5, -2), "optim": chance.choice("ab"), "seed": run, "output_dir": str(run)}
+        for run in range(count)
+    ]
+    return [Trial("", "", config, score(config) + chance.gauss(0, 0.05)) for config in configs]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_optimum_in_the_middle_matters_most(seed):
+    runs = sweep(seed, 30, lambda one: (math.log10(one["lr"]) + 3.5) ** 2 + 0.4 * (one["optim"] == "a"))
+    first, second, *rest = importance_of(runs)
+    assert (first.setting, second.setting) == ("lr", "optim")
+    assert first.share > 0.6
+    assert sum(one.share for one in rest) < 0.05
+
+
+def test_chance_is_rarely_taken_for_importance_and_few_runs_give_none():
+    assert sum(bool(importance_of(sweep(seed, 20, lambda _: 1))) for seed in range(200)) <= 16
+    assert importance_of(trials([1, 1.1], [5, 5.1])) == []
+    assert importance_of(trials([1, 1, 1], [1, 1, 1])) == []
+    assert [one.setting for one in importance_of(trials([1e300, 1.1e300, 1e300], [5, 5.1, 5]))] == ["lr"]
+
+
+@pytest.mark.parametrize(("ratio", "above", "below"), [(4.9646, 1, 10), (3.0984, 3, 20), (19.0, 2, 2)])
+def test_the_tail_of_f_agrees_with_its_tables(ratio, above, below):
+    assert f_tail(ratio, above, below) == pytest.approx(0.05, abs=1e-4)
+
+
+def test_long_names_keep_what_tells_them_apart():
+    stem = "microsoft-trocr-base-printed_finetune_on_invoices_and_receipts"
+    names = [f"{stem}_lr{lr}_seed_{seed}" for lr in ("3e-4", "1e-3") for seed in (1, 2)]
+    assert shortened(names, 30)[names[1]] == "…lr3e-4_seed_2"
+    mixed = shortened([*names, "baseline"], 30)
+    assert mixed["baseline"] == "baseline"
+    assert mixed[names[2]].endswith("lr1e-3_seed_1")
+    assert max(map(len, mixed.values())) <= 30
+    assert shortened(["run-a", "run-b"], 30) == {"run-a": "run-a", "run-b": "run-b"}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_two_names_never_come_out_the_same(seed):
+    chance = random.Random(seed)
+    words = ["x" * 40, "lr", "1", "-", "_", "é", "/", " ", "seed", "…"]
+    names = {"".join(chance.choices(words, k=chance.randint(1, 12))) for _ in range(30)}
+    assert len(set(shortened(names, 20).values())) == len(names)
+
+
+def test_sampled_values_are_rounded_as_far_as_they_stay_apart():
+    assert list(setting_labels([0.000312345678, 0.05, 123456, True], 30).values()) == [
+        "0.000312",
+        "0.05",
+        "123456",
+        "true",
+    ]
+    assert list(setting_labels([0.10001234, 0.10002345], 30).values()) == ["0.10001", "0.10002"]
