@@ -8,9 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from ..domain.findings import Severity
-from ..domain.series import Floats
-from .lines import Line
+from ..domain.meaning.roles import is_rate
+from ..domain.series import Floats, Mask
+from .lines import Line, Style
 from .view import View
+from .wildness import wild_ones
 
 # Pixels around the plot area. The preview keeps the same, so that plotly replaces it without a jump.
 MARGIN = {"l": 58, "r": 14, "t": 42, "b": 40}
@@ -41,7 +43,7 @@ class Flag:
 
 @dataclass(frozen=True)
 class Star:
-    """A best value."""
+    """A value to point at: the best, or one that is off the scale."""
 
     x: float
     value: float
@@ -58,8 +60,8 @@ class Chart:
     marks: Sequence[Mark] = ()
     stars: Sequence[Star] = ()
     notes: Sequence[str] = ()
-    # A comparison has one legend for all its charts.
-    has_legend: bool = True
+    # Its lines are runs, for which the page has one legend.
+    is_comparison: bool = False
     flags: Sequence[Flag] = ()
     # Where checkpoints were saved.
     saves: Sequence[float] = ()
@@ -79,9 +81,28 @@ class Chart:
         """It fits what lies in the x range. On a log axis, these are exponents."""
         in_view = [np.empty(0), *(self._in_view(line, clipped=True) for line in self.lines)]
         values = np.concatenate(in_view)
+        values = values[np.abs(values) <= self._wild[1]]
         if not np.isfinite(values).any():
             values = np.concatenate([values, *(line.values for line in self.lines)])
         return value_range(self.scaled(values), 0.07)
+
+    @cached_property
+    def off_the_scale(self) -> list[Star]:
+        """The furthest value of each run that the y axis leaves out."""
+        peaks = []
+        for style in self._wild[0]:
+            line = next(line for line in self.lines if line.style == style)
+            values = line.values if line.band is None else line.band.high
+            place = int(np.where(self._is_in_view(line) & np.isfinite(values), np.abs(values), -1).argmax())
+            peaks.append(Star(float(line.xs[place]), float(values[place]), line))
+        return peaks
+
+    @cached_property
+    def _wild(self) -> tuple[list[Style], float]:
+        if not self.is_comparison or self.view.log:
+            return [], math.inf
+        raw = {line.style: self._in_view(line, clipped=True) for line in reversed(self.lines)}
+        return wild_ones({style: one[np.isfinite(one)] for style, one in raw.items()}, is_rate=is_rate(self.metric))
 
     @cached_property
     def has_no_finite_value(self) -> bool:
@@ -98,9 +119,12 @@ class Chart:
         shown = (self.scaled(self._in_view(line, clipped=False)) for line in self.lines if self.view.clip)
         return any((np.isfinite(values) & ((values < low) | (values > high))).any() for values in shown)
 
-    def _in_view(self, line: Line, *, clipped: bool) -> Floats:
+    def _is_in_view(self, line: Line) -> Mask:
         low, high = self.x_range
-        within = (line.xs >= low) & (line.xs <= high)
+        return (line.xs >= low) & (line.xs <= high)
+
+    def _in_view(self, line: Line, *, clipped: bool) -> Floats:
+        within = self._is_in_view(line)
         values = line.values[within] if line.band is None else np.append(line.band.low[within], line.band.high[within])
         return values[(values >= line.bulk[0]) & (values <= line.bulk[1])] if clipped and line.bulk else values
 

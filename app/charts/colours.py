@@ -17,20 +17,22 @@ def colour_in_run(metric: str, on_chart: Sequence[str]) -> str:
 def looks_for(numbers: Sequence[int]) -> list[tuple[str, str]]:
     """A colour and a dash for each run, by its number in the history, so the colour stays across comparisons.
 
-    While there are colours enough, a run whose own is taken by an older one gets a free one. After that it gets dashes.
+    A run whose own is taken by an older one gets a free one. Once all are taken, they come again with dashes.
     """
-    if len(numbers) > _COLOURS:
-        older = {
-            number: sum(other < number and (number - other) % _COLOURS == 0 for other in numbers) for number in numbers
-        }
-        return [(_colour(number), _DASHES[older[number] % len(_DASHES)]) for number in numbers]
-    owners: dict[int, int] = {}
+    rounds = -(-len(numbers) // _COLOURS)
+    owners: list[list[int]] = [[] for _ in range(_COLOURS)]
+    displaced: list[int] = []
     for number in sorted(numbers):
-        owners.setdefault(number % _COLOURS, number)
-    for number in sorted(set(numbers) - set(owners.values())):
-        owners[next(slot for slot in range(_COLOURS) if slot not in owners)] = number
-    slots = {number: slot for slot, number in owners.items()}
-    return [(_colour(slots[number]), "solid") for number in numbers]
+        own = owners[number % _COLOURS]
+        (own if len(own) < rounds else displaced).append(number)
+    for number in displaced:
+        min(owners, key=len).append(number)
+    looks = {
+        number: (_colour(slot), _DASHES[turn % len(_DASHES)])
+        for slot, each in enumerate(owners)
+        for turn, number in enumerate(each)
+    }
+    return [looks[number] for number in numbers]
 
 
 def _colour(slot: int) -> str:

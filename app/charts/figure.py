@@ -6,10 +6,11 @@ from ..analysis.curves.axes import AXIS_TITLES, XAxis
 from ..domain.series import Floats, Mask
 from .chart import Chart, Star
 from .layout import Json, axis, base_layout, label, value_axis
-from .lines import Line
+from .lines import Line, weight_for
 from .markings import labels_of_flags, shapes_of
 
 _POINTS_PER_WIDTH = 400
+_MOST_ARROWS = 2
 # Values that no axis can place lie along the edges.
 _MARKS_ALONE = 12
 _NON_FINITE = (
@@ -38,6 +39,10 @@ def notes_of(chart: Chart) -> list[str]:
     for name, test, _, _, sign in _NON_FINITE:
         if any(test(line.values).any() for line in chart.lines):
             notes.append(f"{sign} {name}")
+    if chart.off_the_scale:
+        notes.append(f"{len(chart.off_the_scale)} off the scale, which Log y shows")
+    if any(line.is_smoothed or (line.band and weight_for(line.metric, chart.view)) for line in chart.lines):
+        notes.append(f"smoothed by {chart.view.smooth:g}")
     if chart.saves:
         notes.append("\N{BOX DRAWINGS HEAVY DOWN} checkpoints")
     if left_out := sum(line.left_out for line in chart.lines):
@@ -128,17 +133,36 @@ def _star(star: Star) -> Json:
     return _common(star.line) | _markers(np.array([star.x]), np.array([star.value]), marker)
 
 
+def _arrows(chart: Chart) -> list[Json]:
+    """Outside the plot area, in two rows, so that they cover neither the lines nor each other."""
+    peaks = sorted(sorted(chart.off_the_scale, key=lambda peak: -abs(peak.value))[:_MOST_ARROWS], key=lambda one: one.x)
+    return [
+        {
+            "text": ("\N{UPWARDS ARROW} " if peak.value > 0 else "\N{DOWNWARDS ARROW} ") + f"{peak.value:.3g}",
+            "font": {"color": peak.line.style.colour, "weight": 600},
+            "showarrow": False,
+            "x": peak.x,
+            "xanchor": "left" if peak.x < sum(chart.x_range) / 2 else "right",
+            "y": int(peak.value > 0),
+            "yref": "paper",
+            "yanchor": "bottom",
+            "yshift": 13 * place,
+        }
+        for place, peak in enumerate(peaks)
+    ]
+
+
 def _layout(chart: Chart) -> Json:
     # Among many lines, or more points than pixels, only the nearest point can pick out a run or a spike.
-    is_dense = not chart.has_legend or any(len(line.xs) > _POINTS_PER_WIDTH for line in chart.lines)
+    is_dense = chart.is_comparison or any(len(line.xs) > _POINTS_PER_WIDTH for line in chart.lines)
     return base_layout() | {
         "xaxis": axis(AXIS_TITLES[chart.view.x]) | {"type": "linear", "range": chart.x_range, "tickformat": ",~f"},
         # A zoom is along x alone, so that all charts can share it. The y axis follows by itself.
         "yaxis": value_axis(chart.y_range, is_log=chart.view.log) | {"fixedrange": True},
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
-        "showlegend": chart.has_legend and len({line.style for line in chart.lines}) > 1,
+        "showlegend": not chart.is_comparison and len({line.style for line in chart.lines}) > 1,
         "hovermode": "closest" if is_dense else "x",
         "shapes": shapes_of(chart),
-        "annotations": labels_of_flags(chart),
-        "meta": {"notes": notes_of(chart)},
+        "annotations": [*labels_of_flags(chart), *_arrows(chart)],
+        "meta": {"notes": notes_of(chart), "is_comparison": chart.is_comparison},
     }

@@ -59,7 +59,7 @@ def lone_points(values: Floats) -> Mask:
 
 def weight_for(metric: str, view: View) -> float:
     """Evaluations are too sparse to smooth, and a schedule has no noise."""
-    return 0 if is_evaluation(metric) or is_rate(metric) else view.smooth
+    return 0 if is_evaluation(metric) or is_rate(metric) else view.smooth or 0
 
 
 def needs_every_point(metric: str, view: View) -> bool:

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..domain.meaning.roles import AXES, is_evaluation, is_reinforcement, is_timing, known_as, meaning_of
 from ..domain.wording import title_of
 
 _TOP_CHARTS = 3
 _FEW_CHARTS = 6
+# Groups after this many charts start folded, and a large one scrolls by itself, which keeps a page short.
+_MOST_OPEN_CHARTS = 12
 # One colour each, beside the training loss.
 _MAX_EVALUATION_LINES = 6
 _MEASURES_OF_SETS = ("cer", "wer", "accuracy", "f1", "bleu")
@@ -40,7 +43,7 @@ class PagePlan:
     top: Sequence[ChartPlan]
     groups: Sequence[ChartGroup]
 
-    @property
+    @cached_property
     def charts(self) -> list[ChartPlan]:
         return [*self.top, *(chart for group in self.groups for chart in group.charts)]
 
@@ -86,9 +89,12 @@ def plan_page(
     is_few = sum(not is_timing(name) and name not in constant for name in remaining) <= _FEW_CHARTS
     for name in remaining:
         grouped[_group_of(name, is_constant=name in constant, is_few=is_few)].append(ChartPlan(title_of(name), [name]))
-    groups = [
-        ChartGroup(title, grouped[rank, title], title not in (_TIMING, _CONSTANT)) for rank, title in sorted(grouped)
-    ]
+    groups, room = [], _MOST_OPEN_CHARTS
+    for rank, title in sorted(grouped):
+        charts = grouped[rank, title]
+        is_open = title not in (_TIMING, _CONSTANT) and room > 0
+        room -= len(charts) * is_open
+        groups.append(ChartGroup(title, charts, is_open))
     return PagePlan(top, groups)
 
 

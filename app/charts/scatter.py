@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..domain.shortening import setting_labels
 from ..domain.wording import format_number, format_setting
 from .chart import value_range
 from .layout import Json, axis, base_layout, label, value_axis
@@ -14,6 +15,7 @@ from .lines import Style
 
 # Settings that span this factor, as learning rates do, get a log axis.
 _WIDE = 20
+_LABEL_WIDTH = 24
 _SYMBOLS = {"solid": "circle", "dash": "square", "dot": "diamond", "dashdot": "triangle-up"}
 
 
@@ -24,25 +26,34 @@ class Dot:
     value: float
 
 
+def are_numbers(values: Sequence[Any]) -> bool:
+    return all(type(value) in (int, float) and abs(value) < 1e300 for value in values)
+
+
+def is_wide(numbers: Sequence[float]) -> bool:
+    return bool(numbers) and 0 < _WIDE * min(numbers) <= max(numbers)
+
+
 def scatter_of(setting: str, metric: str, dots: Sequence[Dot], missing: int) -> Json:
     """`missing` is the number of runs that lack the setting or a finite value."""
-    is_numeric = all(type(dot.setting) in (int, float) and abs(dot.setting) < 1e300 for dot in dots)
+    is_numeric = are_numbers([dot.setting for dot in dots])
     if is_numeric:
         xs = [float(dot.setting) for dot in dots]
-        is_log = bool(xs) and 0 < _WIDE * min(xs) <= max(xs)
+        is_log = is_wide(xs)
         extent = value_range(np.array([math.log10(x) for x in xs] if is_log else xs), 0.08)
         x_axis = value_axis(extent, is_log=is_log, title=setting)
     else:
         x_axis = axis(setting) | {"type": "category", "categoryorder": "category ascending"}
+    labels = setting_labels((dot.setting for dot in dots), _LABEL_WIDTH)
     traces = [
         {
             "type": "scatter",
             "mode": "markers",
             "name": label(dot.style.label),
             "meta": {"key": dot.style.key},
-            "x": [dot.setting if is_numeric else label(format_setting(dot.setting)[:40])],
+            "x": [dot.setting if is_numeric else label(labels[format_setting(dot.setting)])],
             "y": [dot.value],
-            "text": [label(f"{setting}: {format_setting(dot.setting)[:80]}, {metric}: {format_number(dot.value, 6)}")],
+            "text": [label(f"{metric} {format_number(dot.value, 6)}, {setting} {labels[format_setting(dot.setting)]}")],
             "hovertemplate": "<b>%{fullData.name}</b><br>%{text}<extra></extra>",
             "marker": {
                 "color": dot.style.colour,

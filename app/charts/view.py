@@ -1,6 +1,7 @@
 """How the reader wants the charts drawn. It comes from the page's address."""
 
 import math
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,7 +13,7 @@ _FAR = 1e200
 class View(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    smooth: float = Field(0, ge=0, le=1, description="The weight of the moving average.")
+    smooth: float | None = Field(None, ge=0, le=1, description="The moving average's weight; by default, as is needed.")
     x: XAxis = XAxis.STEP
     log: bool = Field(False, description="A logarithmic y axis.")
     clip: bool = Field(False, description="Fit the y axis to the bulk of the values.")
@@ -29,3 +30,6 @@ class View(BaseModel):
     @property
     def is_zoomed(self) -> bool:
         return self.start is not None or self.end is not None
+
+    def smoothed_by_default(self, weight: float) -> Self:
+        return self if self.smooth is not None else self.model_copy(update={"smooth": weight})

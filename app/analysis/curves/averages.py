@@ -8,6 +8,7 @@ import numpy as np
 from ...domain.series import Floats, Ints
 
 _NEGLIGIBLE = 1e-300
+_FEWEST_TO_SMOOTH = 200
 
 
 def smooth(values: Floats, weight: float) -> Floats:
@@ -31,6 +32,16 @@ def smooth(values: Floats, weight: float) -> Floats:
     # Rounding must not make a constant wobble.
     smoothed[finite] = np.clip(means, np.minimum.accumulate(kept), np.maximum.accumulate(kept))
     return smoothed
+
+
+def weight_against_noise(values: Floats) -> float:
+    """0 unless the curve jumps from point to point by a good part of all that it falls."""
+    if len(values := np.clip(values[np.isfinite(values)], -1e300, 1e300)) < _FEWEST_TO_SMOOTH:
+        return 0
+    low, high = np.quantile(values, [0.05, 0.95])
+    if np.median(np.abs(np.diff(values))) <= (high - low) / 10:
+        return 0
+    return 0.9 if len(values) < 10 * _FEWEST_TO_SMOOTH else 0.98
 
 
 def _horizon(weight: float) -> float:

@@ -51,7 +51,7 @@ class Ruler:
         return np.interp(steps, self.known.steps, self.known.values)
 
     def steps_between(self, low: float, high: float) -> tuple[int, int]:
-        """All steps that lie there. An epoch can fall again after a resume, so others may lie between them."""
+        """All steps that lie there."""
         if self.known is None:
             first, last = (min(max(x / self.per_step, 0), MAX_STEP) for x in (low, high))
             return math.floor(first), math.ceil(last)
@@ -76,16 +76,43 @@ def available_axes(metrics: Mapping[str, Statistics], *, has_clock: bool) -> lis
 
 
 def ruler_from(source: str, points: Points) -> Ruler:
+    """It only ever moves forward, whatever a resume did to the count and however coarsely that was logged."""
     points = points[np.isfinite(points.values)]
-    values = np.clip(points.values, -1e100, 1e100)
+    points = points[np.diff(points.steps, append=MAX_STEP + 1) > 0]
+    steps, values = points.steps, np.clip(points.values, -1e100, 1e100)
     if source == "interval_runtime":
         values = np.cumsum(values)
-    elif source == "train_runtime":
-        # The clock starts again with each resume.
-        restarts = np.flatnonzero(np.diff(values) < 0)
-        carried = np.zeros(len(values))
-        carried[restarts + 1] = values[restarts]
-        values = values + np.cumsum(carried)
-    steps = np.concatenate(([0], points.steps))
+    elif source != CLOCK:
+        values = _carried(steps, values, starts_anew=source == "train_runtime")
+    if source in _SOURCES[XAxis.EPOCH]:
+        steps, values = _without_stairs(steps, values)
+    steps = np.concatenate(([0], steps))
     values = np.concatenate(([0.0], values / 60 if source in (CLOCK, *_SOURCES[XAxis.TIME]) else values))
     return Ruler(Points(steps, values)[np.diff(steps, append=MAX_STEP + 1) > 0])
+
+
+def _carried(steps: Ints, values: Floats, *, starts_anew: bool) -> Floats:
+    """Where the count falls, it goes on from where it was: by all that it shows, or else at its usual pace."""
+    rises, gaps = np.diff(values), np.diff(steps)
+    if not (falls := rises < 0).any():
+        return values
+    usual = gaps * rises[~falls].sum() / max(gaps[~falls].sum(), 1)
+    return values + np.concatenate(([0], np.cumsum(falls * ((values[1:] if starts_anew else usual) - rises))))
+
+
+def _without_stairs(steps: Ints, values: Floats) -> tuple[Ints, Floats]:
+    """Of the entries that share a rounded epoch, only one is really at it."""
+    firsts = np.flatnonzero(np.diff(values, prepend=-np.inf))
+    if len(firsts) in (0, 1, len(values)):
+        return steps, values
+    lasts = np.append(firsts[1:], len(values)) - 1
+    # Whole epochs are counted from 0 as they begin, or from 1 as they end. Fractions are rounded to the nearest.
+    is_whole = not (values % 1).any()
+    kept = (lasts if values[0] else firsts) if is_whole else np.append((firsts + lasts)[:-1] // 2, lasts[-1])
+    known_steps, known = steps[kept], values[kept]
+    if known_steps[-1] < steps[-1]:
+        pace = (known[-1] - known[-2]) / (known_steps[-1] - known_steps[-2])
+        known = np.append(known, known[-1] + pace * (steps[-1] - known_steps[-1]))
+        known_steps = np.append(known_steps, steps[-1])
+    # Epoch 0 is at step 0 alone.
+    return known_steps[known > 0], known[known > 0]

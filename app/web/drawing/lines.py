@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlmodel import Session
 
+from ...analysis.curves.averages import weight_against_noise
 from ...analysis.curves.axes import CLOCK, Ruler, XAxis, ruler_from, source_of
 from ...charts.lines import Line, Style, line_of_excerpt, lines_of_curve, needs_every_point
 from ...charts.view import View
@@ -18,6 +19,7 @@ from ...store.tables import Curve, Run, Tail
 
 # Two extremes for each pixel of a wide chart.
 POINTS_PER_LINE = 1500
+_MOST_SMOOTHED_UNASKED = 50_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ def ruler_of(
     source = source_of(axis, metrics)
     curve = None if source is None else read_curve(session, shown.track_id, source)
     return None if source is None or curve is None else ruler_from(source, curve.points)
+
+
+def opening_weight(session: Session, curves: Sequence[tuple[Curve, str, Statistics]]) -> float:
+    """The smoothing that a page with these main curves opens with. It needs every point, so long ones get none."""
+    if not curves or sum(statistics.count for _, _, statistics in curves) > _MOST_SMOOTHED_UNASKED:
+        return 0
+    found = read_curve(session, curves[0][0].track_id, curves[0][1])
+    return 0 if found is None else weight_against_noise(found.points.values)
 
 
 def place(ruler: Ruler, step: int) -> float:

@@ -21,7 +21,7 @@ from ...domain.wording import format_number, format_setting
 from ...store.runs import curves
 from ...store.tables import Curve, Run, Tail
 from ...store.team.comments import Remark
-from .lines import POINTS_PER_LINE, Trace, extent_of, load_lines, place, ruler_of
+from .lines import POINTS_PER_LINE, Trace, extent_of, load_lines, opening_weight, place, ruler_of
 
 _MOST_SAVES = 200
 _MOST_FLAG_LINES = 8
@@ -64,8 +64,15 @@ class RunCharts:
         self._marks = sorted(marks, key=lambda mark: mark.x)
         self._findings, self._saved_steps = findings, saved_steps
 
-    def load(self, plan: ChartPlan, budget: int = POINTS_PER_LINE) -> Chart:
-        lines = []
+    def open_smoothed(self) -> float:
+        """Returns the weight that the page has unless the reader chooses one."""
+        name = self._run.main_curve
+        weight = opening_weight(self._session, [(self.curve, name, self._metrics[name])] if name else [])
+        self.view = self.view.smoothed_by_default(weight)
+        return weight
+
+    def load(self, plan: ChartPlan, budget: int = POINTS_PER_LINE, view: View | None = None) -> Chart:
+        view, lines = view or self.view, []
         for metric in plan.metrics:
             colour = colour_in_run(metric, plan.metrics)
             faded = colour if is_evaluation(metric) else ABANDONED
@@ -74,7 +81,7 @@ class RunCharts:
                 Trace(tail.track_id, ruler, Style(f"{metric} (tail {tail.number})", faded, "dot"), metric)
                 for tail, ruler in self._tail_rulers
             ]
-            lines += load_lines(self._session, metric, traces, self.view, budget)
+            lines += load_lines(self._session, metric, traces, view, budget)
 
         metric, stars, notes = plan.metrics[0], [], []
         best, best_step = self._metrics[metric].best, self._metrics[metric].best_step
@@ -84,7 +91,7 @@ class RunCharts:
         if self._metrics[metric].masked_from is not None:
             notes.append("NaN was logged as 0.0")
         found = [one for one in self._findings if one.metric in plan.metrics]
-        lines += [line for one in found if one.kind is Kind.LR_SCHEDULE for line in self._planned(one, budget)]
+        lines += [line for one in found if one.kind is Kind.LR_SCHEDULE for line in self._planned(one, view, budget)]
         flagged = (one for one in found if one.kind is not Kind.SETTINGS_CHANGED)
         flags = [
             self._flag(one, one.step, one.span) for one in flagged if one.step is not None and one.span is not None
@@ -92,20 +99,20 @@ class RunCharts:
         is_main = metric in (self._run.main_curve, self._run.main_evaluation)
         saves = self._places(self._saved_steps[:: len(self._saved_steps) // _MOST_SAVES + 1] if is_main else ())
         extent = extent_of(self._ruler, self._run)
-        return Chart(metric, self.view, lines, extent, self._marks, stars, notes, flags=flags, saves=saves)
+        return Chart(metric, view, lines, extent, self._marks, stars, notes, flags=flags, saves=saves)
 
     def _flag(self, finding: Finding, step: int, span: tuple[int, int]) -> Flag:
         others = finding.evidence.get("steps", ()) if finding.kind in _MARKED_EACH_TIME else ()
         steps = list(dict.fromkeys([step, *others]))[:_MOST_FLAG_LINES]
         return Flag(self._places(steps), kind_title(finding.kind), finding.severity, span)
 
-    def _planned(self, schedule: Finding, budget: int) -> list[Line]:
+    def _planned(self, schedule: Finding, view: View, budget: int) -> list[Line]:
         """The rest of the schedule. Only steps tell where it will lie."""
         if Status(self._run.status).has_ended or self._ruler.known is not None:
             return []
         rest = rest_of_schedule(schedule.evidence, self._run.step)
         style = Style("planned", colour_in_run("learning_rate", []), "dash")
-        return [] if rest is None else lines_of_curve("learning_rate", style, rest, self._ruler, self.view, budget)
+        return [] if rest is None else lines_of_curve("learning_rate", style, rest, self._ruler, view, budget)
 
     def _places(self, steps: Sequence[int]) -> list[float]:
         return list(self._ruler.place(np.array(steps, np.int64)).tolist())

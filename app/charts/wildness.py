@@ -1,0 +1,26 @@
+"""Finds the runs whose values would flatten all the others on a linear axis."""
+
+from collections.abc import Hashable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from ..domain.series import Floats
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+# How many times further from zero than all the rest a run may get. Sweeps set rates ten times apart on purpose, and a
+# curve that only starts high joins the others by itself.
+_REACH, _REACH_OF_A_RATE, _REACH_OF_A_START = 5, 15, 50
+
+
+def wild_ones(runs: Mapping[_Key, Floats], *, is_rate: bool) -> tuple[list[_Key], float]:
+    """Never more than half of the runs; and how far from zero the others get. The values are finite."""
+    sizes = {key: np.abs(values) for key, values in runs.items() if values.any()}
+    rising = sorted(sizes, key=lambda key: sizes[key].max())
+    for tame in range((len(rising) + 1) // 2, len(rising)):
+        reach, next_one = float(sizes[rising[tame - 1]].max()), sizes[rising[tame]]
+        comes_down = next_one[0] >= next_one.max() / 2 and next_one[-1] <= 2 * reach
+        if next_one.max() / (_REACH_OF_A_RATE if is_rate else _REACH_OF_A_START if comes_down else _REACH) > reach:
+            return rising[tame:], reach
+    return [], np.inf
