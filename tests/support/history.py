@@ -49,6 +49,7 @@ def fill(server):
         board.change(live.send(training(1, 3), files=[file_part("note.txt", b"kept")], **told), trashed=True)
         board.patch(f"/api/runs/{run['id']}/checkpoints/100", json={"aliases": ["released"], "scores": {"cer": 0.1}})
         team.member("admin").post("/projects/1/webhook", data={"address": "http://127.0.0.1:1/hook"})
+        board.post("/api/views", json={"project": "default", "name": "Best", "query": "sort=eval_cer"})
         share_path = board.share(run)["url"].removeprefix(server.url)
     # The server reviews a live run a moment later, which changes its row.
     eventually(lambda: _is_all_reviewed(server))
@@ -119,6 +120,8 @@ def assert_whole(server, version):
             found = samples(board, healthy, confusion=["1", "l"])
             assert (found["cer"], found["samples"][0]["prediction"]) == (0.25, "損失 l")
             assert Image.open(io.BytesIO(board.get(found["samples"][0]["media"]).content)).getpixel((0, 0)) == 1
+        if version >= "0011":
+            assert [view["query"] for view in board.read("/api/views")["views"]] == ["project=default&sort=eval_cer"]
         assert board.upload(real("iterable"), project="new")["outcome"] == "created"
 
 

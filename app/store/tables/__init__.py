@@ -22,7 +22,18 @@ from .runs import (
 )
 from .samples import Medium, SampleColumn, StoredSamples
 from .sources import Chunk, EntryChunk, Job, Machine, StoredSource, Tombstone, Track
-from .team import Account, ApiToken, Comment, Invitation, LoginAttempt, LoginSession, Member, SharedRun, ShareLink
+from .team import (
+    Account,
+    ApiToken,
+    Comment,
+    Invitation,
+    LoginAttempt,
+    LoginSession,
+    Member,
+    SavedView,
+    SharedRun,
+    ShareLink,
+)
 
 __all__ = [
     "OUTDATED",
@@ -53,6 +64,7 @@ __all__ = [
     "Project",
     "Run",
     "SampleColumn",
+    "SavedView",
     "Setting",
     "ShareLink",
     "SharedRun",

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import BigInteger, Text, false
+from sqlalchemy import BigInteger, Text, UniqueConstraint, false
 from sqlmodel import Field, SQLModel
 
 from .columns import now, owner, reference, row_id
@@ -85,6 +85,19 @@ class Comment(SQLModel, table=True):
     step: int | None = Field(sa_type=BigInteger)
     text: str = Field(sa_type=Text)
     created_at: datetime = Field(default_factory=now)
+
+
+class SavedView(SQLModel, table=True):
+    """An address of the workspace, under a name, for all who see its project."""
+
+    __tablename__ = "saved_view"
+    __table_args__ = (UniqueConstraint("project_id", "name"), {"sqlite_autoincrement": True})
+
+    id: int = row_id()
+    project_id: int = owner("project.id")
+    name: str
+    query: str = Field(sa_type=Text)
+    created_by_id: int | None = reference("account.id")
 
 
 class ShareLink(SQLModel, table=True):

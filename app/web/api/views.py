@@ -1,0 +1,49 @@
+"""Saved views of the workspace."""
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from ...domain.text import Name, Text
+from ...store.team import views
+from ..dependencies import Ctx, RowNumber
+from ..errors import NOT_FOUND
+from .schemas import Parameters, Reply
+
+router = APIRouter(prefix="/api/views", responses=NOT_FOUND)
+
+
+class NewView(Parameters):
+    project: Name
+    name: Name
+    query: Text = Field("", max_length=20_000, description="What follows the `?` in the workspace's address.")
+
+
+class ViewReply(Reply):
+    id: int
+    project: str
+    name: str
+    query: str
+
+
+class ViewList(Reply):
+    views: list[ViewReply]
+
+
+@router.get("")
+def list_views(ctx: Ctx, project: Text = "") -> ViewList:
+    with ctx.reading() as session:
+        return ViewList(views=list(map(ViewReply.model_validate, views.of_project(session, project))))
+
+
+@router.post("", status_code=201)
+def save_view(ctx: Ctx, view: NewView) -> ViewReply:
+    """It replaces your own view of that name."""
+    with ctx.writing() as session:
+        return ViewReply.model_validate(views.save(session, view.project, view.name, view.query))
+
+
+@router.delete("/{view_id}", status_code=204)
+def delete_view(ctx: Ctx, view_id: RowNumber) -> None:
+    """For whoever saved it, or an admin."""
+    with ctx.writing() as session:
+        views.remove(session, view_id)
