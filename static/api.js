@@ -1,27 +1,45 @@
 // Calls to the server from a page.
 
-/** Resolves to the reply's JSON, and rejects with the server's own sentence. */
-export async function call(method, url, body, signal) {
-  const headers = { Accept: "application/json", ...(body && { "Content-Type": "application/json" }) };
-  const response = await fetch(url, { method, headers, body: body && JSON.stringify(body), signal });
-  if (!response.ok) throw await refusalIn(response);
-  return response.json().catch(() => null);
-}
+import { notify } from "./notice.js";
 
-/** A proxy in front may answer with a page of its own. */
-export async function refusalIn(response) {
+/** Resolves to a good response, and rejects with a sentence: the server's own, if it answered. */
+export async function request(url, { alsoGood, ...options } = {}) {
+  const response = await fetch(url, { ...options, headers: { Accept: "application/json", ...options.headers } }).catch((cause) => {
+    throw new Error("The server can't be reached.", { cause });
+  });
+  if (response.ok || response.status === alsoGood) return response;
+  // A proxy in front may answer with a page of its own.
   const reply = await response.json().catch(() => null);
-  return new Error(reply?.detail ?? `The server answered with status ${response.status}.`);
+  throw Object.assign(new Error(reply?.detail ?? `The server answered with status ${response.status}.`), { status: response.status });
 }
 
-/** Runs the action, and shows its failure in the `.problem` element inside `scope`. */
+/** Resolves to the reply's JSON. */
+export async function call(method, url, body, signal) {
+  const content = body && { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  return (await request(url, { method, signal, ...content })).json().catch(() => null);
+}
+
+/** Runs the action. A failure shows in the `.problem` element inside `scope`, or with no scope in the page's notice. */
 export async function attempt(scope, action) {
-  const problem = scope.querySelector(".problem");
-  problem.hidden = true;
+  const problem = scope?.querySelector(".problem");
+  if (problem) problem.hidden = true;
+  // The second click of a double click must not do it again.
+  if (scope?.ariaBusy) return;
+  if (scope) scope.ariaBusy = "true";
   try {
     await action();
   } catch (error) {
-    problem.textContent = error.message;
-    problem.hidden = false;
+    if (problem) Object.assign(problem, { textContent: inWordsOf(scope, error.message), hidden: false });
+    else notify(error.message, () => attempt(scope, action));
+  } finally {
+    if (scope) scope.ariaBusy = null;
   }
+}
+
+/** The server knows a field by its name, and the reader by its label. */
+export function inWordsOf(scope, message) {
+  return message.replace(/^The (?:parameter|field) '(\w+)'/, (whole, name) => {
+    const label = scope.querySelector(`[name=${name}]`)?.labels?.[0]?.firstChild.textContent.trim();
+    return label ? `“${label}”` : whole;
+  });
 }

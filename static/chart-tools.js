@@ -3,9 +3,8 @@
 import { savePicture } from "./figures.js";
 import { changeView, onView, view } from "./view.js";
 
-const cards = new Map(
-  [...document.querySelectorAll(".plot[data-metric]")].map((plot) => [plot.dataset.metric, plot.closest(".chart")]),
-);
+const findCards = () => new Map([...document.querySelectorAll(".plot[data-metric]")].map((plot) => [plot.dataset.metric, plot.closest(".chart")]));
+let cards = findCards();
 const pinned = document.querySelector("#pinned");
 // Each pinned card leaves a marker where it came from.
 const homes = new Map();
@@ -65,9 +64,16 @@ function search(text) {
   document.querySelector("#no-charts").hidden = [...cards.values()].some((card) => !card.hidden) || !cards.size;
 }
 
+function arrange() {
+  arrangePins(view().getAll("pin"));
+  search(view().get("find") ?? "");
+}
+
 if (pinned) {
-  onView((current) => {
-    arrangePins(current.getAll("pin"));
-    search(current.get("find") ?? "");
+  onView(arrange);
+  document.addEventListener("cards-leaving", () => arrangePins([]));
+  document.addEventListener("part-reloaded", () => {
+    cards = findCards();
+    arrange();
   });
 }

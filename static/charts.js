@@ -4,25 +4,42 @@ import { linkHovering } from "./hovering.js";
 import { Plot, roundedZoom, zoomToSteps } from "./plot.js";
 import { changeView, onView } from "./view.js";
 import "./chart-tools.js";
+import "./readout.js";
 import "./toolbar.js";
 
-const plots = new Map([...document.querySelectorAll(".plot")].map((element) => [element, new Plot(element)]));
+const plots = new Map();
 const forAll = (action) => plots.forEach(action);
+const onEach = (action) => (entries) => {
+  for (const entry of entries) if (plots.has(entry.target)) action(plots.get(entry.target), entry);
+};
 
-const scrolling = new IntersectionObserver(
-  (entries) => entries.forEach(({ target, isIntersecting }) => plots.get(target).setVisible(isIntersecting)),
-  { rootMargin: "300px" },
-);
-const sizing = new ResizeObserver((entries) => entries.forEach(({ target }) => plots.get(target).redraw()));
-for (const element of plots.keys()) {
-  scrolling.observe(element);
-  sizing.observe(element);
+const scrolling = new IntersectionObserver(onEach((plot, entry) => plot.setVisible(entry.isIntersecting)), { rootMargin: "300px", scrollMargin: "300px" });
+const sizing = new ResizeObserver(onEach((plot) => plot.redraw()));
+
+/** Charts come and go with the parts of the page. */
+function adopt() {
+  for (const element of plots.keys()) {
+    if (element.isConnected) continue;
+    plots.delete(element);
+    scrolling.unobserve(element);
+    sizing.unobserve(element);
+    window.Plotly?.purge(element);
+  }
+  for (const element of document.querySelectorAll(".plot")) {
+    if (plots.has(element)) continue;
+    plots.set(element, new Plot(element));
+    scrolling.observe(element);
+    sizing.observe(element);
+  }
+  forAll((plot) => plot.update());
 }
 
-linkHovering([...plots.values()]);
+adopt();
+document.addEventListener("part-reloaded", adopt);
+linkHovering(plots);
 onView(() => forAll((plot) => plot.update()));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => forAll((plot) => plot.redraw()));
-document.addEventListener("run-changed", ({ detail }) => forAll((plot) => plot.reload(detail)));
+document.addEventListener("run-changed", () => forAll((plot) => plot.reload()));
 
 addEventListener("click", ({ target }) => {
   if (!target.dataset.zoomsTo) return;

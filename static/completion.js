@@ -65,7 +65,7 @@ class Completion {
 
   #activate(index) {
     this.#active = index;
-    [...this.#list.children].forEach((option, at) => (option.ariaSelected = String(at === index)));
+    for (const [at, option] of [...this.#list.children].entries()) option.ariaSelected = String(at === index);
     this.#field.ariaActiveDescendantElement = this.#list.children[index] ?? null;
   }
 

@@ -3,10 +3,11 @@
 addEventListener("click", async ({ target }) => {
   if (target.dataset.opens) document.getElementById(target.dataset.opens).showModal();
   if (target.matches("[data-copies]")) {
-    const field = target.parentElement.querySelector("input");
-    field.select();
+    const source = target.parentElement.querySelector("input, code");
+    if (source.select) source.select();
+    else getSelection().selectAllChildren(source);
     // A lab's server often has no TLS, and without it there is no clipboard API.
-    if (navigator.clipboard) await navigator.clipboard.writeText(field.value);
+    if (navigator.clipboard) await navigator.clipboard.writeText(source.value ?? source.textContent);
     else document.execCommand("copy");
     target.textContent = "Copied";
     setTimeout(() => (target.textContent = "Copy"), 1500);
@@ -31,7 +32,7 @@ addEventListener("change", ({ target }) => {
 
 // A menu closes as menus do.
 addEventListener("click", ({ target }) => {
-  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target) && !target.matches("a");
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target) && !target.matches("a, [data-opens]");
 });
 addEventListener("keydown", ({ key, defaultPrevented }) => {
   const menu = key === "Escape" && !defaultPrevented && document.querySelector(".menu[open]");

@@ -1,21 +1,18 @@
-// Buttons and forms that change runs. On the history page they act on the ticked runs.
+// Buttons and forms that change things. In the workspace, some act on the ticked runs.
 
 import { attempt, call } from "./api.js";
-
-/** What a request on the history page adds to its body. */
-function selection() {
-  const all = document.querySelector("#all-matching");
-  if (all?.checked) return { matching: JSON.parse(all.dataset.matching) };
-  return { ids: [...document.querySelectorAll("[name=run]:checked")].map((box) => box.value) };
-}
+import { setTicked, ticked } from "./ticks.js";
+import { view } from "./view.js";
 
 const isTouched = (field) => (field.options ? !field.selectedOptions[0].defaultSelected : field.value !== field.defaultValue);
 
-function send(source, body) {
+function send(source, fields) {
   const [method, url] = source.dataset.calls.split(" ");
-  return attempt(source.closest("dialog") ?? document.querySelector("#page-problem"), async () => {
-    await call(method, url, body && { ...body, ...("selected" in source.dataset && selection()) });
-    for (const box of document.querySelectorAll("[name=run]:checked")) box.checked = false;
+  // Fixed now, so that a retry reaches the same runs.
+  const body = fields && { ...fields, ...("selected" in source.dataset && { ids: ticked() }) };
+  return attempt(source.closest("dialog"), async () => {
+    await call(method, url, body);
+    if ("unticks" in source.dataset) setTicked([]);
     location.reload();
   });
 }
@@ -29,7 +26,8 @@ addEventListener("submit", (event) => {
   const form = event.target;
   if (!form.dataset.calls) return;
   event.preventDefault();
+  if ("sendsView" in form.dataset) return send(form, { ...Object.fromEntries(new FormData(form)), query: String(view()) });
   // Only what was touched is sent, so that a colleague's change to another field survives.
-  const touched = [...form.elements].filter((field) => field.name && isTouched(field));
+  const touched = [...form.elements].filter((field) => field.name && !field.disabled && isTouched(field));
   send(form, Object.fromEntries(touched.map((field) => [field.name, field.value])));
 });

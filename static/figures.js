@@ -20,7 +20,7 @@ export function prepare(json) {
 }
 
 /** Six digits. Tiny and huge values get e-notation, as in the tables. */
-function formatNumber(value) {
+export function formatNumber(value) {
   if (value === null) return "";
   const size = Math.abs(value);
   if (size && (size < 1e-4 || size >= 1e10)) {
@@ -31,11 +31,12 @@ function formatNumber(value) {
 
 /** Saves what is drawn as a picture that stands by itself: with a title, axis titles and a legend. */
 export async function savePicture(element, title, format) {
+  const owner = document.querySelector("[data-pictures-of]").dataset.picturesOf;
   const layout = structuredClone(element.layout);
   const text = (plain) => ({ text: plain.replaceAll("&", "&amp;").replaceAll("<", "&lt;") });
   const entries = element.data.filter((trace) => trace.showlegend !== false).length;
   Object.assign(layout, {
-    title: { ...text(title), x: 0.02, subtitle: text(layout.meta.notes.join("; ")) },
+    title: { ...text(title), x: 0.02, subtitle: text([owner, ...layout.meta.notes].join("; ")) },
     showlegend: true,
     legend: { traceorder: "normal", maxheight: 1 },
     margin: { l: 70, r: 20, t: 80, b: 50 },
@@ -43,5 +44,5 @@ export async function savePicture(element, title, format) {
   });
   if (element.dataset.metric !== undefined) layout.yaxis.title = text(element.dataset.metric);
   const size = { width: 1100, height: Math.max(600, 150 + 21 * entries), scale: format === "png" ? 2 : 1 };
-  await (await plotly).downloadImage({ data: element.data, layout }, { format, filename: element.dataset.metric ?? title, ...size });
+  await (await plotly).downloadImage({ data: element.data, layout }, { format, filename: `${owner} ${element.dataset.metric ?? title}`.replace(/[^\p{L}\p{N}_-]+/gu, "-"), ...size });
 }

@@ -3,7 +3,7 @@
 import { plotly } from "./figures.js";
 
 export function linkHovering(plots) {
-  const shown = () => plots.filter((plot) => plot.isShown);
+  const shown = () => [...plots.values()].filter((plot) => plot.isShown);
   let lit = null;
 
   function light(key) {

@@ -1,12 +1,28 @@
 // Keeps an open page up to date. It asks whether anything changed, and only then fetches itself again.
 
+import { call } from "./api.js";
+import { notify } from "./notice.js";
 import { freshPage, replaceParts } from "./parts.js";
+import { onView, view } from "./view.js";
 
 const PAUSE = 500;
 const LONGEST_PAUSE = 15_000;
 
+const ENDINGS = {
+  401: "You are logged out, so this page no longer updates.",
+  403: "You may no longer see this, so the page no longer updates.",
+  404: "This was deleted or its link has ended, so the page no longer updates.",
+};
+
 const main = document.querySelector("main");
-let { revision, revisionUrl } = document.querySelector("#revision").dataset;
+let { revision, revisionUrl, follows } = document.querySelector("#revision").dataset;
+// What the charts show. In the workspace, most changes are to runs that they don't.
+const chartsRevision = (root) => root.querySelector("[data-charts-revision]")?.dataset.chartsRevision ?? root.querySelector("#revision").dataset.revision;
+let drawn = chartsRevision(document);
+// The part of the view that the server writes the page for.
+const followed = () => follows.split(" ").map((name) => view().getAll(name)).join(";");
+let writtenFor = followed();
+let takeNoticeBack = null;
 let pause = PAUSE;
 let isPressing = false;
 let isReloadOwed = false;
@@ -20,7 +36,7 @@ addEventListener("beforeunload", () => (leavingUntil = performance.now() + LONGE
 /** Whether the reader is in the middle of a click, a choice or copying. */
 const isHeld = () => isPressing || CSS.supports("selector(:open)") && main.querySelector("select:open") || (!getSelection().isCollapsed && getSelection().anchorNode.parentElement?.closest("[data-live]"));
 
-const outline = (root) => [...root.querySelectorAll("main :is([data-live], .chart)")].map(({ id }) => id).sort().join();
+const outline = (root) => [...root.querySelectorAll("main [data-live]")].map(({ id }) => id).sort().join();
 
 /** Whether loading the page anew would take something from the reader. */
 function isInUse() {
@@ -30,38 +46,69 @@ function isInUse() {
   return document.fullscreenElement || main.querySelector("dialog[open], .outcomes li, form button:disabled, form .problem:not([hidden])") || fields.some(isTouched);
 }
 
-async function catchUp() {
+async function catchUp({ isNews }) {
+  const wanted = followed();
   const page = await freshPage();
-  // As when the run was deleted for good.
-  if (!page.querySelector("#revision")) throw new Error("The page is gone.");
-  if (isHeld()) return;
-  // A new chart or table needs the whole page. The view is in the address, so the zoom survives that too.
+  // A login that has ended leads to the login page.
+  if (!page.querySelector("#revision")) throw Object.assign(new Error(), { status: 401 });
+  if (isHeld() || wanted !== followed()) return;
+  // A new kind of part needs the whole page. The view is in the address, so the zoom survives that too.
   const needsReload = outline(page) !== outline(document);
   if (needsReload && !isInUse()) return location.reload();
-  isReloadOwed = needsReload;
-  ({ revision } = page.querySelector("#revision").dataset);
+  [isReloadOwed, writtenFor] = [needsReload, wanted];
+  revisionUrl = page.querySelector("#revision").dataset.revisionUrl;
   document.title = page.title;
-  document.dispatchEvent(new CustomEvent("run-changed", { detail: page }));
+  if (isNews) {
+    revision = page.querySelector("#revision").dataset.revision;
+    if (drawn !== chartsRevision(page)) document.dispatchEvent(new Event("run-changed"));
+    drawn = chartsRevision(page);
+  }
   replaceParts(page, [...main.querySelectorAll("[data-live]")].map(({ id }) => id));
 }
 
-async function poll() {
+/** Returns whether it is worth asking again. */
+async function check() {
   const started = performance.now();
   try {
     if (!document.hidden && !isHeld()) {
-      if (isReloadOwed && !isInUse()) return location.reload();
-      const response = await fetch(revisionUrl, { headers: { Accept: "application/json" } });
-      // Logged out, or the link has ended.
-      if ([401, 403, 404].includes(response.status)) return;
-      if (!response.ok) throw new Error(response.statusText);
-      if ((await response.json()) !== revision) await catchUp();
+      if (isReloadOwed && !isInUse()) location.reload();
+      else if ((await call("GET", revisionUrl)) !== revision || writtenFor !== followed()) await catchUp({ isNews: true });
+      if (takeNoticeBack) document.dispatchEvent(new Event("run-changed"));
+      showStale(null);
     }
     // A page that is slow to make asks less often.
     pause = Math.min(Math.max(PAUSE, 2 * (performance.now() - started)), LONGEST_PAUSE);
-  } catch {
+    return true;
+  } catch (error) {
+    // Leaving the page cuts its requests off.
+    if (performance.now() >= leavingUntil) showStale(error);
     pause = Math.min(pause * 2, LONGEST_PAUSE);
+    return !(error.status in ENDINGS);
   }
-  setTimeout(poll, pause);
 }
 
+function showStale(error) {
+  document.body.classList.toggle("stale", Boolean(error));
+  if (error?.status in ENDINGS) notify(ENDINGS[error.status], () => location.reload());
+  else if (error) takeNoticeBack ??= notify(`${error.message} This page may be out of date.`, retry);
+  else {
+    takeNoticeBack?.();
+    takeNoticeBack = null;
+  }
+}
+
+function retry() {
+  takeNoticeBack = null;
+  check().then(() => document.dispatchEvent(new Event("run-changed")));
+}
+
+const poll = async () => (await check()) && setTimeout(poll, pause);
 setTimeout(poll, pause);
+
+// The charts in sight come first. What fails here, the next poll makes up for.
+onView(async () => {
+  if (writtenFor === followed()) return;
+  await new Promise((resolve) => setTimeout(resolve));
+  if (main.querySelector(".chart[aria-busy]")) await new Promise((resolve) => document.addEventListener("plots-settled", resolve, { once: true }));
+  if (writtenFor !== followed()) catchUp({ isNews: false }).catch(() => {});
+});

@@ -1,36 +1,52 @@
 // Brings parts of a page up to date from a fresh copy of it, and leaves the charts alone.
 
+import { request } from "./api.js";
+
 const FOCUSABLE = "a, button, input, select, summary, [tabindex]";
+const SCROLLERS = ".scroller, .table-frame";
+// A chart of curves fetches its own figure, so its card outlives the part that it is in.
+const CURVES = ".chart[data-metrics]";
 // By id, each part as the server last wrote it.
 const written = new Map();
 
 export async function freshPage() {
-  return new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
+  // A page with a bad filter is still the page.
+  const response = await request(location.href, { alsoGood: 422, headers: { Accept: "text/html" } });
+  return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
 export const reloadParts = async (...ids) => replaceParts(await freshPage(), ids);
 
 export function replaceParts(page, ids) {
-  for (const id of ids) {
-    const [old, fresh] = [document, page].map((root) => root.getElementById(id));
-    if (!old || !fresh || written.get(id) === fresh.outerHTML) continue;
-    written.set(id, fresh.outerHTML);
-    replace(old, fresh);
-  }
+  const changed = ids.map((id) => [document, page].map((root) => root.getElementById(id))).filter(([old, fresh]) => {
+    // Moving a chart would end its full screen.
+    if (!old || !fresh || old.contains(document.fullscreenElement)) return false;
+    const text = textOf(fresh);
+    return written.get(old.id) !== text && written.set(old.id, text);
+  });
+  if (changed.some(([old]) => old.matches("#main-charts, #metrics"))) document.dispatchEvent(new Event("cards-leaving"));
+  const cards = new Map(changed.flatMap(([old]) => [...old.querySelectorAll(CURVES)]).map((card) => [card.id, card]));
+  for (const [old, fresh] of changed) replace(old, fresh, cards);
   document.dispatchEvent(new Event("part-reloaded"));
 }
 
-/** What the reader has opened, ticked, scrolled and focused stays so. */
-function replace(old, fresh) {
+function textOf(part) {
+  const copy = part.cloneNode(true);
+  for (const card of copy.querySelectorAll(CURVES)) card.replaceChildren();
+  return copy.outerHTML;
+}
+
+/** What the reader has opened, scrolled and focused stays so. */
+function replace(old, fresh, cards) {
   const all = (root, selector) => [...root.querySelectorAll(selector)];
   const identity = (element) => element.id || [element.tagName, element.name, element.value, element.href, element.ariaLabel].join();
   const twins = new Map(all(fresh, `details, ${FOCUSABLE}`).map((element) => [identity(element), element]));
   const twinOf = (element) => twins.get(identity(element)) ?? {};
   for (const details of all(old, "details")) twinOf(details).open = details.open;
-  for (const box of all(old, "input:checked")) twinOf(box).checked = true;
-  const focused = old.contains(document.activeElement) && twinOf(document.activeElement);
-  const scrolls = all(old, ".scroller, .table-frame").map(({ scrollLeft, scrollTop }) => [scrollLeft, scrollTop]);
+  const active = old.contains(document.activeElement) && document.activeElement;
+  const scrolls = all(old, SCROLLERS).map(({ scrollLeft, scrollTop }) => [scrollLeft, scrollTop]);
   old.replaceWith(fresh);
-  all(fresh, ".scroller, .table-frame").forEach((scroller, index) => scroller.scrollTo(...(scrolls[index] ?? [0, 0])));
-  focused?.focus?.({ preventScroll: true });
+  for (const card of all(fresh, CURVES)) if (cards.has(card.id)) card.replaceWith(cards.get(card.id));
+  for (const [index, scroller] of all(fresh, SCROLLERS).entries()) scroller.scrollTo(...(scrolls[index] ?? [0, 0]));
+  if (active) (active.isConnected ? active : twinOf(active)).focus?.({ preventScroll: true });
 }

@@ -1,14 +1,24 @@
 // One plotly chart. The server builds its figure for the reader's view; this fetches and draws it.
 
-import { refusalIn } from "./api.js";
+import { request } from "./api.js";
 import { plotly, prepare } from "./figures.js";
-import { changeView, isOffline, view } from "./view.js";
+import { changeView, isOffline, shownView, view } from "./view.js";
 
 // The bar is off, and with it the button that would upload the chart to plotly's cloud.
 const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: false };
+const DOUBLE_CLICK = 320;
 const FIGURE_PARAMETERS = ["run", "smooth", "x", "log", "clip", "start", "end", "tails", "group"];
 
-const figureQuery = () => String(new URLSearchParams([...view()].filter(([name]) => FIGURE_PARAMETERS.includes(name))));
+const figureQuery = (shown = shownView()) => String(new URLSearchParams([...shown].filter(([name]) => FIGURE_PARAMETERS.includes(name)).sort(([a], [b]) => a.localeCompare(b))));
+const windowOf = (shown) => [shown.get("start") ?? -Infinity, shown.get("end") ?? Infinity].map(Number).sort((a, b) => a - b);
+const openingWindow = windowOf(view());
+
+/** The text of a chart's figure, for the reader's view with some changes. */
+export async function fetchFigure(element, changes = {}) {
+  const shown = shownView();
+  for (const [name, value] of Object.entries(changes)) value === null ? shown.delete(name) : shown.set(name, value);
+  return (await request(`${element.dataset.url}&${figureQuery(shown)}`)).text();
+}
 
 let lastTurn = Promise.resolve();
 
@@ -51,10 +61,8 @@ export class Plot {
     this.update();
   }
 
-  /** For a change to the run itself. A scatter plot comes with its page, and not by itself. */
-  reload(page) {
-    const json = !this.isLinked && page?.getElementById(this.card.id)?.querySelector("script").textContent;
-    if (json && json !== this.#json) [this.#json, this.#stale] = [json, true];
+  /** For a change to the run itself. */
+  reload() {
     this.#isOutdated = true;
     this.update();
   }
@@ -77,6 +85,7 @@ export class Plot {
     } finally {
       this.#busy = false;
       this.card.ariaBusy = null;
+      if (!document.querySelector(".chart[aria-busy]")) document.dispatchEvent(new Event("plots-settled"));
     }
   }
 
@@ -84,15 +93,16 @@ export class Plot {
     return this.isLinked && (!this.#json || this.#isOutdated || this.#query !== figureQuery());
   }
 
+  /** A report holds every point of the window that it opens on. */
+  get #finerJson() {
+    const [start, end] = windowOf(view());
+    return start >= openingWindow[0] && end <= openingWindow[1] ? this.card.querySelector("script.zoomed")?.textContent : null;
+  }
+
   async #fetch() {
     const query = figureQuery();
     this.#isOutdated = false;
-    if (!isOffline) {
-      const url = `${this.element.dataset.url}&${query}`;
-      const response = await fetch(url, { headers: { Accept: "application/json" } });
-      if (!response.ok) throw await refusalIn(response);
-      this.#json = await response.text();
-    }
+    if (!isOffline) this.#json = await fetchFigure(this.element);
     this.#query = query;
   }
 
@@ -101,7 +111,7 @@ export class Plot {
     const Plotly = await plotly;
     if (!element.layout) await turn();
     this.#stale = false;
-    const { data, layout } = prepare(this.#json);
+    const { data, layout } = prepare(this.#finerJson ?? this.#json);
     // A finger must be able to scroll the page, so it zooms in full screen only.
     const scrolls = matchMedia("(pointer: coarse)").matches && document.fullscreenElement !== this.card;
     Object.assign(layout, { width: element.clientWidth, height: element.clientHeight, dragmode: !scrolls && "zoom" });
@@ -120,10 +130,20 @@ export class Plot {
     const { element } = this;
     const tell = (type, point) => element.dispatchEvent(new CustomEvent(type, { bubbles: true, detail: point }));
     element.on("plotly_hover", ({ points, event }) => event && tell("plot-hover", points[0]));
-    element.on("plotly_click", ({ points: [point] }) => tell("step-picked", point.customdata ?? point.x));
+    // The first click of a double click picks nothing.
+    let picking;
+    element.on("plotly_click", ({ points: [point] }) => {
+      clearTimeout(picking);
+      picking = setTimeout(() => tell("step-picked", point.customdata ?? point.x), DOUBLE_CLICK);
+    });
     element.on("plotly_clickannotation", ({ annotation }) => changeView(zoomToSteps(annotation.name)));
     element.addEventListener("mouseleave", () => tell("plot-hover", null));
-    element.on("plotly_doubleclick", () => (this.isLinked ? changeView({ start: null, end: null }) : this.redraw()));
+    element.on("plotly_doubleclick", () => {
+      // plotly tells of the second click after this.
+      setTimeout(() => clearTimeout(picking));
+      if (this.isLinked) changeView({ start: null, end: null });
+      else this.redraw();
+    });
     element.on("plotly_relayout", (change) => {
       if (this.isLinked && Object.keys(change).some((key) => key.startsWith("xaxis.range["))) {
         changeView(roundedZoom(...element.layout.xaxis.range));
@@ -146,8 +166,9 @@ export function zoomToSteps(span) {
 
 /** What the server does for a zoom, with the points at hand. */
 function zoomWithin(traces, layout) {
-  if (!view().has("start") || !view().has("end")) return;
-  const [start, end] = (layout.xaxis.range = ["start", "end"].map((name) => Number(view().get(name))));
+  const [start, end] = windowOf(view());
+  if (!Number.isFinite(end - start) || String([start, end]) === String(openingWindow)) return;
+  layout.xaxis.range = [start, end];
   const scale = layout.yaxis.type === "log" ? Math.log10 : Number;
   let [low, high] = [Infinity, -Infinity];
   for (const { x, y } of traces.filter((trace) => !trace.yaxis)) {

@@ -1,34 +1,77 @@
-// Ticking runs on the history page.
+// Ticking runs in the workspace's list, and keeping the charts' view on the way to another list.
+
+import { attempt, call } from "./api.js";
+import { canBeDrawn, setTicked, ticked } from "./ticks.js";
+import { chartsView } from "./view.js";
 
 const bar = document.querySelector("#selection");
 const allMatching = bar.querySelector("#all-matching");
+const compare = bar.querySelector("#compare");
 const boxes = () => [...document.querySelectorAll(".history [name=run]")];
+const idsOf = (some) => some.map((box) => box.value);
 let previous = null;
+// What "All that match" ticked. Runs that match later are not among them.
+let matched = null;
 
-function showSelection() {
-  const ticked = boxes().filter((box) => box.checked).length;
-  const isWholePage = ticked > 0 && ticked === boxes().length;
-  Object.assign(document.querySelector("#whole-page"), { checked: isWholePage, indeterminate: ticked > 0 && !isWholePage });
-  if (allMatching) {
-    allMatching.checked &&= isWholePage;
-    allMatching.value = allMatching.nextElementSibling.firstElementChild.textContent = document.querySelector("#runs").dataset.total;
-    allMatching.parentElement.hidden = !isWholePage;
-  }
-  bar.hidden = !ticked;
-  bar.querySelector("output").textContent = `${allMatching?.checked ? allMatching.value : ticked} selected`;
-  bar.querySelector("[form=compare]").disabled = ticked + document.querySelectorAll("#compare input").length < 2 || Boolean(allMatching?.checked);
+function showTicks() {
+  const ids = new Set(ticked());
+  for (const box of boxes()) box.checked = ids.has(box.value);
+  const here = boxes().filter((box) => box.checked).length;
+  const isWholePage = here > 0 && here === boxes().length;
+  Object.assign(document.querySelector("#whole-page") ?? {}, { checked: isWholePage, indeterminate: here > 0 && !isWholePage });
+  const total = Number(document.querySelector("#runs")?.dataset.total);
+  allMatching.checked = matched?.length === ids.size && matched.every((id) => ids.has(id));
+  allMatching.parentElement.hidden = !allMatching.checked && !(isWholePage && total > here);
+  allMatching.nextElementSibling.firstElementChild.textContent = (allMatching.checked ? ids.size : total).toLocaleString("en-US");
+  bar.hidden = !ids.size;
+  const elsewhere = ids.size > here && !allMatching.checked ? `, ${(ids.size - here).toLocaleString("en-US")} not on this page` : "";
+  const count = `${ids.size.toLocaleString("en-US")} run${ids.size === 1 ? "" : "s"} ticked${elsewhere}`;
+  for (const element of document.querySelectorAll(".ticked-count")) element.textContent = count;
+  if (!canBeDrawn()) bar.querySelector(".ticked-count").append(`; only ${bar.dataset.most} can be drawn or kept`);
+  compare.disabled = ids.size < 2 || !canBeDrawn();
+  for (const rename of document.querySelectorAll("#rename")) rename.hidden = rename.control.disabled = ids.size !== 1;
+}
+
+function tick(ids, isOn) {
+  const leaving = new Set(ids);
+  setTicked(isOn ? [...ticked(), ...ids] : ticked().filter((id) => !leaving.has(id)));
 }
 
 document.addEventListener("click", ({ target, shiftKey }) => {
-  if (target.id === "whole-page") for (const box of boxes()) box.checked = target.checked;
-  if (target.name === "run") {
-    const [first, last] = [previous, target.value].map((id) => boxes().findIndex((box) => box.value === id)).sort((a, b) => a - b);
-    if (shiftKey && first >= 0) for (const box of boxes().slice(first, last + 1)) box.checked = target.checked;
+  if (target.id === "whole-page") tick(idsOf(boxes()), target.checked);
+  if (target.id === "untick") setTicked([]);
+  if (target === compare) location.assign(`${compare.dataset.url}?${chartsView()}`);
+  if (target.matches(".history [name=run]")) {
+    const [first, last] = [previous, target.value].map((id) => idsOf(boxes()).indexOf(id)).sort((a, b) => a - b);
     previous = target.value;
+    tick(idsOf(shiftKey && first >= 0 ? boxes().slice(first, last + 1) : [target]), target.checked);
   }
-  if (target.type === "checkbox") showSelection();
 });
 
-// The browser restores the ticks when one comes back from a comparison.
-addEventListener("pageshow", () => setTimeout(showSelection));
-document.addEventListener("part-reloaded", showSelection);
+allMatching.addEventListener("change", () => {
+  if (!allMatching.checked) return setTicked(idsOf(boxes()));
+  attempt(null, async () => {
+    bar.inert = true;
+    matched = await call("GET", allMatching.dataset.url).finally(() => (bar.inert = false));
+    setTicked(matched);
+  });
+});
+
+// The server writes only the list's part of these links and forms.
+for (const type of ["click", "auxclick", "contextmenu"]) {
+  addEventListener(type, ({ target }) => {
+    const link = target.closest?.("a[href^='?']");
+    if (!link) return;
+    link.dataset.list ??= link.getAttribute("href");
+    link.setAttribute("href", `?${new URLSearchParams([...new URLSearchParams(link.dataset.list), ...chartsView()])}`);
+  });
+}
+for (const form of document.querySelectorAll("form[data-lists]")) {
+  form.addEventListener("formdata", ({ formData }) => {
+    for (const [name, value] of chartsView()) formData.append(name, value);
+  });
+}
+
+for (const type of ["ticked", "part-reloaded"]) document.addEventListener(type, showTicks);
+addEventListener("pageshow", () => setTimeout(showTicks));
+showTicks();

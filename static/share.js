@@ -2,19 +2,22 @@
 
 import { attempt, call } from "./api.js";
 import { reloadParts } from "./parts.js";
-import { viewWith } from "./view.js";
+import { chartsView } from "./view.js";
 
 const dialog = document.querySelector("#share");
 const form = dialog.querySelector("form[action]");
 const secret = dialog.querySelector(".secret");
 secret.hidden = true;
+// By the next time, other runs may be ticked.
+dialog.addEventListener("close", () => (secret.hidden = true));
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(dialog, async () => {
-    const body = { run: form.dataset.runs.split(" "), days: Number(form.elements.days.value), samples: Boolean(form.elements.samples?.checked) };
+    const body = { run: dialog.querySelector("#share-links").dataset.runs.split(" "), days: Number(form.elements.days.value), samples: Boolean(form.elements.samples?.checked) };
     const link = new URL((await call("POST", form.action, body)).url);
-    const shown = viewWith({ run: null });
+    const shown = chartsView();
+    shown.delete("run");
     // The link has no order of its own, and the first run is the baseline.
     if (body.run.length > 1 && !shown.has("baseline")) shown.set("baseline", body.run[0]);
     link.search = shown;

@@ -1,5 +1,6 @@
 // Sends the upload form, or dropped files, with a progress bar. Without scripts the form posts by itself.
 
+import { inWordsOf } from "./api.js";
 import { wantedIn, wantedOf } from "./folders.js";
 import { reloadParts } from "./parts.js";
 
@@ -23,7 +24,7 @@ const showUnreadable = (error) => show({ message: `The folder can't be read: ${e
 function listOutcomes({ runs, skipped }) {
   const items = runs.map(({ name, url, outcome }) => {
     const item = document.createElement("li");
-    item.append(Object.assign(document.createElement("a"), { href: url, textContent: name }), ` ${outcome}`);
+    item.append(Object.assign(document.createElement("a"), { href: url, textContent: name }), outcome === "unchanged" ? " has all of that already; nothing new" : ` ${outcome}`);
     return item;
   });
   const left = skipped.map(({ reason }) => Object.assign(document.createElement("li"), { className: "muted", textContent: `Skipped: ${reason}` }));
@@ -32,23 +33,35 @@ function listOutcomes({ runs, skipped }) {
   if (document.querySelector("#runs")) reloadParts("runs", "total");
 }
 
+function clearFiles() {
+  for (const field of form.querySelectorAll("[type=file]")) field.value = "";
+  form.elements.file.required = true;
+}
+
 function finish({ status, response }) {
   if (!response?.runs) {
     const cause = status ? `The server answered with status ${status}.` : "The connection to the server was lost.";
-    show({ message: response?.detail ?? `${cause} Try again.` });
+    // A refused file would be sent along with the next try.
+    if (response?.detail) clearFiles();
+    show({ message: response?.detail ? inWordsOf(form, response.detail) : `${cause} Try again.` });
     return;
   }
   // Leaves the form ready for the Back button.
   form.reset();
+  clearFiles();
   show({});
-  if (response.skipped.length) listOutcomes(response);
+  if (response.skipped.length || response.runs.every((run) => run.outcome === "unchanged")) listOutcomes(response);
   else if (response.runs.length === 1) location.assign(response.runs[0].url);
   else if (document.querySelector("#runs")) listOutcomes(response);
   else location.reload();
 }
 
 function send(files) {
-  if (!files.length) return show({ message: "That folder has no trainer state, log or event file in it." });
+  form.querySelector(".outcomes").replaceChildren();
+  if (!files.length) {
+    clearFiles();
+    return show({ message: "That folder has no trainer state, log or event file in it." });
+  }
   const body = new FormData(form);
   body.delete("file");
   for (const [path, file] of files) body.append("file", file, path);

@@ -6,7 +6,17 @@ export const isOffline = "offline" in document.documentElement.dataset;
 let current = new URLSearchParams(document.documentElement.dataset.offline ?? location.search);
 const listeners = [];
 
+// The names that belong to the workspace's list, and not to its charts.
+const OF_THE_LIST = ["q", "project", "trash", "sort", "col", "page", "table"];
+
 export const view = () => new URLSearchParams(current);
+export const chartsView = () => new URLSearchParams([...current].filter(([name]) => !OF_THE_LIST.includes(name)));
+
+/** With what the server chose where the address says nothing, such as a noisy curve's smoothing. */
+export function shownView() {
+  const defaults = new URLSearchParams(document.querySelector("#defaults")?.dataset.defaults);
+  return new URLSearchParams([...current, ...[...defaults].filter(([name]) => !current.has(name))]);
+}
 
 /** Calls the listener now, and after every change. */
 export function onView(listener) {

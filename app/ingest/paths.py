@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from ..domain.checkpoints import is_checkpoint_folder, step_in_path
@@ -15,7 +16,9 @@ Folder = tuple[str, ...]
 _MAX_PATH_LENGTH = 1000
 _SPLIT_FOLDERS = [(name,) for name in ("train", "val", "valid", "validation", "eval")]
 _COMMON_FOLDER = re.compile(
-    r"out|outputs?(_dir)?|results?|checkpoints?|ckpts?|models?|logs?|saves?|version_\d+|v\d+-[\d-]+", re.I
+    r"out|outputs?(_dir)?|results?|checkpoints?|ckpts?|models?|logs?|saves?|version_\d+|v\d+-[\d-]+"
+    r"|final|best|last|weights|(final|best|last)[_-](model|checkpoint)|(tb|csv)_logs|tensorboard|trainer_output",
+    re.I,
 )
 # The names that every run's files have, also as numbered by a browser or a file manager.
 _COMMON_STEM = re.compile(
@@ -95,4 +98,5 @@ def derive_name(path: UploadedPath, best_checkpoint: str | None = None) -> str |
 def _folder_name(folder: tuple[str, ...]) -> str:
     """A folder that any training might use says little without its parent."""
     folder = tuple(part for part in folder if part != "lightning_logs")
-    return "/".join(folder[-2:] if folder and _COMMON_FOLDER.fullmatch(folder[-1]) else folder[-1:])
+    common = len(list(takewhile(_COMMON_FOLDER.fullmatch, reversed(folder))))
+    return "/".join(folder[-common - 1 :])

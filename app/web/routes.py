@@ -4,6 +4,7 @@ from . import assets
 from .api import (
     checkpoints,
     comments,
+    compare,
     edits,
     export,
     files,
@@ -15,6 +16,7 @@ from .api import (
     series,
     shares,
     upload,
+    views,
 )
 from .api import projects as projects_api
 from .api import samples as samples_api
@@ -53,4 +55,4 @@ _PAGES = (
     account,
     team,
 )
-ROUTERS = [module.router for module in (*_API, projects_api, samples_api, system_api, *_PAGES, assets)]
+ROUTERS = [module.router for module in (*_API, compare, views, projects_api, samples_api, system_api, *_PAGES, assets)]

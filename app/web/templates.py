@@ -19,6 +19,7 @@ from ..charts.chart import MARGIN
 from ..charts.preview import SIDE
 from ..domain.access import STRANGER
 from ..domain.findings import kind_title
+from ..domain.limits import MAX_COMPARED
 from ..domain.wording import format_duration, format_number, format_setting, format_size, title_of, visible
 from ..formats.registry import for_browser
 from .assets import Bundle, asset_path
@@ -65,7 +66,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"asset": _asset, "chart_margin": MARGIN, "svg_side": SIDE, "axis_titles": AXIS_TITLES}
-    environment.globals["formats"] = for_browser()
+    environment.globals |= {"formats": for_browser(), "most_ticked": MAX_COMPARED}
     environment.filters |= {
         "number": format_number,
         "exact": json.dumps,

@@ -13,7 +13,7 @@ from tests.support.jobs import FakeJob, file_part
 from tests.support.samples import png, predictions
 
 PUBLIC = {"/healthz", "/static/{asset_version}/{name}", "/login", "/invite/{secret}"}
-NAMES_RUNS = {"/compare", "/compare/figure", "/api/compare/report.html", "/api/shares"}
+NAMES_RUNS = {"/compare", "/compare/figure", "/api/compare", "/api/compare/report.html", "/api/shares"}
 SECRET_WORDS = ("covert", "classified", "hush")
 
 
@@ -56,6 +56,7 @@ class World:
             "tail": 1,
             "project": "covert",
             "invitation_id": 1,
+            "view_id": self.owner.post("/api/views", json={"project": "covert", "name": "hush"}).json()["id"],
         }
 
     def walk(self, board, prefix=""):
@@ -89,6 +90,7 @@ class World:
             "/api/runs": {"matching": {}, "name": "mine"},
             "/api/shares": {"run": ids},
             "/api/projects/{project:path}": {"main_evaluation": "loss"},
+            "/api/views": {"project": "covert", "name": "mine"},
             "/api/live": {"job": "0" * 32},
         }
         return {"json": bodies[template]} if template in bodies and method != "DELETE" else {}
@@ -136,9 +138,9 @@ def test_for_a_non_member_a_private_run_does_not_exist(world, by_token):
     for method, template, response in world.walk(world.team.with_token("outsider") if by_token else outsider):
         world.assert_nothing_leaks(response)
         if (
-            re.search("{(run|project|share)_id}|{project:", template)
+            re.search("{(run|project|share|view)_id}|{project:", template)
             or template in (*NAMES_RUNS, "/api/samples/compare")
-            or (method, template) == ("POST", "/runs")
+            or (method, template) in (("POST", "/runs"), ("POST", "/api/views"))
         ):
             assert response.status_code == 404, (method, template)
         elif template.startswith("/team"):

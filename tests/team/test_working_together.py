@@ -66,7 +66,7 @@ def test_the_rule_holds_for_any_query_that_names_a_run(server, board):
 def test_the_first_uploader_is_kept(team, owner):
     run = owner.upload(real("healthy/checkpoint-100"))
     assert team.member("editor").stored(real("healthy"))["uploaded_by"] == "owner"
-    assert "by owner" in owner.page("/")
+    assert "by owner" in owner.page("/?table=1")
     assert "by owner" in owner.page(run["url"])
 
 

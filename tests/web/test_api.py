@@ -82,6 +82,10 @@ def test_real_replies_fit_the_openapi_document(team):
         return response
 
     check("get", "/healthz")
+    check("get", "/api/compare", params={"run": [run["id"] for run in runs]})
+    view = check("post", "/api/views", json={"project": "default", "name": "mine"}).json()
+    check("get", "/api/views")
+    check("delete", "/api/views/{view_id}", {"view_id": view["id"]})
     check("get", "/api/checkpoints", params={"sha256": "a000"})
     check("post", "/api/live", json={"job": "0" * 32})
     check("get", "/api/runs")

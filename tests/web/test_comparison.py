@@ -1,11 +1,14 @@
 import json
 import re
+from itertools import combinations
 
+import numpy as np
 import plotly.graph_objects as go
 import pytest
 
 from tests.support.board import detail_of
-from tests.support.files import curve, evaluation, real, state
+from tests.support.files import ROOT, curve, evaluation, real, state
+from tests.support.samples import predictions
 
 
 def scored(cers, **settings):
@@ -49,34 +52,41 @@ def runs(board):
 
 
 def test_best_and_last_values_with_the_difference_to_the_baseline(board, runs):
-    head, b, a = table(compare(board, runs), "results")
+    head, b, a = table(compare(board, runs), "best-and-last")
     assert head[3:5] == ["eval_cer best", "eval_cer last"]
-    assert (a[0], a[3:5], b[3:5]) == ("a baseline", ["0.25", "0.75"], ["0.125 -0.125 ★", "0.5 -0.25 ★"])
+    assert (a[0], a[3:5], b[3:5]) == ("a baseline", ["0.25 @ 20", "0.75"], ["0.125 -0.125 @ 10 ★", "0.5 -0.25 ★"])
     page = compare(board, runs, baseline=runs[1]["id"])
-    assert table(page, "results")[2][3] == "0.25 +0.125"
+    assert table(page, "best-and-last")[2][3] == "0.25 +0.125 @ 20"
     assert 'class="worse"' in page
 
 
-def test_every_metric_as_it_stood_at_each_runs_best_step(board, runs):
-    head, b, a = table(compare(board, runs), "at-best")
-    assert head == ["Run", "Step", "eval_cer", "loss", "eval_loss", "eval_runtime"]
-    assert (a[1:4], b[1:4]) == (["20", "0.25", "2"], ["10", "0.125 -0.125 ★", "1 -1 ★"])
+def test_a_row_of_results_is_of_one_step_or_says_where_it_is_not(board):
+    def upload(name, best):
+        losses = [{"step": step, "eval_loss": step} for step in range(2, 20_001, 2)]
+        entries = [*losses, {"step": best, "eval_cer": 1 / best}]
+        return board.upload(state(sorted(entries, key=lambda entry: entry["step"])), name=name)
+
+    runs = [upload(name, best) for name, best in (("a", 16_384), ("b", 16_387), ("c", 20_000))]
+    head, c, b, a = table(compare(board, runs), "at-best")
+    assert head == ["Run", "Step", "eval_cer", "eval_loss"]
+    assert [row[3] for row in (a, b, c)] == ["16,384 ★", "16,386 +2 @ 16,386", "20,000 +3,616"]
 
 
-def test_the_value_at_the_best_step_is_found_in_any_chunk(board):
-    losses = [{"step": step, "loss": step} for step in range(1, 20_001)]
+def test_settings_are_rows_with_bookkeeping_last_and_sampled_values_rounded(board):
+    stem = "/models/microsoft/trocr-base-printed-finetuned-on-invoices-"
     runs = [
-        board.upload(state([*losses, evaluation(best, eval_cer=0.1)]), name=str(best)) for best in (8192, 8193, 20_000)
+        board.upload(scored([cer], a_output_dir=name, seed=1, learning_rate=lr, model=stem + name, **more), name=name)
+        for name, cer, lr, more in (("a", 0.2, 0.000312345678, {}), ("b", 0.1, 1e-3, {"extra": "<2>"}))
     ]
-    assert [row[3].split()[0] for row in table(compare(board, runs), "at-best")[1:]] == ["8,192", "8,193", "20,000"]
-
-
-def test_only_the_settings_that_differ(board, runs):
-    assert table(compare(board, runs), "settings") == [
-        ["Run", "learning_rate", "optim", "extra"],
-        ["b", "0.001", "&lt;sgd&gt;", "2"],
-        ["a baseline", "1e-05", "adam", "\N{EN DASH}"],
+    page = compare(board, runs, setting="model")
+    assert table(page, "settings") == [
+        ["", "b", "a"],
+        ["learning_rate", "0.001", "0.000312"],
+        ["model", "…b", "…a"],
+        ["extra", "&lt;2&gt;", "\N{EN DASH}"],
+        ["a_output_dir", "b", "a"],
     ]
+    assert [trace["x"] for trace in scatter(page)["data"]] == [["…a"], ["…b"]]
 
 
 def test_any_setting_against_any_metric(board, runs):
@@ -126,7 +136,7 @@ def test_a_groups_band_keeps_a_one_step_spike(board):
 def test_values_stay_as_logged_and_mixed_scales_get_a_warning(board, other, warns):
     page = compare(board, [board.upload(scored([0.9, 0.12])), board.upload(scored(other))])
     assert ("The scales of eval_cer differ" in page) == warns
-    assert [row[3].split()[0] for row in table(page, "results")[1:]] == ["0.12", f"{other[1]:g}"]
+    assert [row[3].split()[0] for row in table(page, "best-and-last")[1:]] == ["0.12", f"{other[1]:g}"]
 
 
 def test_runs_with_nothing_in_common_can_be_compared(board):
@@ -137,7 +147,7 @@ def test_runs_with_nothing_in_common_can_be_compared(board):
 
 def test_it_takes_2_to_200_runs(board):
     runs = board.upload_all(*((f"r{number}.json", curve([number, 1])) for number in range(201)))
-    assert len(table(compare(board, runs[:200]), "results")) == 201
+    assert len(table(compare(board, runs[:200]), "best-and-last")) == 201
     for wrong in (runs, runs[:1] * 2, []):
         assert "2 to 200" in detail_of(board.get("/compare", params={"run": ids(wrong)}), 422)
 
@@ -152,16 +162,89 @@ def test_a_shared_comparison_shows_its_own_runs_whatever_the_address_says(team):
     assert [share["run_count"] for share in board.read("/api/shares", run=shared[0]["id"])["shares"]] == [2]
 
 
-def test_the_page_says_which_run_was_best_and_with_what(board, runs):
-    verdict = re.search(r'<p class="verdict".*?</p>', compare(board, runs), re.DOTALL)[0]
-    assert " ".join(re.sub(r"<[^>]*>", "", verdict).split()).startswith(
-        "Best eval_cer: b, 0.125 at step 10, with learning_rate 0.001, optim"
-    )
+def judged(board, runs):
+    return board.read("/api/compare", run=ids(runs))
+
+
+def test_the_verdict_groups_seeds_whatever_their_bookkeeping(board):
+    runs = [
+        board.upload(scored([0.9, cer + seed / 1000], lr=lr, seed=seed, output_dir=f"{lr}-{seed}", logging_steps=seed))
+        for lr, cer in ((1, 0.3), (2, 0.1), (3, 0.3))
+        for seed in (1, 2, 3)
+    ]
+    found = judged(board, runs)
+    assert (found["metric"], found["verdict"]) == ("eval_cer", "better")
+    assert found["groups"][0] == {"runs": ids(runs[3:6]), "settings": {"lr": 2}, "mean": pytest.approx(0.102)}
+    assert found["importance"] == [{"setting": "lr", "share": pytest.approx(1, abs=0.01)}]
+    assert found["sentence"].startswith("lr 2 is best: it beats lr 1 (eval_cer 0.102 against 0.302")
+    assert found["sentence"] in compare(board, runs)
+
+
+@pytest.mark.parametrize(("wrong", "verdict"), [(40, "better"), (12, "indistinguishable")])
+def test_without_repeats_the_samples_decide(board, wrong, verdict):
+    runs = [board.upload(scored([count / 400], lr=count), name=str(count)) for count in (10, wrong)]
+    assert judged(board, runs)["verdict"] == "unknown"
+    for run, rows in zip(runs, (range(10), range(50, 50 + wrong)), strict=True):
+        pairs = [(f"a {row:02}", f"{'b' if row in rows else 'a'} {row:02}") for row in range(100)]
+        board.upload(predictions(*pairs), run=run["id"], step=10)
+    found = judged(board, runs)
+    assert (found["verdict"], "the 100 samples of one run each" in found["sentence"]) == (verdict, True)
+    assert f"See the {wrong} that it fixes and the 10 that it breaks" in compare(board, runs)
+
+
+def test_states_that_tell_their_rate_only_as_a_curve_are_no_repeats(board):
+    def upload(peak, cer):
+        return board.upload(state([{"step": 1, "loss": cer, "learning_rate": peak}, evaluation(2, eval_cer=cer)]))
+
+    found = judged(board, [upload(1e-3, 0.1), upload(0.98e-3, 0.11), upload(5e-4, 0.5), upload(5e-4, 0.51)])
+    assert [group["settings"] for group in found["groups"]] == [{"peak learning_rate": one} for one in (1e-3, 5e-4)]
 
 
 def test_unlike_things_get_no_verdict(board):
-    page = compare(board, [board.upload(scored([0.12])), board.upload(scored([12.0]))])
-    assert ('class="verdict"' in page, 'class="worse"' in page) == (False, False)
+    runs = [board.upload(scored([0.12], lr=1)), board.upload(scored([12.0], lr=2))]
+    found = judged(board, runs)
+    assert (found["verdict"], "as a percentage, so none is called the best" in found["sentence"]) == ("unknown", True)
+    assert 'class="worse"' not in compare(board, runs)
+
+
+@pytest.mark.parametrize("metric", ["loss", "learning_rate", "grad_norm"])
+@pytest.mark.parametrize("others", [["healthy"], ["healthy", "overfit", "early_stopped"]])
+def test_a_diverged_run_flattens_no_other(board, metric, others):
+    tame = [board.upload(real(name)) for name in others]
+    runs = [*tame, board.upload(real("diverged"))]
+    layout = board.read("/compare/figure", run=ids(runs), metric=metric)["layout"]
+    highest = max(board.run(run)["metrics"][metric]["max"] for run in tame)
+    assert highest < layout["yaxis"]["range"][1] < 1.2 * highest
+    assert [one["text"] for one in layout["annotations"]] == [f"↑ {board.run(runs[-1])['metrics'][metric]['max']:.3g}"]
+    assert board.read("/compare/figure", run=ids(runs), metric=metric, log=1)["layout"]["annotations"] == []
+    assert "Loss blew up at step 50" in compare(board, runs)
+
+
+def test_a_run_that_only_starts_high_stays_on_the_scale(board):
+    runs = [board.upload(curve([0.2, 0.19, 0.18])), board.upload(curve([3, 1, 0.15]))]
+    assert board.read("/compare/figure", run=ids(runs), metric="loss")["layout"]["yaxis"]["range"][1] > 3
+
+
+def test_a_comparison_outlives_one_of_its_runs(board):
+    runs = [board.upload(curve([number]), name=f"run-{number}") for number in range(4)]
+    board.change(runs[1], trashed=True)
+    board.delete("/api/trash")
+    page = compare(board, runs)
+    assert ("3 runs compared" in page, "1 of the runs in this address is left out" in page) == (True, True)
+    assert len(board.read("/compare/figure", run=ids(runs), metric="loss")["data"]) == 3
+    assert board.get("/api/compare", params={"run": ids(runs)}).status_code == 404
+
+
+def test_any_two_line_colours_are_far_apart():
+    def oklab(colour):
+        shares = np.array(list(bytes.fromhex(colour))) / 255
+        linear = np.where(shares <= 0.04045, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4)
+        cones = np.cbrt(np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.63]]) @ linear)
+        return np.array([[0.2105, 0.7936, -0.0041], [1.978, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]]) @ cones
+
+    colours = list(map(oklab, re.findall(r"--line-\d: #(\w{6})", (ROOT / "static/base.css").read_text())))
+    for theme in (colours[:10], colours[10:]):
+        assert min(np.linalg.norm(a - b) for a, b in combinations(theme, 2)) > 0.14
 
 
 def test_seeds_are_grouped_by_all_their_other_settings(board):

@@ -24,14 +24,14 @@ def test_the_empty_history_shows_the_command_for_this_server(board, server):
 
 def test_a_history_row_tells_the_run(board):
     board.upload(real("early_stopped"))
-    row = " ".join(re.sub(r"<[^>]*>", " ", board.page("/").partition("<tbody>")[2]).split())
+    row = " ".join(re.sub(r"<[^>]*>", " ", board.page("/?table=1").partition("<tbody>")[2]).split())
     assert row.startswith("early_stopped ☆ stopped early overfitting 180 / 1,200 loss 0.4006 0.3086 eval_cer @ 90")
-    assert re.search(r'class="sparkline"><svg.*?d="M\d+,\d+(,\d+,\d+){17}"', board.page("/"))
+    assert re.search(r'class="sparkline"><svg.*?d="M\d+,\d+(,\d+,\d+){17}"', board.page("/?table=1"))
 
 
 def test_the_history_is_paged(board):
     board.upload_all(*((f"run-{number:02}.json", curve([number])) for number in range(51)))
-    first, second = (re.findall(r">(run-\d+)<", board.page(f"/?page={page}")) for page in (1, 2))
+    first, second = (re.findall(r"<bdi>(run-\d+)<", board.page(f"/?page={page}")) for page in (1, 2))
     assert (len(first), len(second), len({*first, *second})) == (50, 1, 51)
     assert board.get("/?page=9").headers["location"] == "/?page=2"
 

@@ -40,7 +40,11 @@ def defining_settings(configs: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def _fame(name: str) -> tuple[bool, bool, bool]:
     """The rate and the model lead. The model's own configuration follows from which it is."""
-    return name not in ("learning_rate", "lr"), "name_or_path" not in name, name.startswith(MODEL_PREFIX)
+    return (
+        name not in ("learning_rate", "lr", "peak learning_rate"),
+        "name_or_path" not in name,
+        name.startswith(MODEL_PREFIX),
+    )
 
 
 def _values_by_name(configs: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:

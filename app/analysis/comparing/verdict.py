@@ -134,8 +134,8 @@ def _within(group: Group, metric: str, sign: int) -> tuple[Outcome, str]:
         )
     first, second = _apart(best, sign * ranked[1][0])
     lead = f"{group.trials[ranked[0][1]].label} leads ({metric} {first} against {second})"
-    lead = f"The best runs tie, at {metric} {first}" if ranked[0][0] == ranked[1][0] else lead
-    return Outcome.UNKNOWN, f"{lead}, but no recorded setting tells these runs apart, so it may be chance"
+    lead = f"the best tie, at {metric} {first}" if ranked[0][0] == ranked[1][0] else lead
+    return Outcome.UNKNOWN, f"No recorded setting tells these runs apart, so it may be chance that {lead}"
 
 
 def _reach(best: Group, second: Group, groups: Sequence[Group]) -> float | None:
@@ -161,21 +161,21 @@ def _labels(best: Group, second: Group, groups: Sequence[Group]) -> tuple[str, s
     unlike = [name for name in names if setting_key(best.settings, name) != setting_key(second.settings, name)]
     unlike = [name for name in unlike if kind_of(name) is Kind.CHOICE] or unlike
     shared = [name for name in names if name not in unlike and name in best.settings and kind_of(name) is Kind.CHOICE]
-    first, other = label_of(best, [*unlike, *shared], groups), label_of(second, unlike, groups)
+    first, other = _label(best, [*unlike, *shared], groups), _label(second, unlike, groups)
     if len(unlike) <= _SETTINGS_NAMED:
         return first, other
     # So many differences make no name.
-    return f"{best.trials[0].label} ({first}, and more)", second.trials[0].label
+    return f"{first} (and more, as in {best.trials[0].label})", second.trials[0].label
 
 
-def label_of(group: Group, names: Sequence[str], groups: Sequence[Group], most: int = _SETTINGS_NAMED) -> str:
+def _label(group: Group, names: Sequence[str], groups: Sequence[Group]) -> str:
     parts = []
-    for name in names[:most]:
+    for name in names[:_SETTINGS_NAMED]:
         labels = setting_labels((one.settings[name] for one in groups if name in one.settings), _LABEL_WIDTH)
         parts.append(
             f"{name} {labels[format_setting(group.settings[name])]}" if name in group.settings else f"no {name}"
         )
-    return ", ".join(parts)
+    return " with ".join(filter(None, (parts[0], " and ".join(parts[1:]))))
 
 
 def _apart(first: float, second: float) -> tuple[str, str]:

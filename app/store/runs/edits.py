@@ -1,6 +1,7 @@
 """What people change about stored runs: their labels, and whether they are in the trash."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -72,9 +73,10 @@ def apply(session: Session, targets: Sequence[Run], changes: Changes) -> None:
         shares.end_those_out_of_sight(session)
 
 
-def empty_trash(session: Session, project: str) -> int:
+def empty_trash(session: Session, project: str, until: datetime | None = None) -> int:
     """Deletes for good what the caller can see there. Returns the number of runs."""
-    ids = session.exec(select(Run.id).where(*conditions_of(Selection(project=project, in_trash=True)))).all()
+    trashed = select(Run.id).where(*conditions_of(Selection(project=project, in_trash=True)))
+    ids = session.exec(trashed if until is None else trashed.where(col(Run.trashed_at) <= until)).all()
     for batch in batches(ids):
         files = contents.held_by(session, batch)
         sources.bury(session, batch)

@@ -24,6 +24,7 @@ _READ = select(_metric.run_id, _metric.name, *(_metric[field.name] for field in 
 _NAMES, _ENDING = bindparam("names", expanding=True, type_=String), bindparam("ending", type_=String)
 _READ_NAMED = _READ.where(_metric.name.in_(_NAMES))
 _READ_OWN = _READ.where(_metric.stands_for.is_(None))
+_READ_SOME = _READ_OWN.where(_metric.name.in_(_NAMES) | _metric.standard_name.in_(_NAMES))
 _READ_ALIKE = _READ_OWN.where(
     or_(
         *(
@@ -68,6 +69,13 @@ def of_runs(session: Session, runs: Sequence[Run]) -> ByRun:
 def named(session: Session, runs: Sequence[Run], names: Collection[str]) -> ByRun:
     """Under the names that were asked for, which can be aliases."""
     return _read(session, runs, _READ_NAMED, names=list(names))
+
+
+def main_of(session: Session, runs: Sequence[Run]) -> ByRun:
+    """Those of a page's first charts, however many others a run has."""
+    names = {name for run in runs for name in (run.main_curve, run.main_evaluation) if name is not None}
+    standard = {meaning_of(name).standard for name in names}
+    return _read(session, runs, _READ_SOME, names=[*names, *standard, "loss", "learning_rate", *SOURCE_METRICS])
 
 
 def for_chart(session: Session, runs: Sequence[Run], metric: str) -> ByRun:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from ..tables import Run
 
@@ -18,4 +18,6 @@ def combined(revisions: Iterable[int]) -> str:
 
 def of_history(session: Session) -> str:
     latest = session.exec(select(Run.updated_at).order_by(col(Run.updated_at).desc()).limit(1)).first()
-    return "" if latest is None else latest.isoformat()
+    # Emptying the trash leaves no run to bear its time.
+    trashed = session.exec(select(func.count()).where(col(Run.trashed_at).is_not(None))).one()
+    return "" if latest is None else f"{latest.isoformat()} {trashed}"

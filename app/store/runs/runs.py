@@ -45,13 +45,19 @@ def get(session: Session, public_id: str) -> Run:
 
 def get_all(session: Session, public_ids: Sequence[str]) -> list[Run]:
     """In the order asked for."""
-    found: dict[str, Run] = {}
-    for batch in batches([public_id for public_id in public_ids if public_id.isalnum()]):
-        found |= {run.public_id: run for run in session.exec(_BY_PUBLIC_IDS, params={"ids": batch})}
+    found = {run.public_id: run for run in existing(session, public_ids)}
     for public_id in public_ids:
         if public_id not in found:
             raise NotFoundError(f"There is no run with the id {public_id!r}; the history page lists all runs.")
     return [found[public_id] for public_id in public_ids]
+
+
+def existing(session: Session, public_ids: Sequence[str]) -> list[Run]:
+    """In the order asked for, without those that are gone or out of the caller's sight."""
+    found: dict[str, Run] = {}
+    for batch in batches([public_id for public_id in public_ids if public_id.isalnum()]):
+        found |= {run.public_id: run for run in session.exec(_BY_PUBLIC_IDS, params={"ids": batch})}
+    return [found[public_id] for public_id in public_ids if public_id in found]
 
 
 def in_project(project_id: int) -> ColumnElement[bool]:

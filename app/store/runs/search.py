@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Double, case, cast, false, literal, true
@@ -52,6 +53,18 @@ def find(session: Session, selection: Selection, limit: int | None = None, offse
     return rows[0][1], _load(session, [run_id for run_id, _ in rows])
 
 
+def public_ids(session: Session, selection: Selection) -> Sequence[str]:
+    return session.exec(
+        select(Run.public_id).where(*conditions_of(selection)).order_by(*_ordering(selection.order))
+    ).all()
+
+
+def trash_of(session: Session, project: str) -> tuple[int, datetime | None]:
+    """How many runs are in it, and when the last came."""
+    in_trash = conditions_of(Selection(project=project, in_trash=True))
+    return session.exec(select(func.count(), func.max(Run.trashed_at)).where(*in_trash)).one()
+
+
 def count(session: Session, selection: Selection) -> int:
     return session.exec(select(func.count()).select_from(Run).where(*conditions_of(selection))).one()
 
@@ -92,7 +105,8 @@ def _condition(term: tree.Filter) -> ColumnElement[bool]:
 def _label(label: tree.Label) -> ColumnElement[bool]:
     match label.kind, label.value:
         case "tag", name:
-            return col(Run.id).in_(select(Tag.run_id).where(Tag.name == name))
+            is_named = _contains(Tag.name, name) & (func.length(Tag.name) == len(name))
+            return col(Run.id).in_(select(Tag.run_id).where(is_named))
         case "project", name:
             return col(Run.project_id).in_(select(Project.id).where(func.lower(Project.name) == func.lower(name)))
         case "name", text:

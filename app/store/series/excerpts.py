@@ -92,9 +92,11 @@ def read_curves(
     return {track: _excerpt(session, metric, found, ranges[track], budget, overhang) for track, found in heads.items()}
 
 
-def values_at(session: Session, steps: Mapping[int, int], metrics: Collection[str]) -> dict[int, dict[str, float]]:
-    """By track: each metric's latest value at or before that track's step."""
-    found: dict[int, dict[str, float]] = {track_id: {} for track_id in steps}
+def points_at(
+    session: Session, steps: Mapping[int, int], metrics: Collection[str]
+) -> dict[int, dict[str, tuple[int, float]]]:
+    """By track: each metric's latest step and value, at or before that track's step."""
+    found: dict[int, dict[str, tuple[int, float]]] = {track_id: {} for track_id in steps}
     if not steps:
         return found
     later = metadata.tables["chunk"].alias().c
@@ -107,7 +109,7 @@ def values_at(session: Session, steps: Mapping[int, int], metrics: Collection[st
     for row in session.connection().execute(chunks.where(~has_later)):
         points = codec.unpack_points(row.points)
         index = np.searchsorted(points.steps, steps[row.track_id], side="right") - 1
-        found[row.track_id][row.metric] = float(points.values[index])
+        found[row.track_id][row.metric] = int(points.steps[index]), float(points.values[index])
     return found
 
 

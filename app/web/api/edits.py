@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 from sqlmodel import Session
 
 from ...domain.errors import BadInputError
@@ -34,6 +34,7 @@ class BulkChanges(Changes):
 
 class TrashParameters(Parameters):
     project: Text = ""
+    until: AwareDatetime | None = Field(None, description="Leave the runs that were trashed after this time.")
 
 
 class Count(Reply):
@@ -84,7 +85,7 @@ def change_runs(ctx: Ctx, changes: BulkChanges) -> Count:
 def empty_trash(ctx: Ctx, query: Annotated[TrashParameters, Query()]) -> Count:
     """Deletes the runs in the trash for good."""
     with ctx.writing() as session:
-        return Count(runs=edits.empty_trash(session, query.project))
+        return Count(runs=edits.empty_trash(session, query.project, query.until))
 
 
 def _change(ctx: Context, run_id: str, changes: Changes) -> RunDetail:

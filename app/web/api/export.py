@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from ...analysis.curves.table import rows_by_step
+from ...domain.meaning.roles import AXES
 from ...domain.series import Points
 from ...domain.wording import format_number
 from ...filters import tree
@@ -88,6 +89,9 @@ def _points_as_csv(curves: Mapping[str, Points]) -> Iterator[str]:
     yield csv_lines([["step", *names]])
     # Numbers need no quoting.
     rows = rows_by_step([curves[name] for name in names], _cell, empty="")
+    # A row with nothing but its epoch is what is left of a summary.
+    axes = [place for place, name in enumerate(names) if name in AXES] if set(names) - AXES else []
+    rows = ((step, cells) for step, cells in rows if len(cells) - cells.count("") > sum(bool(cells[at]) for at in axes))
     lines = (f"{step},{','.join(cells)}\r\n" for step, cells in rows)
     while text := "".join(islice(lines, 1 + _CELLS_PER_WRITE // (len(names) + 1))):
         yield text

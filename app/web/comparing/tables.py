@@ -1,20 +1,25 @@
-"""The tables of a comparison: one row per run."""
+"""The tables of a comparison: results with a row for each run, and differences with a column for each."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlmodel import Session
 
-from ...analysis.comparing.differences import has_mixed_scales
+from ...analysis.comparing.differences import differing_settings, setting_key, value_key
+from ...analysis.comparing.kinds import Kind, kind_of
 from ...domain.meaning.directions import Direction
 from ...domain.meaning.roles import AXES, is_evaluation, is_rate, is_timing
-from ...domain.wording import format_number
-from ...store.series.excerpts import values_at
-from ..drawing.of_comparison import Compared
+from ...domain.shortening import setting_labels
+from ...domain.wording import format_number, format_setting
+from ...runs.comparison import Compared, direction_of, levels_of
+from ...store.series.excerpts import points_at
+from ...store.tables import Curve
 
 _MAX_CELLS = 4000
+_FEWEST_DIFFERENCES = 20
+_VALUE_WIDTH = 28
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Cell:
     difference: str = ""
     verdict: str = ""
     is_best: bool = False
+    # Where it was logged, if that is not what its row or its column says.
+    step: int | None = None
 
 
 @dataclass(frozen=True)
@@ -39,8 +46,18 @@ class Table:
     metrics_left_out: int
 
 
-def commonest(names: Sequence[str | None]) -> str | None:
-    return next((name for name, _ in Counter(names).most_common() if name is not None), None)
+@dataclass(frozen=True)
+class Difference:
+    name: str
+    # For each run that has it: the label, the whole value, and whether that is not the baseline's.
+    cells: Mapping[Compared, tuple[str, str, bool]]
+    is_bookkeeping: bool
+
+
+@dataclass(frozen=True)
+class Differences:
+    rows: Sequence[Difference]
+    left_out: int
 
 
 def ranked_metrics(compared: Sequence[Compared], main_evaluation: str | None, main_curve: str | None) -> list[str]:
@@ -59,12 +76,13 @@ def results_table(compared: Sequence[Compared], baseline: Compared, metrics: Seq
     columns = []
     for name in shown:
         found = {one: one.metrics[name] for one in compared if name in one.metrics}
-        direction = _direction(compared, name)
+        direction = direction_of(compared, name)
         bests = {one: statistics.best for one, statistics in found.items() if statistics.best is not None}
-        if levels := _levels(list(found), name):
+        if levels := levels_of(compared, name):
             columns.append(_column(name, "level", levels, baseline, direction))
         elif bests and any(statistics.count for statistics in found.values()):
-            columns.append(_column(name, "best", bests, baseline, direction))
+            steps = {one: statistics.best_step for one, statistics in found.items()}
+            columns.append(_column(name, "best", bests, baseline, direction, steps))
         lasts = {one: statistics.last for one, statistics in found.items()}
         columns.append(_column(name, "last", lasts, baseline, direction))
     return Table(columns, len(metrics) - len(shown))
@@ -75,57 +93,60 @@ def best_steps(compared: Sequence[Compared], by: str | None) -> dict[Compared, i
     return {one: best.best_step for one, best in found if best.count and best.best_step is not None}
 
 
-def at_best_table(session: Session, steps: Mapping[Compared, int], baseline: Compared, metrics: Sequence[str]) -> Table:
-    metrics = [name for name in metrics if any(name in one.metrics and one.metrics[name].count for one in steps)]
+def at_best_table(
+    session: Session,
+    steps: Mapping[Compared, int],
+    curves: Mapping[Compared, Curve],
+    baseline: Compared,
+    metrics: Sequence[str],
+) -> Table:
+    """Each run's evaluations as they stood at its step. One that is from an earlier step says which."""
+    logged = (name for name in metrics if any(name in one.metrics and one.metrics[name].count for one in steps))
+    metrics = [name for place, name in enumerate(logged) if not place or (is_evaluation(name) and not is_timing(name))]
     shown = metrics[: _MAX_CELLS // max(len(steps), 1)]
     own_names = {one.own_names[name] for one in steps for name in shown if name in one.metrics}
-    found = values_at(session, {one.curve.track_id: step for one, step in steps.items()}, own_names)
+    found = points_at(session, {curves[one].track_id: step for one, step in steps.items()}, own_names)
     columns = []
     for name in shown:
-        each = ((one, found[one.curve.track_id].get(one.own_names.get(name, ""))) for one in steps)
-        if values := {one: value for one, value in each if value is not None}:
-            columns.append(_column(name, "", values, baseline, _direction(list(values), name)))
+        each = ((one, found[curves[one].track_id].get(one.own_names.get(name, ""))) for one in steps)
+        if points := {one: point for one, point in each if point is not None}:
+            values = {one: value for one, (_, value) in points.items()}
+            earlier = {one: step for one, (step, _) in points.items() if step != steps[one]}
+            columns.append(_column(name, "", values, baseline, direction_of(list(values), name), earlier))
     return Table(columns, len(metrics) - len(shown))
 
 
-def _direction(compared: Sequence[Compared], metric: str) -> Direction | None:
-    """None unless the runs mean the same by the metric, so that no verdict compares unlike things."""
-    found = [one.metrics[metric] for one in compared if metric in one.metrics]
-    directions = {statistics.direction for statistics in found}
-    return directions.pop() if len(directions) == 1 and not has_mixed_scales(metric, found) else None
-
-
-def best_first(compared: Sequence[Compared], metric: str | None) -> tuple[list[Compared], Compared | None]:
-    """The runs in that order, and the winner if there is one."""
-    direction = None if metric is None else _direction(compared, metric)
-    if metric is None or direction is None:
-        return list(compared), None
-    sign = 1 if direction is Direction.MIN else -1
-    found = {one: one.metrics[metric].best for one in compared if metric in one.metrics}
-    bests = {one: best * sign for one, best in (_levels(list(found), metric) or found).items() if best is not None}
-    ranked = sorted(compared, key=lambda one: bests.get(one, math.inf))
-    return ranked, ranked[0] if len(set(bests.values())) > 1 else None
-
-
-def _levels(compared: Sequence[Compared], metric: str) -> dict[Compared, float]:
-    """Empty unless each of the runs is judged by this metric's level."""
-    judged = (one for one in compared if one.own_names[metric] == one.run.main_evaluation)
-    levels = {one: one.run.level for one in judged if one.run.level is not None}
-    return levels if len(levels) == len(compared) else {}
+def differences_of(values: Mapping[Compared, Mapping[str, Any]], baseline: Compared) -> Differences:
+    names = differing_settings(list(values.values()))
+    rows = []
+    for name in names[: max(_MAX_CELLS // max(len(values), 1), _FEWEST_DIFFERENCES)]:
+        own = {one: each[name] for one, each in values.items() if name in each}
+        labels, usual = setting_labels(own.values(), _VALUE_WIDTH), setting_key(values.get(baseline, {}), name)
+        cells = {
+            one: (labels[format_setting(value)], format_setting(value), value_key(value) != usual)
+            for one, value in own.items()
+        }
+        rows.append(Difference(name, cells, kind_of(name) is Kind.BOOKKEEPING))
+    return Differences(rows, len(names) - len(rows))
 
 
 def _column(
-    metric: str, statistic: str, values: Mapping[Compared, float], baseline: Compared, direction: Direction | None
+    metric: str,
+    statistic: str,
+    values: Mapping[Compared, float],
+    baseline: Compared,
+    direction: Direction | None,
+    steps: Mapping[Compared, int | None] | None = None,
 ) -> Column:
     finite = [value for value in values.values() if math.isfinite(value)]
     best = (min if direction is Direction.MIN else max)(finite) if direction and len(set(finite)) > 1 else None
     cells = {}
     for one, value in values.items():
-        difference = value - values.get(baseline, math.nan)
+        difference, step = value - values.get(baseline, math.nan), (steps or {}).get(one)
         if one is baseline or not math.isfinite(difference) or not difference:
-            cells[one] = Cell(value, is_best=value == best)
+            cells[one] = Cell(value, is_best=value == best, step=step)
             continue
         verdict = "" if direction is None else "better" if (difference < 0) == (direction is Direction.MIN) else "worse"
         sign = "+" if difference > 0 else "\N{MINUS SIGN}"
-        cells[one] = Cell(value, sign + format_number(abs(difference), 3), verdict, value == best)
+        cells[one] = Cell(value, sign + format_number(abs(difference), 3), verdict, value == best, step)
     return Column(metric, statistic, cells)

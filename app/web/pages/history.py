@@ -1,8 +1,9 @@
-"""The history page: the runs, filtered and sorted."""
+"""The workspace: the runs, filtered and sorted, beside the charts of those that are ticked."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -11,40 +12,58 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from sqlmodel import Session
 
-from ...analysis.comparing.differences import telling_settings
+from ...analysis.comparing.differences import has_mixed_scales, telling_settings
 from ...charts.preview import Stroke, sparkline_of
 from ...domain.limits import MAX_COMPARED
 from ...domain.meaning.directions import Direction
+from ...domain.shortening import setting_labels, shortened
 from ...filters import tree
 from ...filters.parser import FilterError
+from ...runs.comparison import NAME_WIDTH, commonest, distinct_ids
 from ...runs.provenance import TracedWeights, trace_weights
-from ...store.runs import revisions, search
-from ...store.runs.search import Selection
+from ...store.runs import revisions, runs, search
 from ...store.series import codec
 from ...store.tables import Metric, Setting
-from ...store.team import projects
-from ..dependencies import Ctx
+from ...store.team import projects, views
+from ...store.team.views import Saved
+from ..comparing.panel import ComparisonParameters, Panel, panel_of
+from ..dependencies import Context, Ctx
 from ..history_table import MAX_COLUMNS, Row, SelectionParameters, TableParameters, as_columns, rows_of
-from ..replies import wants_page
+from ..replies import StrictJson, wants_page
 from ..templates import Page, render
-from .comparison_tables import commonest
 
 router = APIRouter(include_in_schema=False)
 
 PAGE_SIZE = 50
 _SUGGESTED_SETTINGS = 2
 _MAX_HITS = 10
+_DRAWN_UNASKED = 5
+_VALUE_WIDTH = 24
 
 
-class HistoryParameters(TableParameters):
+class ListParameters(TableParameters):
     page: int = Field(1, ge=1, le=10**9)
-    # A run to compare the ticked ones with.
+    table: bool = Field(False, description="Every column, and no charts.")
+
+
+class HistoryParameters(ListParameters, ComparisonParameters):
+    # A run to tick. The links of the list leave this out, as they do the rest of the charts' view.
     compare: str = ""
 
     def address(self, **changes: Any) -> str:
-        """The query string of this view with some changes. Most changes lead back to the first page."""
+        """The list's part of the query string, with some changes. Most changes lead back to the first page."""
         changed = self.model_copy(update={"page": 1} | changes)
-        return "?" + urlencode(changed.model_dump(exclude_defaults=True), doseq=True, safe="():/,")
+        own = changed.model_dump(include=set(ListParameters.model_fields), exclude_defaults=True)
+        return "?" + urlencode(own, doseq=True, safe="():/,")
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A name that finds no run, and the field of the other kind that has it, if there is one."""
+
+    field: tree.Field
+    is_in_use: bool
+    instead: tree.Field | None
 
 
 @dataclass(frozen=True)
@@ -67,13 +86,23 @@ class HistoryPage(Page):
     # By the name of a standing column.
     headings: dict[str, Heading]
     columns: Sequence[Heading]
+    # Those that nobody asked for, which give way to the charts.
+    suggested: Sequence[tree.Field]
+    # By the whole text: the part that tells a name, or a column's value, from the others.
+    short_names: Mapping[str, str]
+    short_values: Mapping[tree.Field, Mapping[str, str]]
+    panel: Panel | None
     total: int
     last_page: int
     may_compare_all: bool
     projects: Sequence[str]
+    views: Sequence[Saved]
     trash_count: int
+    last_trashed: datetime | None
     filter_error: FilterError | None
-    unknown_fields: Sequence[tree.Field]
+    unknown_fields: Sequence[Unknown]
+    # Why the order may mislead.
+    doubt: str
     # The weights whose hash the filter names.
     hits: Sequence[TracedWeights]
     upload_command: str
@@ -82,6 +111,8 @@ class HistoryPage(Page):
 
 @router.get("/")
 def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Response:
+    if query.compare:
+        return _redirect(ctx, compare=None, run=[query.compare, *query.run])
     error = None
     try:
         selection = query.selection()
@@ -93,30 +124,45 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
         total, found = (0, []) if error else search.find(session, selection, PAGE_SIZE, (query.page - 1) * PAGE_SIZE)
         last_page = max(-(-total // PAGE_SIZE), 1)
         if query.page > last_page and not error:
-            return ctx.redirect("/" + query.address(page=last_page))
+            return _redirect(ctx, page=last_page)
         asked = as_columns([selection.order.field, *tree.fields_in(selection.filter)])
         rows = rows_of(session, found, [*query.columns(), *asked])
         headings = _standing_headings(rows)
-        standing = [heading.field for heading in headings.values()]
+        # The column of evaluations can't stand for one metric while its runs are judged by several.
+        is_mixed = len({_judged_by(row) for row in rows} - {None}) > 1
+        standing = [heading.field for name, heading in headings.items() if not (is_mixed and name == "evaluation")]
+        suggested = [] if query.col else [field for field in _suggested(rows) if field not in asked]
         # Whatever the runs are sorted by is always in sight.
-        chosen = (
-            query.columns() if query.col else [*(field for field in asked if field not in standing), *_suggested(rows)]
-        )
+        chosen = query.columns() if query.col else [*(field for field in asked if field not in standing), *suggested]
         columns = as_columns([*chosen, *(field for field in [selection.order.field] if field not in standing)])
+        columns = columns[:MAX_COLUMNS]
+        panel = None if query.table or query.trash else _panel(session, query, rows)
+        trash_count, last_trashed = search.trash_of(session, query.project)
         project_option = f"--form-string {shlex.quote(f'project={query.project}')} " if query.project else ""
         page = HistoryPage(
             query=query,
             order=selection.order,
-            rows=[(row, _sparkline(row.labels.run.sparkline)) for row in rows],
+            rows=[(row, None if panel else _sparkline(row.labels.run.sparkline)) for row in rows],
             headings=headings,
-            columns=[_heading(field, rows) for field in columns[:MAX_COLUMNS]],
+            columns=[_heading(field, rows) for field in columns],
+            suggested=suggested,
+            short_names=shortened((run.name for run in found), NAME_WIDTH),
+            short_values={
+                field: setting_labels((row.value(field) for row in rows if row.value(field) is not None), _VALUE_WIDTH)
+                for field in columns
+                if field.kind == "setting"
+            },
+            panel=panel,
             total=total,
             last_page=last_page,
             may_compare_all=2 <= total <= MAX_COMPARED,
             projects=projects.names(session),
-            trash_count=search.count(session, Selection(project=query.project, in_trash=True)),
+            views=views.of_project(session, query.project),
+            trash_count=trash_count,
+            last_trashed=last_trashed,
             filter_error=error,
-            unknown_fields=[field for field in asked if not _is_in_use(session, field, rows)],
+            unknown_fields=_unknown(session, as_columns([*asked, *query.columns()]), rows),
+            doubt=_doubt(selection.order.field, rows),
             hits=[hit for text in tree.digests_in(selection.filter) for hit in trace_weights(session, text, _MAX_HITS)],
             upload_command=ctx.upload_command(project_option),
             revision=revisions.of_history(session),
@@ -134,6 +180,41 @@ def compare_matching(ctx: Ctx, query: Annotated[SelectionParameters, Query()]) -
     with ctx.reading() as session:
         _, found = search.find(session, query.selection(), MAX_COMPARED)
     return ctx.redirect("/compare?" + urlencode({"run": [run.public_id for run in found]}, doseq=True))
+
+
+@router.get("/matching")
+def list_matching(ctx: Ctx, query: Annotated[SelectionParameters, Query()]) -> Response:
+    """The ids of all runs that match now, so that an edit reaches these and no others."""
+    with ctx.reading() as session:
+        return StrictJson(search.public_ids(session, query.selection()))
+
+
+def _redirect(ctx: Context, **changes: Any) -> Response:
+    kept = [(name, value) for name, value in ctx.request.query_params.multi_items() if name not in changes]
+    return ctx.redirect("/?" + urlencode([*kept, *((name, to) for name, to in changes.items() if to)], doseq=True))
+
+
+def _panel(session: Session, query: HistoryParameters, rows: Sequence[Row]) -> Panel | None:
+    ticked = runs.existing(session, distinct_ids(query.run, 0))
+    unasked = [row.labels.run for row in rows[:_DRAWN_UNASKED]]
+    return panel_of(session, ticked, query, listed=rows, unasked=unasked) if ticked or unasked else None
+
+
+def _judged_by(row: Row) -> str | None:
+    return (row.evaluation.standard_name if row.evaluation else None) or row.labels.run.main_evaluation
+
+
+def _doubt(field: tree.Field, rows: Sequence[Row]) -> str:
+    if field.kind != "metric":
+        return ""
+    found = [row.metrics[field.name] for row in rows if field.name in row.metrics]
+    if has_mixed_scales(field.name, found):
+        return f"Some runs seem to log {field.name} as a fraction and others as a percentage, so this order misleads."
+    lacking = len(rows) - len(found)
+    others = sum(field.name not in row.metrics and row.evaluation is not None for row in rows)
+    if found and others:
+        return f"The order is by {field}. The {lacking} here without it come last, however good their own metric is."
+    return ""
 
 
 def _standing_headings(rows: Sequence[Row]) -> dict[str, Heading]:
@@ -167,6 +248,16 @@ def _sparkline(packed: bytes | None) -> Stroke | None:
     return None if packed is None else sparkline_of(codec.unpack_points(packed))
 
 
-def _is_in_use(session: Session, field: tree.Field, rows: Sequence[Row]) -> bool:
-    is_in_sight = any(row.value(field) is not None for row in rows)
-    return is_in_sight or search.is_in_use(session, Metric if field.kind == "metric" else Setting, field.name)
+def _unknown(session: Session, fields: Sequence[tree.Field], rows: Sequence[Row]) -> list[Unknown]:
+    def is_in_use(field: tree.Field) -> bool:
+        is_in_sight = any(row.value(field) is not None for row in rows)
+        return is_in_sight or search.is_in_use(session, Metric if field.kind == "metric" else Setting, field.name)
+
+    unknown = []
+    for field in fields:
+        twin = tree.Field("setting" if field.kind == "metric" else "metric", field.name)
+        # The rate is a metric too, but whoever finds no run by it meant the setting.
+        is_mistaken = not rows and field.kind == "metric" and not field.statistic and is_in_use(twin)
+        if is_mistaken or not is_in_use(field):
+            unknown.append(Unknown(field, is_in_use(field), twin if is_in_use(twin) else None))
+    return unknown

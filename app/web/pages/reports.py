@@ -6,17 +6,15 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 from pydantic import Field
 
+from ..comparing.panel import ComparisonParameters
 from ..dependencies import Ctx
 from ..drawing.of_run import RunView
 from ..errors import NOT_FOUND
 from ..templates import render_report
-from .comparison import ComparisonParameters, comparison_page
+from .comparison import comparison_page
 from .run import run_page
 
 router = APIRouter(prefix="/api", responses=NOT_FOUND, default_response_class=HTMLResponse)
-
-# A report opens on the zoom of its address, but holds the whole curves.
-_WHOLE = {"start": None, "end": None}
 
 
 class ReportView(RunView):
@@ -26,12 +24,12 @@ class ReportView(RunView):
 @router.get("/runs/{run_id}/report.html")
 def report_run(ctx: Ctx, run_id: str, view: Annotated[ReportView, Query()]) -> Response:
     """The run's page as one interactive file, without comments."""
-    page = run_page(ctx, run_id, view.model_copy(update=_WHOLE), as_report=True, with_samples=view.samples)
+    page = run_page(ctx, run_id, view, as_report=True, with_samples=view.samples)
     return render_report(ctx.request, page, page.frame.labels.run.name)
 
 
 @router.get("/compare/report.html")
 def report_comparison(ctx: Ctx, query: Annotated[ComparisonParameters, Query()]) -> Response:
     """A comparison as one interactive file."""
-    page = comparison_page(ctx, query.model_copy(update=_WHOLE), as_report=True)
-    return render_report(ctx.request, page, f"comparison of {len(page.runs)} runs")
+    page = comparison_page(ctx, query, as_report=True)
+    return render_report(ctx.request, page, f"comparison of {len(page.panel.runs)} runs")

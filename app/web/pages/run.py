@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
 from sqlmodel import Session
@@ -32,7 +33,7 @@ from ...store.team import comments, shares
 from ...store.team.comments import Remark
 from ...store.team.shares import Share
 from ..dependencies import Context, Ctx
-from ..drawing.drawn import Drawn, report_budget
+from ..drawing.drawn import Drawn, for_report
 from ..drawing.of_run import RunCharts, RunView
 from ..replies import StrictJson
 from ..sample_view import Chosen, SampleChoice
@@ -75,6 +76,8 @@ class RunPage(TabPage):
     axes: Sequence[XAxis]
     plan: PagePlan
     drawn: Mapping[str, Drawn]
+    # What the view has where the address says nothing, as a query string.
+    defaults: str
     tails: Sequence[Tail]
     resumes: Sequence[int]
     evaluations: EvaluationTable
@@ -133,10 +136,11 @@ def run_page(
         )
         constant = {name for name, found in statistics.items() if found.is_constant}
         plan = plan_page(curves_of(statistics), run.main_curve, run.main_evaluation, constant)
+        weight = charts.open_smoothed()
         if as_report:
-            loaded = [charts.load(chart, report_budget(plan)) for chart in plan.charts]
+            drawn = for_report(plan, charts.view, charts.load)
         else:
-            loaded = [charts.load(chart) for chart in plan.top]
+            drawn = {chart.metrics[0]: Drawn.of(charts.load(chart)) for chart in plan.top}
         catalogue = Catalogue(session, run)
         advice = advise(catalogue, subject, diagnosis.findings)
         explained = {} if as_report else metrics_of_sets(catalogue, statistics)
@@ -152,7 +156,8 @@ def run_page(
             view=charts.view,
             axes=charts.axes,
             plan=plan,
-            drawn={chart.metric: Drawn.of(chart, with_preview=not as_report) for chart in loaded},
+            drawn=drawn,
+            defaults=urlencode({"smooth": weight}),
             tails=charts.tails,
             resumes=charts.resumes,
             evaluations=evaluation_table(session, run, charts.curve.track_id, statistics),

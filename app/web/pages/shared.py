@@ -9,9 +9,10 @@ from ...store.team import shares
 from ..api.export import export_csv, export_json
 from ..api.samples import SampleExport, export_samples, get_medium
 from ..api.series import TailParameters
+from ..comparing.panel import ComparisonParameters
 from ..dependencies import Context, Ctx
 from ..templates import render
-from .comparison import ComparisonFigure, ComparisonParameters, comparison_page, get_comparison_figure
+from .comparison import ComparisonFigure, comparison_page, get_comparison_figure
 from .reports import ReportView, report_comparison, report_run
 from .revisions import get_revision
 from .run import RunFigure, get_run_figure, run_page

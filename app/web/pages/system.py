@@ -68,7 +68,7 @@ def show_system(ctx: Ctx, run_id: str, view: Annotated[SystemView, Query()]) -> 
     with ctx.reading_run(run_id) as (session, run):
         plans = _plans(session, run)
         charts = (_chart(session, run, plan, view) for plan in plans[:_DRAWN_AT_ONCE])
-        drawn = {chart.metric: Drawn.of(chart, with_preview=True) for chart in charts}
+        drawn = {chart.metric: Drawn.of(chart) for chart in charts}
         return render(ctx.request, SystemPage(frame_of(session, run), view, plans, drawn))
 
 

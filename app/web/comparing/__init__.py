@@ -1,0 +1,1 @@
+"""What the workspace and the comparison page show of several runs."""

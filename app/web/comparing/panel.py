@@ -1,0 +1,194 @@
+"""Everything that is shown of the runs that are drawn together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from pydantic import Field
+from sqlmodel import Session
+
+from ...analysis.comparing.differences import differing_settings, has_mixed_scales
+from ...analysis.comparing.importance import Importance
+from ...analysis.comparing.verdict import Verdict
+from ...analysis.curves.axes import XAxis
+from ...charts.lines import Style
+from ...charts.parallel import Parallel
+from ...charts.plan import PagePlan, plan_page
+from ...domain.findings import Finding, Severity
+from ...domain.limits import MAX_COMPARED
+from ...domain.metrics import curves_of
+from ...domain.text import Verbatim
+from ...filters import tree
+from ...runs.comparison import Compared, Contest, Duel, compared_of
+from ...runs.provenance import training_environments
+from ...store.runs import findings, metrics, revisions, runs
+from ...store.tables import Run
+from ...store.team import shares
+from ...store.team.shares import Share
+from ..drawing.drawn import Drawn, for_report
+from ..drawing.of_comparison import BY_SEEDS, BY_TAG, ComparisonCharts, ComparisonView, Group
+from ..history_table import Row
+from .sweep import Scatter, parallel_for, scatters_of
+from .tables import Differences, Table, at_best_table, best_steps, differences_of, ranked_metrics, results_table
+
+# Values with their labels.
+Choices = Sequence[tuple[str, str]]
+
+
+class ComparisonParameters(ComparisonView):
+    run: list[str] = Field([], description=f"The ids of 2 to {MAX_COMPARED} runs.")
+    baseline: str = Field("", description="The run that differences are measured from; the first by default.")
+    setting: Verbatim = Field("", description="The scatter plot's x.")
+    against: Verbatim = Field("", description="The scatter plot's y: a metric, as in a filter.")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What is said only of two or more runs that somebody chose."""
+
+    verdict: Verdict
+    importance: Sequence[Importance]
+    ranked: Sequence[Compared]
+    baseline: Compared
+    best_steps: Mapping[Compared, int]
+    at_best: Table
+    results: Table
+    settings: Differences
+    code: Differences
+    # The runs that tell what made them.
+    with_code: Sequence[Compared]
+    scatters: Sequence[Scatter]
+    duel: Duel | None
+    setting_choices: Choices
+    metric_choices: Choices
+
+
+@dataclass(frozen=True)
+class Panel:
+    runs: Sequence[Compared]
+    # Whether somebody chose them; and the ids that they asked for which are gone, or out of their sight.
+    is_chosen: bool
+    missing: Sequence[str]
+    looks: Mapping[Compared, Style]
+    groups: Sequence[Group]
+    group_choices: Choices
+    metric: str | None
+    scores: Mapping[Compared, float]
+    # Warnings and errors, the errors first.
+    alarms: Sequence[tuple[Compared, Finding]]
+    mixed_scales: Sequence[str]
+    view: ComparisonView
+    # What the view has where the address says nothing, as a query string.
+    defaults: str
+    axes: Sequence[XAxis]
+    plan: PagePlan
+    drawn: Mapping[str, Drawn]
+    parallel: Parallel | None
+    judgement: Judgement | None
+    is_private: bool
+    shares: Sequence[Share]
+    revision: str
+
+
+def panel_of(
+    session: Session,
+    found: Sequence[Run],
+    query: ComparisonParameters,
+    *,
+    listed: Sequence[Row] = (),
+    unasked: Sequence[Run] = (),
+    for_outsiders: bool = False,
+    as_report: bool = False,
+) -> Panel:
+    """`unasked` are the runs whose main charts are drawn while none is found."""
+    shown = found or unasked
+    compared = compared_of(session, shown, (metrics.of_runs if found else metrics.main_of)(session, shown))
+    contest, charts = Contest(session, compared), ComparisonCharts(session, compared, query)
+    weight = charts.open_smoothed(contest.main_curve)
+    curves = sorted({name for one in compared for name in curves_of(one.metrics)})
+    main_evaluation = contest.main_evaluation
+    plan = plan_page(curves, contest.main_curve, main_evaluation, _constant(compared, curves), one_metric_each=True)
+    if as_report:
+        drawn = for_report(plan, charts.view, lambda chart, budget, view: charts.load(chart.metrics[0], budget, view))
+    else:
+        # The others are fetched once the page is there.
+        drawn = {name: Drawn.of(charts.load(name)) for name in curves if name in (contest.main_curve, main_evaluation)}
+    names = ranked_metrics(compared, main_evaluation, contest.main_curve)
+    alarms = findings.of_runs(session, shown, alarms_only=True)
+    differing = differing_settings([one.config for one in compared])
+    is_judged = len(found) > 1
+    return Panel(
+        runs=compared,
+        is_chosen=bool(found),
+        missing=sorted(set(query.run) - {run.public_id for run in found}),
+        looks={one: charts.look_of(one) for one in compared},
+        groups=charts.groups,
+        group_choices=[
+            ("", "nothing"),
+            (BY_SEEDS, "all but the seed"),
+            (BY_TAG, "tag"),
+            *((str(tree.Field("setting", one)), one) for one in differing),
+        ],
+        metric=contest.metric,
+        scores=contest.scores,
+        alarms=sorted(
+            ((one, alarm) for one in compared for alarm in alarms[one.run.id]),
+            key=lambda pair: pair[1].severity is not Severity.ERROR,
+        ),
+        mixed_scales=[
+            name
+            for name in names
+            if has_mixed_scales(name, [one.metrics[name] for one in compared if name in one.metrics])
+        ],
+        view=charts.view,
+        defaults=urlencode({"smooth": weight, "run": [run.public_id for run in unasked]}, doseq=True),
+        axes=charts.axes,
+        plan=plan,
+        drawn=drawn,
+        parallel=parallel_for(contest, charts, listed),
+        judgement=_judgement(session, contest, charts, query, names, differing, for_outsiders) if is_judged else None,
+        is_private=any(one.is_private for one in runs.labelled(session, shown)),
+        shares=shares.of_runs(session, found) if is_judged and not for_outsiders else [],
+        revision=revisions.combined(run.revision for run in shown),
+    )
+
+
+def _judgement(
+    session: Session,
+    contest: Contest,
+    charts: ComparisonCharts,
+    query: ComparisonParameters,
+    names: Sequence[str],
+    differing: Sequence[str],
+    for_outsiders: bool,
+) -> Judgement:
+    compared, ranked = contest.runs, contest.ranked
+    baseline = next((one for one in compared if one.run.public_id == query.baseline), compared[0])
+    steps = best_steps(ranked, contest.metric)
+    environments = {} if for_outsiders else training_environments(session, [one.run for one in compared])
+    told = {one: environments[one.run.id].comparable() for one in ranked if one.run.id in environments}
+    directed = {name for one in compared for name, found in one.metrics.items() if found.direction and found.count}
+    fields = [tree.Field("metric", name, kind) for name in names for kind in (None, "last")[: 1 + (name in directed)]]
+    settings = dict.fromkeys([*differing, *(name for one in compared for name in one.config)])
+    return Judgement(
+        verdict=contest.verdict,
+        importance=contest.importance,
+        ranked=ranked,
+        baseline=baseline,
+        best_steps=steps,
+        at_best=at_best_table(session, steps, charts.curves, baseline, names),
+        results=results_table(compared, baseline, names),
+        settings=differences_of({one: one.config for one in ranked}, baseline),
+        code=differences_of(told, baseline),
+        with_code=list(told),
+        scatters=scatters_of(contest, charts, query.setting, query.against),
+        duel=None if for_outsiders else contest.duel(ranked[1], ranked[0]),
+        setting_choices=[(name, name) for name in settings],
+        metric_choices=[(str(field), str(field)) for field in fields],
+    )
+
+
+def _constant(compared: Sequence[Compared], curves: Sequence[str]) -> set[str]:
+    """Those that have one and the same value in every run."""
+    found = {name: [one.metrics[name] for one in compared if name in one.metrics] for name in curves}
+    return {name for name, each in found.items() if all(one.is_constant and one.last == each[0].last for one in each)}

@@ -1,0 +1,73 @@
+"""Settings against results: parallel coordinates, and a scatter plot for each setting that matters."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...analysis.comparing.differences import telling_settings
+from ...charts.colours import ABANDONED
+from ...charts.lines import Style
+from ...charts.parallel import Parallel, parallel_of
+from ...charts.scatter import Dot, scatter_of
+from ...filters import tree
+from ...runs.comparison import Contest
+from ..drawing.drawn import Drawn
+from ..drawing.of_comparison import ComparisonCharts
+from ..history_table import Row
+
+_MOST_AXES = 6
+_FEWEST_THREADS = 3
+
+
+@dataclass(frozen=True)
+class Scatter:
+    setting: str
+    against: tree.Field
+    drawn: Drawn
+
+
+def scatters_of(contest: Contest, charts: ComparisonCharts, setting: str, against: str) -> list[Scatter]:
+    """The first is the reader's to choose."""
+    configs = [one.config for one in contest.runs]
+    mattering = [one.setting for one in contest.importance]
+    known = (name for config in configs for name in config)
+    first = setting or next(iter([*mattering, *telling_settings(configs)]), None) or next(known, None)
+    if first is None or contest.metric is None:
+        return []
+    field = tree.Field.parse(against) if against else tree.Field("metric", contest.metric)
+    name = charts.common_name(field.name)
+    picked = {one: one.metrics[name].pick(field.statistic) for one in contest.runs if name in one.metrics}
+    values = contest.scores if field == tree.Field("metric", contest.metric) else picked
+    scatters = []
+    for shown in dict.fromkeys([first, *mattering]):
+        dots = [
+            Dot(charts.look_of(one), one.config[shown], value)
+            for one, value in values.items()
+            if shown in one.config and value is not None and math.isfinite(value)
+        ]
+        scatters.append(Scatter(shown, field, Drawn(scatter_of(shown, str(field), dots, len(configs) - len(dots)))))
+    return scatters
+
+
+def parallel_for(contest: Contest, charts: ComparisonCharts, listed: Sequence[Row]) -> Parallel | None:
+    """The listed runs that are judged alike lie beneath in grey, so that brushing can tick them."""
+    drawn = {one.run.id for one in contest.runs}
+    threads: dict[Style, tuple[Mapping[str, Any], float]] = {}
+    for row in listed:
+        run, found = row.labels.run, row.evaluation
+        if found and run.id not in drawn and contest.metric in (run.main_evaluation, found.standard_name):
+            score = found.pick(None) if run.level is None else run.level
+            if score is not None and abs(score) < 1e300:
+                threads[Style(run.name, ABANDONED, key=run.public_id)] = row.config, score
+    threads |= {charts.look_of(one): (one.config, score) for one, score in contest.scores.items()}
+    telling = telling_settings([config for config, _ in threads.values()])
+    names = list(dict.fromkeys([*(one.setting for one in contest.importance), *telling]))[:_MOST_AXES]
+    if not names or len(threads) < _FEWEST_THREADS or contest.metric is None:
+        return None
+    # The setting that matters most stands next to the result.
+    columns = [
+        (name, {style: config[name] for style, (config, _) in threads.items() if name in config})
+        for name in reversed(names)
+    ]
+    return parallel_of([*columns, (contest.metric, {style: score for style, (_, score) in threads.items()})])
