@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BIOME := 2.6.12
 INSTALL := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: run demo trainer test lint benchmark peers faults screenshots chromium
@@ -21,11 +22,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npx --yes @biomejs/biome@$(BIOME) lint --error-on-warnings static/*.js
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python scripts/migrations.py check
 
 benchmark: chromium
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.workspace
 	$(BIN)/python -m benchmarks.formats_and_limits
 	$(BIN)/python -m benchmarks.live_logging
 	$(BIN)/python -m benchmarks.planted_faults

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -15,13 +17,33 @@ def shared_server(new_store):
 
 
 @pytest.fixture(scope="package")
-def browser():
-    with sync_playwright() as playwright:
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def browsers(playwright):
+    launched = {}
+    yield launched
+    for one in launched.values():
+        one.close()
+
+
+@pytest.fixture
+def browser(request, playwright, browsers):
+    """Chromium, unless a test asks for Firefox too."""
+    name = getattr(request, "param", "chromium")
+    if name not in browsers and name == "firefox":
+        if (path := shutil.which("firefox-esr") or shutil.which("firefox")) is None:
+            pytest.skip("no Firefox")
+        # This channel drives a stock Firefox, over WebDriver BiDi.
+        browsers[name] = playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+    elif name not in browsers:
         if chromium.find(playwright) is None:
             pytest.skip(chromium.MISSING)
-        browser = chromium.launch(playwright)
-        yield browser
-        browser.close()
+        browsers[name] = chromium.launch(playwright)
+    return browsers[name]
 
 
 @pytest.fixture
@@ -42,7 +64,7 @@ def open_page(browser):
                 problems.append(request.url)
 
         page.on("console", on_console)
-        page.on("pageerror", problems.append)
+        page.on("pageerror", lambda error: problems.append(error.message))
         page.on("request", on_request)
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto(url)

@@ -41,8 +41,9 @@ def test_filter_sort_and_compare_by_keyboard(demo, server, board, open_page):
     expect(run_names(page)).to_have_text(best_first)
     page.get_by_label("Select the whole page").press("Space")
     page.get_by_role("button", name="Compare").press("Enter")
+    expect(page.locator("h1")).to_have_text("3 runs compared")
     expect(page.locator(".legend a")).to_have_text(best_first)
-    expect(page.locator("#settings thead th")).to_have_text(["Run", "seed"])
+    expect(page.locator("#settings tbody th")).to_have_text(["seed"])
     page.go_back()
     expect(page.get_by_role("combobox", name="Filter")).to_have_value("config.learning_rate = 3e-4 and tag:decay")
 
@@ -61,13 +62,13 @@ def test_projects_columns_and_the_export(demo, server, open_page):
     expect(run_names(page)).to_have_text(["preempted", "diverged"])
     page.get_by_text("Columns", exact=True).click()
     page.get_by_label("Add a metric or setting").fill("max(grad_norm)")
-    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Add", exact=True).click()
     page.get_by_role("link", name="max(grad_norm)").click()
     expect(page.locator("[aria-sort]")).to_have_text("max(grad_norm)")
     with page.expect_download() as download:
         page.get_by_role("link", name="Export CSV").click()
     header, *rows = download.value.path().read_text().splitlines()
-    assert (header.endswith("config.learning_rate,max(grad_norm)"), len(rows)) == (True, 2)
+    assert (header.endswith("best_step,max(grad_norm)"), len(rows)) == (True, 2)
 
 
 def test_many_runs_are_tagged_trashed_restored_and_deleted(board, server, open_page):
@@ -78,11 +79,12 @@ def test_many_runs_are_tagged_trashed_restored_and_deleted(board, server, open_p
     boxes.nth(2).click(modifiers=["Shift"])
     page.get_by_role("button", name="Edit").click()
     page.get_by_label("Add tags").fill("picked")
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Save", exact=True).click()
     expect(page.locator(".history .tag")).to_have_text(["picked"] * 3)
 
     page.get_by_label("Select the whole page").check()
     page.get_by_label("All 52 that match").check()
+    expect(page.locator("#selection output")).to_have_text("52 runs ticked")
     page.get_by_role("button", name="Trash").click()
     page.get_by_role("link", name="Trash (52)").click()
     boxes.first.check()
@@ -170,6 +172,7 @@ def test_full_screen_and_pictures_with_a_legend_and_axis_titles(demo, server, op
     assert saved["PNG"].startswith(b"\x89PNG")
     texts = set(re.findall(r">([^<>]+)</text>", saved["SVG"].decode()))
     assert {"Loss", "loss", "step", "diverged", "preempted"} <= texts
+    assert any(text.startswith("2 runs") for text in texts)
     card.get_by_role("button", name="Full screen").click()
     wait_until(plot, "plot.layout.width > 1300 && plot.layout.height > 700")
 
@@ -179,9 +182,9 @@ def test_hovering_a_run_lights_it_up_everywhere(demo, server, open_page):
     page = open_page(comparison_url(server, runs))
     cer, rate = drawn(page, "eval_cer"), drawn(page, "learning_rate")
     hover(rate, 500, 2.9e-4)
-    expect(page.locator(".lit:not(.verdict) a")).to_have_text([runs[1]["name"]] * 4)
+    expect(page.locator("#results .lit a")).to_have_text([runs[1]["name"]] * 2)
     expect(cer.locator(".hovertext")).to_contain_text(runs[1]["name"])
-    page.locator("#results").get_by_role("link", name=runs[0]["name"]).hover()
+    page.locator("#at-best").get_by_role("link", name=runs[0]["name"]).hover()
     expect(page.locator(".legend .lit a")).to_have_text(runs[0]["name"])
     expect(rate.locator(".trace.dimmed")).to_have_count(2)
     expect(rate.locator(".scatterlayer .trace").nth(1)).to_have_css("opacity", "0.1")
@@ -193,9 +196,9 @@ def test_a_grouped_comparison_is_shared_with_its_view(demo, server, team, open_p
     log_in(page, "editor")
     page.get_by_role("link", name="Compare all").click()
     for control, option in (("Group by", "weight_decay"), ("Baseline", "lr1e-04-wd0-s1"), ("Setting", "seed")):
-        page.wait_for_load_state()
-        with page.expect_navigation():
-            page.get_by_role("combobox", name=control).select_option(option)
+        page.get_by_role("combobox", name=control).select_option(option)
+        expect(page.get_by_role("combobox", name=control).locator("[selected]")).to_have_text(option)
+    page.locator("#scatter").scroll_into_view_if_needed()
     expect(page.locator(".legend [data-keys]")).to_have_count(2)
     expect(page.locator("#scatter .point")).to_have_count(18)
     expect(page.locator("#scatter figcaption")).to_have_text("eval_cer by seed")
@@ -204,7 +207,7 @@ def test_a_grouped_comparison_is_shared_with_its_view(demo, server, team, open_p
     expect(page.get_by_label("Share link", exact=True)).to_have_value(re.compile("group="))
 
     guest = open_page(page.get_by_label("Share link", exact=True).input_value())
-    expect(guest.locator("#results tr:has(.tag) th")).to_have_text("lr1e-04-wd0-s1 baseline")
+    expect(guest.locator("#at-best tr:has(.tag) th")).to_have_text("lr1e-04-wd0-s1 baseline")
     expect(drawn(guest, "grad_norm").locator(".js-fill")).to_have_count(2)
 
 
@@ -225,7 +228,7 @@ def test_a_report_is_interactive_with_no_network(demo, server, open_page, tmp_pa
     norm, loss = drawn(report, "grad_norm"), drawn(report, "loss")
     expect(report.locator("#pinned figcaption")).to_have_text("Gradient norm")
     assert loss.evaluate("plot => plot.layout.xaxis.range") == [400, 1500]
-    assert loss.evaluate("plot => [plot.layout.yaxis.type, plot.data[0].x.length]") == ["log", 480]
+    assert loss.evaluate("plot => [plot.layout.yaxis.type, plot.data[0].x.length]") == ["log", 223]
     expect(hover(loss, 1000, 0.5).first).to_contain_text("step")
     drag_zoom(loss, 500, 1000, at_value=1)
     wait_until(drawn(report, "grad_norm"), "Math.abs(plot.layout.xaxis.range[0] - 500) < 20")
@@ -272,11 +275,12 @@ def test_a_comparison_starts_from_a_run_and_loses_one_again(demo, open_page):
     for seed in (2, 3):
         page.get_by_label(f"Select lr3e-05-wd0-s{seed}").check()
     page.get_by_role("button", name="Compare").click()
+    expect(page.locator("h1")).to_have_text("3 runs compared")
     drawn(page, "loss")
     page.get_by_role("button", name="Remove lr3e-05-wd0-s3").click()
     expect(page.locator(".legend a")).to_have_text(["lr3e-05-wd0-s1", "lr3e-05-wd0-s2"])
     drawn(page, "loss")
-    with page.expect_navigation():
-        page.get_by_role("combobox", name="Group by").select_option("seeds")
+    page.get_by_role("combobox", name="Group by").select_option("seeds")
+    expect(page.locator(".legend")).to_contain_text("all (2 runs")
     page.go_back()
     expect(page.get_by_role("combobox", name="Group by")).to_have_value("")

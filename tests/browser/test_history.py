@@ -68,5 +68,23 @@ def test_several_files_each_get_their_outcome(board, server, open_page):
     board.upload(real("healthy"))
     page = open_page(server.url)
     drop(page, {f"{name}.json": real(name).read_text() for name in ("healthy", "diverged")})
-    expect(page.locator(".outcomes li")).to_have_text(["healthy unchanged", "diverged created"])
+    expect(page.locator(".outcomes li")).to_have_text(
+        ["healthy has all of that already; nothing new", "diverged created"]
+    )
     expect(page.locator(".history .run a")).to_have_count(2)
+
+
+def test_a_refused_file_does_not_spoil_the_next_try(board, server, open_page, tmp_path):
+    board.upload(curve([1]))
+    (tmp_path / "bad.txt").write_text("hello")
+    page = open_page(server.url, expected_status=422)
+    page.get_by_role("button", name="Upload").click()
+    page.get_by_label("Files or archives").set_input_files(tmp_path / "bad.txt")
+    page.locator("#upload button").click()
+    expect(page.get_by_role("alert")).to_contain_text("bad.txt")
+    page.get_by_label("Or a whole folder").set_input_files(real("healthy").parent)
+    page.locator("#upload button").click()
+    expect(page.locator("h1")).to_contain_text("healthy")
+    page.goto(server.url)
+    drop(page, {"healthy.json": real("healthy").read_text()})
+    expect(page.locator(".outcomes li")).to_contain_text("nothing new")

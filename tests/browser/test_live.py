@@ -48,7 +48,7 @@ def test_the_history_and_a_comparison_follow_their_runs(board, open_page):
     expect(comparison.locator("#verdict")).to_contain_text("second")
     expect(history.locator(".status.finished")).to_have_count(1)
     comparison.get_by_label("Baseline").select_option(label="second")
-    expect(comparison.locator("#results tr", has_text="baseline")).to_contain_text("second")
+    expect(comparison.locator("#at-best tr", has_text="baseline")).to_contain_text("second")
 
 
 def test_an_update_does_not_cancel_the_way_to_another_page(board, open_page):
