@@ -34,7 +34,8 @@ def main() -> None:
         (starred,) = client.get("/api/runs", params={"q": "is:starred"}).json()["runs"]
         take(browser, f"{starred['url']}/samples?against=1500", "samples.png", 900, charts=0)
         selection = {"project": sweep.SWEEP, "q": "eval_cer < 0.1 and not is:forked", "sort": "eval_cer"}
-        take(browser, str(client.get("/", params=selection).url), "history.png", 520, charts=0)
+        best = [run["id"] for run in client.get("/api/runs", params=selection | {"limit": 6}).json()["runs"]]
+        take(browser, str(client.get("/", params=selection | {"run": best}).url), "history.png", 860, charts=3)
         comparison = client.get("/compare/matching", params=selection, follow_redirects=True).url
         take(browser, f"{comparison}&group=config.learning_rate&smooth=0.6", "comparison.png", 900, charts=3)
 
