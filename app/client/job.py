@@ -100,6 +100,7 @@ class Job:
             self._pace.note(step)
 
     def add_entry(self, entry: Json) -> None:
+        self.samples.open_sets.clear()
         self._logged_at = time.monotonic()
         self._queue.append((entry, self._logged_at))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..domain.errors import BadInputError, TrainboardError, said_of
-from ..domain.limits import MAX_MEDIA_MB
+from ..domain.limits import MAX_ALIGNED_LENGTH, MAX_MEDIA_MB
 from ..domain.media import media_type_of
 from ..domain.samples import Cell, Samples, as_cell, as_texts, check_lengths
 from .inputs import SUFFIXES, Input, input_of
@@ -41,6 +41,8 @@ class SampleLog:
         self._hashes: dict[Hashable, str] = {}
         self._resolved: dict[_Call, Samples] = {}
         self._no_more = threading.Event()
+        # The sets that were logged since the last metrics, which close an evaluation.
+        self.open_sets: set[str] = set()
 
     def add(
         self, name: str, step: int | None, samples: Samples, inputs: Any, sample_rate: int | None
@@ -51,7 +53,8 @@ class SampleLog:
         """
         call = _Call(samples, None if inputs is None else _held(inputs, len(samples)), sample_rate)
         known_step, calls = self._latest.get(name, (None, []))
-        calls = [*calls, call] if known_step == step and _goes_on(calls, call) else [call]
+        calls = [*calls, call] if known_step == step and _goes_on(calls, call, name in self.open_sets) else [call]
+        self.open_sets.add(name)
         self._latest[name] = step, calls
         self.hurry()
         self._no_more = threading.Event()
@@ -118,7 +121,11 @@ def samples_of(references: Any, predictions: Any, ids: Any, further: Mapping[str
     ):
         raise BadInputError("has lists of numbers as predictions; decode the tokens, or take the likeliest class")
     cells = {str(name): list(map(as_cell, _listed(f"values of {name}", values))) for name, values in further.items()}
-    return Samples(**{name: as_texts(values) for name, values in texts.items()}, further=cells).check()
+    columns = {name: as_texts(values) for name, values in texts.items()}
+    if references is not None:
+        # A model that never stops talking must not cost the whole evaluation.
+        columns["predictions"] = [text[:MAX_ALIGNED_LENGTH] for text in columns["predictions"]]
+    return Samples(**columns, further=cells).check()
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -151,14 +158,15 @@ def _held(inputs: Any, count: int) -> Iterable[Any]:
     return held
 
 
-def _goes_on(calls: Sequence[_Call], call: _Call) -> bool:
-    """Whether it is the next batch of the same evaluation."""
+def _goes_on(calls: Sequence[_Call], call: _Call, is_open: bool) -> bool:
+    """Whether it is the next batch of the same evaluation, and not that evaluation over again."""
     if not calls or _shape_of(calls[0]) != _shape_of(call):
         return False
-    new = call.samples
-    if new.ids is not None:
-        return set(new.ids).isdisjoint(chain.from_iterable(one.samples.ids or () for one in calls))
-    return new.references is None or new.references != calls[0].samples.references
+    references = call.samples.references
+    if call.samples.ids is not None or references is None or references != calls[0].samples.references:
+        return True
+    # Two batches can have the same labels by chance, but not the same lines of text.
+    return is_open and (len(references) == 1 or 2 * len(set(references)) <= len(references))
 
 
 def _shape_of(call: _Call) -> object:
@@ -171,4 +179,9 @@ def _joined(parts: Sequence[Samples]) -> Samples:
     further: dict[str, list[Cell]] = {
         name: [cell for part in parts for cell in part.further[name]] for name in parts[0].further
     }
+    if "ids" in texts:
+        # Of two samples with one id, the later counts.
+        rows = {one: row for row, one in enumerate(texts["ids"])}.values()
+        texts = {name: [column[row] for row in rows] for name, column in texts.items()}
+        further = {name: [column[row] for row in rows] for name, column in further.items()}
     return Samples(**texts, further=further)

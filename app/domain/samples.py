@@ -66,7 +66,7 @@ class Samples:
             if max(map(len, column)) > (most := MAX_ALIGNED_LENGTH if is_aligned else MAX_SAMPLE_TEXT):
                 number = next(number for number, text in enumerate(column, 1) if len(text) > most)
                 raise LimitError(
-                    f"has a text over the limit of {most:,} characters, at {number:,} in its {name}; cut it short"
+                    f"has a text over the limit of {most:,} characters in the {name} of sample {number:,}; cut it short"
                 )
         if sum(map(mul, map(len, self.references or ()), map(len, self.predictions))) > MAX_ALIGNED_PRODUCT:
             raise LimitError(

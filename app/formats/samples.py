@@ -40,25 +40,15 @@ _PREDICTIONS = (
 _ANSWERS = ("completion", "generated", "generation", "output", "response")
 _REFERENCES = (
     *("reference", "ref", "ground_truth", "label", "target", "gt", "truth", "y_true", "label_str", "true_label"),
-    *("reference_text", "ref_text", "true_text", "gt_text", "gold", "expected", "actual", "true"),
+    *("reference_text", "ref_text", "true_text", "gt_text", "groundtruth", "target_text", "label_text", "gold_text"),
+    *("gold", "expected", "actual", "true"),
     *("transcript", "transcription", "answer", "text", "sentence"),
 )
 _IDS = ("id", "utt_id", "utterance_id", "sample_id", "line_id", "uid", "key")
+_PROMPTS = ("input", "prompt", "source", "question", "instruction", "text", "sentence")
 _INPUTS = (
-    *(
-        "audio_filepath",
-        "image_path",
-        "audio_path",
-        "image",
-        "audio",
-        "img",
-        "wav",
-        "file_name",
-        "filename",
-        "file",
-        "path",
-    ),
-    *("input", "prompt", "source", "question", "instruction", "text", "sentence"),
+    *("audio_filepath", "image_path", "audio_path", "image", "audio", "img", "wav"),
+    *("file_name", "filename", "file", "path", *_PROMPTS),
 )
 _WANTED = "samples need the columns `reference` and `prediction`, or their usual names"
 _DELIMITERS = "\t,;|"
@@ -67,6 +57,7 @@ _PADDED = re.compile(r"0\d|\d{16}")
 # What stands in the place of an id in a row that is no sample.
 _NO_ID = re.compile(r"\s*(|totals?|sum|mean|average|`{3,})\s*", re.IGNORECASE)
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"', re.DOTALL)
+_LIKE_AN_ID = re.compile(r"_|\w-\w|[^\W\d]\d|\d[^\W\d]")
 _ROWS_AT_ONCE = 256
 
 
@@ -78,7 +69,12 @@ def read_json(file: File) -> list[Source] | None:
     # What a model read or wrote is data, and taking a likely secret out of it would change its errors.
     text = file.json.verbatim()
     with _sparing_the_folder(file):
-        if isinstance(text.document.get(_named(names, _PREDICTIONS + _ANSWERS) or ""), list):
+        answers = text.document.get(_named(names, _PREDICTIONS + _ANSWERS) or "")
+        if isinstance(answers, dict) and "content" not in answers:
+            # pandas' own way: each column is an object, by row.
+            by_row = {name: cells for name, cells in text.document.items() if isinstance(cells, dict)}
+            return _source(file, {name: [cells.get(row) for row in answers] for name, cells in by_row.items()})
+        if isinstance(answers, list):
             return _source(file, {name: values for name, values in text.document.items() if isinstance(values, list)})
         return _source(file, _columns_of(file, text.batches()))
 
@@ -165,7 +161,7 @@ def read_transcripts(file: File) -> list[Source] | None:
 def paired(references: Sequence[str], predictions: Sequence[str]) -> Samples:
     """From lines of `id text`. Lines without ids are matched by their order."""
     (ids, texts), (other_ids, answers) = (_split(lines) for lines in (references, predictions))
-    if 2 * sum(bool(re.search(r"[\d_]", one)) for one in ids) <= len(ids):
+    if not _are_ids(ids, other_ids):
         return Samples(predictions, references).check()
     by_id = dict(zip(other_ids, answers, strict=True))
     Samples(answers, ids=other_ids).check()
@@ -187,8 +183,22 @@ def _sparing_the_folder(file: File) -> Iterator[None]:
         raise UnknownFormatError(str(error)) if "/" in file.name else error from None
 
 
+def _are_ids(first_words: Sequence[str], others: Sequence[str]) -> bool:
+    """They look the part, or are the same words in another order. A line of text can begin with a number too."""
+    if first_words != others and len(set(first_words)) == len(first_words) and set(first_words) == set(others):
+        return True
+    if all(map(str.isdecimal, first_words)):
+        return len(set(map(len, first_words))) == 1 or max(map(len, first_words)) <= len(str(len(first_words)))
+    return 2 * sum(bool(_LIKE_AN_ID.search(one)) for one in first_words) > len(first_words)
+
+
 def _split(lines: Sequence[str]) -> tuple[list[str], list[str]]:
-    parts = [[*line.split(None, 1), ""] for line in lines if line.strip()]
+    """Kaldi puts the id first, and sclite last, in parentheses."""
+    lines = [line.strip() for line in lines if line.strip()]
+    if all(line.endswith(")") and "(" in line for line in lines):
+        ends = [line[:-1].rpartition("(") for line in lines]
+        return [one[2] for one in ends], [one[0].strip() for one in ends]
+    parts = [[*line.split(None, 1), ""] for line in lines]
     return [one[0] for one in parts], [one[1] for one in parts]
 
 
@@ -315,6 +325,10 @@ def _source(file: File, columns: Columns, delimiter: str = ",") -> list[Source]:
             f"has predictions but no references or inputs among its columns {_listed(names)}; {_WANTED}"
         )
     further = {name: _typed(cells, delimiter) for name, cells in rest.items()}
+    # An answer to a prompt needs no reference, but what was read from a picture or a sound has one somewhere.
+    has_more_text = any(str in set(map(type, cells)) for cells in further.values())
+    if references is None and has_more_text and not _named(names, _PROMPTS):
+        raise UnknownFormatError(f"has predictions but no known name for references among {_listed(names)}; {_WANTED}")
     texts = {"predictions": predictions, "references": references, "ids": ids, "inputs": inputs}
     rows_by_step: dict[int | None, list[int] | None] = {None: None} if steps is None else _by_step(steps, delimiter)
     sets = []

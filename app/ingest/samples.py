@@ -91,7 +91,9 @@ class SampleFiles:
     def _place_of(self, source: Source, path: UploadedPath) -> tuple[object, str, int | None]:
         """The run that it is for, as far as this upload tells, and its set and step."""
         first, stem = source.samples[0], PurePosixPath(path.parts[-1]).stem
-        in_name = () if path.is_loose else (_SETS[word] for word in re.split(r"[\W_]+", stem.lower()) if word in _SETS)
+        words = re.split(r"[\W_]+", stem.lower())
+        # By itself, `test.csv` is what people call any file that they try something with.
+        in_name = () if path.is_loose and len(words) == 1 else (_SETS[word] for word in words if word in _SETS)
         name = self._labels.set or first.name or next(iter(in_name), DEFAULT_SET)
         numbered = None if path.is_loose else _STEP_IN_NAME.search(stem)
         steps = (self._labels.step, first.step, path.saved_step, numbered and int(numbered[1]))

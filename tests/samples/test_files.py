@@ -192,3 +192,28 @@ def test_the_hash_of_another_runs_picture_opens_nothing(board):
     )
     assert (second["missing_media"], samples(board, second)["samples"][0]["media"]) == ([sha256], None)
     assert board.get(f"/api/runs/{second['id']}/media/{sha256}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ([("p.json", {"ref": {"0": "a", "1": "b"}, "hyp": {"0": "a", "1": "c"}})], [("a", "a"), ("b", "c")]),
+        ([("p.csv", "label,pred\n1,1.0\n0,1.0\n")], [("0", "1"), ("1", "1")]),
+        ([("ref.txt", "one a\ntwo b\n"), ("hyp.txt", "two c\none a\n")], [("a", "a"), ("b", "c")]),
+        ([("ref.trn", "a (u1)\nb (u2)\n"), ("hyp.trn", "a (u1)\nc (u2)\n")], [("a", "a"), ("b", "c")]),
+        (
+            [("ref.txt", "2041 a\n18.5 b\n"), ("hyp.txt", "2O41 a\n18.5 b\n")],
+            [("18.5 b", "18.5 b"), ("2041 a", "2O41 a")],
+        ),
+    ],
+)
+def test_ids_and_labels_as_other_tools_write_them(board, files, expected):
+    assert sorted(pairs(board, board.upload(*files))) == expected
+
+
+def test_a_test_set_does_not_replace_the_evaluation_and_an_unknown_column_is_named(board):
+    run = board.upload(predictions(("a", "a"), ("b", "b")))
+    board.upload(("test_results.csv", "ref,hyp\nx,y\n"), run=run["id"])
+    assert (samples(board, run)["total"], samples(board, run, set="test")["total"]) == (2, 1)
+    refusal = board.post("/runs", files={"file": ("p.csv", "image,what_it_says,prediction\na.png,x,y\n")})
+    assert "no known name for references among 'image', 'what_it_says'" in refusal.json()["detail"]

@@ -45,8 +45,20 @@ def test_the_batches_of_one_evaluation_add_up_and_a_repeat_replaces(client_board
         for text in ("old", "new"):
             run.log_samples(["a"], [text], step=2)
             run.log_samples(["a"], [text], ids=[text], step=2, set="test")
+            run.log({"eval_cer": 1}, step=2)
     found = [pairs(client_board, {"id": run.id}, **place) for place in ({"step": 1}, {"step": 2}, {"set": "test"})]
     assert found == [[(one, one) for one in "abcd"], [("a", "new")], [("a", "new"), ("a", "old")]]
+
+
+def test_batches_that_look_alike_lose_nothing(client_board):
+    with trainboard.start_run() as run:
+        for first in range(0, 48, 8):
+            run.log_samples([first // 24] * 8, [first % 16 // 8] * 8, step=1)
+        for word in ("yes", "no", "yes", "no", "stop"):
+            run.log_samples([word], [word * 9000], step=2)
+        for ids in ([1, 2], [3, 4], [4, 5]):
+            run.log_samples(ids, ids, ids=ids, step=3)
+    assert [samples(client_board, {"id": run.id}, step=step)["total"] for step in (1, 2, 3)] == [48, 5, 5]
 
 
 def test_a_set_larger_than_a_request_arrives_whole(client_board):
@@ -72,7 +84,7 @@ def test_classes_may_be_arrays(client_board):
         ({"inputs": [np.zeros(9)] * 2}, "give its `sample_rate`"),
         ({"predictions": np.zeros((2, 5), int)}, "decode the tokens"),
         ({"predictions": "ab"}, "no list as its predictions"),
-        ({"predictions": ["a" * 20_001, "b"]}, "limit of 20,000 characters"),
+        ({"references": ["a" * 20_001, "b"]}, "limit of 20,000 characters"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

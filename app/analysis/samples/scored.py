@@ -5,7 +5,9 @@ All aligning happens here, on arrival. Sorting, filtering and comparing need onl
 
 import hashlib
 import heapq
+import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +23,10 @@ from .alignment import Counts, Unit, align
 _MOST_CONFUSIONS = 50
 _MOST_LABELS = 200
 _MOST_GROUPS = 200
+# The columns that are worked out for each sample.
+COUNTED = ("errors", "word_errors", "plain_errors", "cer", "length")
+_WHOLE = re.compile(r"\d+\.0")
+_TRUTH = {"False": "0", "True": "1"}
 
 
 class Task(StrEnum):
@@ -84,6 +90,10 @@ def rate_of(errors: Ints, lengths: Ints) -> float:
 
 def columns_of(samples: Samples) -> tuple[dict[str, bytes], Report]:
     """References, inputs and keys come out the same at each evaluation, so a store can keep them once."""
+    samples = _with_labels_alike(samples)
+    if samples.references is not None:
+        further = {f"given_{name}" if name in COUNTED else name: cells for name, cells in samples.further.items()}
+        samples = replace(samples, further=further)
     columns = {name: _joined(texts) for name, texts in samples.texts.items()}
     columns |= {f"further/{name}": msgspec.msgpack.encode(cells) for name, cells in samples.further.items()}
     is_numeric = {name: str not in set(map(type, cells)) for name, cells in samples.further.items()}
@@ -193,6 +203,21 @@ def _keys(texts: Sequence[str]) -> bytes:
 def _with_interval(errors: Ints, lengths: Ints) -> Rate:
     value, reach = rate_of(errors, lengths), t_bound(len(errors) - 1) * spread_of_ratios(errors[None], lengths[None])
     return Rate(value, max(value - reach, 0), value + reach)
+
+
+def _with_labels_alike(samples: Samples) -> Samples:
+    """Classes that are whole numbers on one side may all be floats, or truth values, on the other."""
+    sides = [samples.references or (), samples.predictions]
+    for own, other in (sides, sides[::-1]):
+        if (
+            own
+            and other
+            and all(map(str.isdecimal, other))
+            and all(text in _TRUTH or _WHOLE.fullmatch(text) for text in own)
+        ):
+            numbers = [_TRUTH.get(text) or text.removesuffix(".0") for text in own]
+            return replace(samples, references=numbers) if own is sides[0] else replace(samples, predictions=numbers)
+    return samples
 
 
 def _are_labels(references: Sequence[str], predictions: Sequence[str]) -> bool:

@@ -12,12 +12,11 @@ from ...domain.errors import BadInputError
 from ...domain.samples import Cell, as_text, as_texts
 from ...domain.series import Floats, Ints, Mask
 from ...domain.wording import format_number
-from .scored import Measure, Scored, rate_of
+from .scored import COUNTED, Measure, Scored, rate_of
 
 LENGTH = "length"
 # By the name that a filter or an order gives them.
 _TEXTS = {"id": "ids", "reference": "references", "prediction": "predictions", "input": "inputs"}
-_NUMBERS = ("errors", "word_errors", "plain_errors", "cer", LENGTH)
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|!=|=|<|>|~)\s*(.*?)\s*", re.DOTALL)
 _COMPARISONS = {
     "<": operator.lt,
@@ -50,7 +49,7 @@ class Matrix:
 
 def column_names(scored: Scored) -> list[str]:
     own = [name for name, stored in _TEXTS.items() if stored in scored.digests or name == "id"]
-    return list(dict.fromkeys([*(_NUMBERS if scored.has_references else ()), *own, *scored.report.further]))
+    return list(dict.fromkeys([*(COUNTED if scored.has_references else ()), *own, *scored.report.further]))
 
 
 def meeting(scored: Scored, condition: str) -> Mask:
@@ -77,7 +76,7 @@ def matching(scored: Scored, text: str) -> Mask:
     columns = (
         _column(scored, name)
         for name in column_names(scored)
-        if name not in _NUMBERS and (name != "id" or scored.report.has_ids)
+        if name not in COUNTED and (name != "id" or scored.report.has_ids)
     )
     found: Mask = np.any([_holding(column, text) for column in columns if isinstance(column, list)], axis=0)
     return found
@@ -149,7 +148,7 @@ def _column(scored: Scored, name: str) -> Floats | list[str]:
         raise BadInputError(f"These samples have no column {name[:80]!r}, but {', '.join(names)}.")
     if name in _TEXTS:
         return scored.texts(_TEXTS[name])
-    if name in _NUMBERS and scored.has_references:
+    if name in COUNTED and scored.has_references:
         counts = scored.counts
         numbers = {
             "errors": counts.errors,

@@ -144,6 +144,7 @@ def samples_page(ctx: Context, run_id: str, view: SamplesView, *, shared_at: str
         except (BadInputError, NotFoundError) as error:
             chosen = Chosen(session, run, bare)
             against, matching, problem = None, chosen.rows[:0], str(error)
+        view.page = min(view.page, max(math.ceil(len(matching) / PAGE_SIZE), 1))
         shown = matching[(view.page - 1) * PAGE_SIZE :][:PAGE_SIZE].tolist()
         return SamplesPage(
             frame,
@@ -221,7 +222,9 @@ def _rivals(
     steps = [step for step in reversed(chosen.catalogue.sets[name]) if step != chosen.evaluation.step]
     rivals = {"This run": [(str(step), f"step {step:,}") for step in steps[:_MOST_STEPS_OFFERED]]}
     others = samples.runs_with_set(session, run, name, _MOST_RIVALS) if with_runs else ()
-    rivals["Other runs, at their latest"] = [(f"{other.public_id}:", other.name) for other in others]
+    rivals["Other runs, at their latest"] = [
+        (f"{other.public_id}:", f"{other.name} ({other.public_id})") for other in others
+    ]
     if chosen.other is not None and not any(value == given for each in rivals.values() for value, _ in each):
         rivals["Chosen"] = [(given, f"{chosen.other[0].name} at step {chosen.other[1].step:,}")]
     return {title: each for title, each in rivals.items() if each}
