@@ -9,6 +9,8 @@ const axes = () => [...document.querySelectorAll(".parallel .axis")];
 const scales = () => new Map(axes().map((axis) => [axis.dataset.title, axis.textContent]));
 let drawnOn = scales();
 let hasTicked = false;
+// Where the plot was on the screen. New ticks change the tables above it, which must not move it from under the pointer.
+let heldAt = null;
 
 /** Returns the ids of the runs that pass through every brush. */
 function show() {
@@ -48,14 +50,19 @@ addEventListener("pointerdown", (down) => {
   track.onpointermove = drag;
   track.onpointerup = (up) => {
     track.onpointermove = track.onpointerup = null;
+    heldAt = document.querySelector(".parallel").getBoundingClientRect().top;
     finish(drag(up));
   };
 });
+
+addEventListener("wheel", () => (heldAt = null), { passive: true });
 
 // A range means something else on an axis whose scale has changed.
 document.addEventListener("part-reloaded", () => {
   const now = scales();
   for (const title of brushes.keys()) if (now.get(title) !== drawnOn.get(title)) brushes.delete(title);
   drawnOn = now;
+  if (heldAt !== null) scrollBy(0, (document.querySelector(".parallel")?.getBoundingClientRect().top ?? heldAt) - heldAt);
+  heldAt = null;
   show();
 });

@@ -17,6 +17,11 @@ function send(source, fields) {
   });
 }
 
+function saveView(form, { project, name }) {
+  const isTaken = [...document.querySelectorAll("[data-saved-as]")].some((link) => link.dataset.savedAs === `${project}/${name.trim()}`);
+  if (!isTaken || confirm(`Replace the view ${name} for everyone?`)) send(form, { project, name, query: String(view()) });
+}
+
 addEventListener("click", ({ target }) => {
   const button = target.closest("button[data-calls]");
   if (button) send(button, button.dataset.body && JSON.parse(button.dataset.body));
@@ -26,7 +31,7 @@ addEventListener("submit", (event) => {
   const form = event.target;
   if (!form.dataset.calls) return;
   event.preventDefault();
-  if ("sendsView" in form.dataset) return send(form, { ...Object.fromEntries(new FormData(form)), query: String(view()) });
+  if ("sendsView" in form.dataset) return saveView(form, Object.fromEntries(new FormData(form)));
   // Only what was touched is sent, so that a colleague's change to another field survives.
   const touched = [...form.elements].filter((field) => field.name && !field.disabled && isTouched(field));
   send(form, Object.fromEntries(touched.map((field) => [field.name, field.value])));

@@ -39,7 +39,7 @@ export async function savePicture(element, title, format) {
     title: { ...text(title), x: 0.02, subtitle: text([owner, ...layout.meta.notes].join("; ")) },
     showlegend: true,
     legend: { traceorder: "normal", maxheight: 1 },
-    margin: { l: 70, r: 20, t: 80, b: 50 },
+    margin: { l: 70, r: 20, t: 116, b: 50 },
     font: { ...layout.font, size: 13 },
   });
   if (element.dataset.metric !== undefined) layout.yaxis.title = text(element.dataset.metric);

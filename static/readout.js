@@ -4,7 +4,7 @@ import { formatNumber } from "./figures.js";
 import { fetchFigure } from "./plot.js";
 import { isOffline } from "./view.js";
 
-const MOST_ROWS = 20;
+const ROW_HEIGHT = 17.5;
 const REST = 120;
 
 const box = Object.assign(document.createElement("div"), { className: "card readout", role: "tooltip" });
@@ -47,8 +47,9 @@ function show(plot, point, rows) {
   };
   const place = (x) => x.toLocaleString("en-US", { maximumSignificantDigits: Number.isInteger(x) ? 21 : 5 });
   const own = rows.findIndex((row) => row.key === point.data.meta.key);
-  const first = Math.max(Math.min(own - MOST_ROWS / 2, rows.length - MOST_ROWS), 0);
-  const lines = rows.slice(first, first + MOST_ROWS).map((row) => {
+  const most = 2 * Math.floor((innerHeight - 80) / ROW_HEIGHT / 2);
+  const first = Math.max(Math.min(own - most / 2, rows.length - most), 0);
+  const lines = rows.slice(first, first + most).map((row) => {
     const dot = make("i", "");
     dot.style.background = row.colour;
     // The server escapes names for plotly.
@@ -56,7 +57,7 @@ function show(plot, point, rows) {
     return make("div", row === rows[own] ? "own" : "", dot, make("b", "", row.text), make("span", "", name), make("small", "muted", row.x === point.x ? "" : `at ${place(row.x)}`));
   });
   const more = (count, where) => (count > 0 ? [make("p", "muted", `${count} ${where}`)] : []);
-  box.replaceChildren(make("p", "", `${plot.layout.xaxis.title.text} ${place(point.x)}`), ...more(first, "higher"), ...lines, ...more(rows.length - first - MOST_ROWS, "lower"));
+  box.replaceChildren(make("p", "", `${plot.layout.xaxis.title.text} ${place(point.x)}`), ...more(first, "higher"), ...lines, ...more(rows.length - first - most, "lower"));
   plot.parentElement.append(box);
   const frame = plot.getBoundingClientRect();
   const x = frame.left + point.xaxis._offset + point.xaxis.l2p(point.x);

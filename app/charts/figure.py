@@ -40,7 +40,7 @@ def notes_of(chart: Chart) -> list[str]:
         if any(test(line.values).any() for line in chart.lines):
             notes.append(f"{sign} {name}")
     if chart.off_the_scale:
-        notes.append(f"{len(chart.off_the_scale)} off the scale, which Log y shows")
+        notes.append(f"{len(chart.off_the_scale)} off this linear scale")
     if any(line.is_smoothed or (line.band and weight_for(line.metric, chart.view)) for line in chart.lines):
         notes.append(f"smoothed by {chart.view.smooth:g}")
     if chart.saves:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ def are_numbers(values: Sequence[Any]) -> bool:
 
 
 def is_wide(numbers: Sequence[float]) -> bool:
-    return bool(numbers) and 0 < _WIDE * min(numbers) <= max(numbers)
+    """An even sample from near 0 spans any factor too, but half of it lies in the upper half."""
+    return bool(numbers) and 0 < _WIDE * min(numbers) <= max(numbers) and median_low(numbers) <= max(numbers) / 3
 
 
 def scatter_of(setting: str, metric: str, dots: Sequence[Dot], missing: int) -> Json:

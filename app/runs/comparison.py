@@ -132,7 +132,7 @@ class Contest:
         self._duels: dict[tuple[Compared, Compared], Duel | None] = {}
         self._by_id = {one.run.public_id: one for one in compared}
         self.trials = [
-            Trial(run_id, one.label, one.config, self.scores.get(one), one.run.status == Status.RUNNING)
+            Trial(run_id, one.label, one.config, self.scores.get(one), one.run.status == Status.RUNNING, one.run.step)
             for run_id, one in self._by_id.items()
         ]
 
@@ -145,7 +145,9 @@ class Contest:
     @cached_property
     def verdict(self) -> Verdict:
         if self.metric is not None and self.direction is not None:
-            return judge(self.trials, self.metric, self.direction, self._pairing)
+            return judge(
+                self.trials, self.metric, self.direction, self._pairing, [one.setting for one in self.importance]
+            )
         found = [one.metrics[self.metric] for one in self.runs if self.metric and self.metric in one.metrics]
         if self.metric is None:
             reason = "These runs have no metric to be judged by"

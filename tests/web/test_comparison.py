@@ -176,7 +176,7 @@ def test_the_verdict_groups_seeds_whatever_their_bookkeeping(board):
     assert (found["metric"], found["verdict"]) == ("eval_cer", "better")
     assert found["groups"][0] == {"runs": ids(runs[3:6]), "settings": {"lr": 2}, "mean": pytest.approx(0.102)}
     assert found["importance"] == [{"setting": "lr", "share": pytest.approx(1, abs=0.01)}]
-    assert found["sentence"].startswith("lr 2 is best: it beats lr 1 (eval_cer 0.102 against 0.302")
+    assert found["sentence"].startswith("lr 2 is best: at eval_cer 0.102 against 0.302")
     assert found["sentence"] in compare(board, runs)
 
 

@@ -1,5 +1,6 @@
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -44,15 +45,15 @@ def test_a_gain_of_five_deviations_is_found_beside_a_wild_group():
         (
             ([0.2, 0.21, 0.19], [0.1, 0.11, 0.09]),
             "better",
-            "lr 2 is best: it beats lr 1 (cer 0.1 against 0.2, a gap of 0.1) by more than 3 seeds each explain.",
+            "lr 2 is best: at cer 0.1 against 0.2 (a gap of 0.1), it beats lr 1 by more than 3 seeds each explain.",
         ),
         (
             ([0.1, 0.3], [0.2, 0.3, 0.4]),
             "indistinguishable",
-            "lr 1 leads (cer 0.2 against 0.3, a gap of 0.1), but 2 and 3 seeds can't tell it from lr 2.",
+            "lr 1 leads, at cer 0.2 against 0.3 (a gap of 0.1), but 2 and 3 seeds can't tell it from lr 2.",
         ),
-        (([0.10001], [0.10002]), "unknown", "lr 1 leads lr 2 (cer 0.10001 against 0.10002, a gap of 1e-05), but"),
-        (([0.1], [0.1], [0.1]), "unknown", "lr 1 ties with lr 2 and 1 more, at cer 0.1."),
+        (([0.10001], [0.10002]), "unknown", "lr 1 (as in 1-0) leads lr 2 (as in 2-0), at cer 0.10001 against 0.10002"),
+        (([0.1], [0.1], [0.1]), "unknown", "lr 1 (as in 1-0) ties with lr 2 (as in 2-0) and 1 more, at cer 0.1."),
         (([0.1] * 5,), "indistinguishable", "All 5 runs tie, at cer 0.1."),
         (([0.3, 0.1],), "indistinguishable", "These 2 runs differ only in their seed, so none wins"),
         (([0.1], [None]), "unknown", "Too few of these runs have a finite cer"),
@@ -61,6 +62,25 @@ def test_a_gain_of_five_deviations_is_found_beside_a_wild_group():
 def test_the_sentence(groups, outcome, sentence):
     found = verdict(*groups)
     assert (found.outcome, found.sentence[: len(sentence)]) == (outcome, sentence)
+
+
+@pytest.mark.parametrize("label", ["log_dir", "model_dir", "git_commit", "anything"])
+@pytest.mark.parametrize("choice", ["rank", "config_file", "checkpoint_path", "experiment", "version", "hub_model"])
+def test_the_values_tell_a_label_from_a_choice(label, choice):
+    runs = [
+        Trial("", "", {choice: value, label: f"{value}/{seed}", "seed": seed}, score + seed / 1000)
+        for value, score in (("a", 0.1), ("b", 0.2))
+        for seed in range(3)
+    ]
+    assert judge(runs, "cer", Direction.MIN, lambda *_: None).sentence.startswith(f"{choice} a is best")
+
+
+def test_a_job_that_has_only_begun_has_not_lost():
+    runs = [
+        replace(one, is_running=True, step=200 if one.score < 0.2 else 50) for one in trials([0.1, 0.11], [0.5, 0.51])
+    ]
+    found = judge(runs, "cer", Direction.MIN, lambda *_: None)
+    assert (found.outcome, "200 steps, and a rival only 50" in found.sentence) == ("unknown", True)
 
 
 def test_higher_can_be_better():

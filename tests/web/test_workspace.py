@@ -46,6 +46,12 @@ def test_the_filter_says_what_was_probably_meant(board):
     assert [len(board.names(q=f"tag:{tag}")) for tag in ("OCR", "éA", "oc")] == [1, 1, 0]
 
 
+def test_a_filter_that_stops_short_is_marked_at_its_end(board):
+    board.upload(curve([1]))
+    response = board.get("/?q=eval_cer <", headers={"Accept": "text/html"})
+    assert (response.status_code, "<mark> </mark>" in response.text) == (422, True)
+
+
 def test_an_order_that_misleads_says_so(board):
     board.upload(state([evaluation(1, eval_cer=0.1)]))
     board.upload(state([evaluation(1, eval_accuracy=0.9)]))

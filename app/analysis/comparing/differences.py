@@ -7,7 +7,7 @@ from typing import Any
 from ...domain.config import MODEL_PREFIX
 from ...domain.meaning.words import words_of
 from ...domain.metrics import Statistics
-from .kinds import Kind, kind_of
+from .kinds import Kind, kinds_among
 
 _RATIOS = frozenset(
     {"cer", "wer", "accuracy", "acc", "f1", "precision", "recall", "bleu", "sacrebleu", "rouge", "rougel"}
@@ -26,16 +26,18 @@ def setting_key(config: Mapping[str, Any], name: str) -> str | None:
     return value_key(config[name]) if name in config else None
 
 
-def differing_settings(configs: Sequence[Mapping[str, Any]]) -> list[str]:
+def differing_settings(configs: Sequence[Mapping[str, Any]]) -> dict[str, Kind]:
     """Choices first, and bookkeeping last. A setting that some runs lack differs too, after those whose values do."""
     values = _values_by_name(configs)
-    differing = [name for name, found in values.items() if len(set(found)) > 1 or len(found) < len(configs)]
-    return sorted(differing, key=lambda name: (kind_of(name), len(set(values[name])) == 1, _fame(name)))
+    differing = {name: found for name, found in values.items() if len(set(found)) > 1 or len(found) < len(configs)}
+    kinds = kinds_among(differing, len(configs))
+    order = sorted(differing, key=lambda name: (kinds[name], len(set(values[name])) == 1, _fame(name)))
+    return {name: kinds[name] for name in order}
 
 
 def defining_settings(configs: Sequence[Mapping[str, Any]]) -> list[str]:
     """Those that make runs more than repeats of each other."""
-    return [name for name in differing_settings(configs) if kind_of(name) < Kind.SEED]
+    return [name for name, kind in differing_settings(configs).items() if kind < Kind.SEED]
 
 
 def _fame(name: str) -> tuple[bool, bool, bool]:
@@ -73,5 +75,9 @@ def telling_settings(configs: Sequence[Mapping[str, Any]]) -> list[str]:
     plain = (int, float, str)
     values = _values_by_name([{name: one for name, one in each.items() if isinstance(one, plain)} for each in configs])
     telling = [name for name, found in values.items() if len(set(found)) > 1 and 2 * len(found) > len(configs)]
-    choices = [name for name in telling if kind_of(name) is Kind.CHOICE]
+    choices = [
+        name
+        for name, kind in kinds_among({name: values[name] for name in telling}, len(configs)).items()
+        if kind is Kind.CHOICE
+    ]
     return sorted(choices, key=lambda name: (_fame(name), -len(set(values[name]))))

@@ -18,6 +18,8 @@ from .kinds import Kind, kind_of
 
 _SETTINGS_NAMED = 3
 _LABEL_WIDTH = 32
+# A job that has come less far than this share of the leader's steps may yet overtake it.
+_NEARLY = 0.9
 
 
 class Outcome(StrEnum):
@@ -34,6 +36,7 @@ class Trial:
     # Finite, or None.
     score: float | None
     is_running: bool = False
+    step: int = 0
 
     @property
     def seeds(self) -> str:
@@ -80,46 +83,65 @@ def groups_of(trials: Sequence[Trial]) -> list[Group]:
     ]
 
 
-def judge(trials: Sequence[Trial], metric: str, direction: Direction, pair_samples: PairSamples) -> Verdict:
+def judge(
+    trials: Sequence[Trial], metric: str, direction: Direction, pair_samples: PairSamples, mattering: Sequence[str] = ()
+) -> Verdict:
     sign = 1 if direction is Direction.MIN else -1
     groups = sorted(groups_of(trials), key=lambda group: math.inf if group.mean is None else sign * group.mean)
     scored = [group for group in groups if group.scores]
     if len(scored) > 1:
-        outcome, sentence = _between(scored, metric, pair_samples)
+        outcome, sentence = _between(scored, metric, pair_samples, mattering)
     elif len(groups) > 1 or sum(one.score is not None for one in trials) < 2:
         outcome, sentence = Outcome.UNKNOWN, f"Too few of these runs have a finite {metric} to compare them"
     else:
         outcome, sentence = _within(scored[0], metric, sign)
+    if scored[1:] and (left_out := sum(one.score is None for one in trials)):
+        sentence += f"; {left_out} with no {metric} {'is' if left_out == 1 else 'are'} left out"
     if running := sum(one.is_running for one in trials):
         sentence += f"; {running} {'is' if running == 1 else 'are'} still running"
     return Verdict(outcome, f"{sentence}.", groups)
 
 
-def _between(groups: Sequence[Group], metric: str, pair_samples: PairSamples) -> tuple[Outcome, str]:
+def _between(
+    groups: Sequence[Group], metric: str, pair_samples: PairSamples, mattering: Sequence[str]
+) -> tuple[Outcome, str]:
     """The best against the next. Having picked the best of many makes that test no more likely to pass by chance."""
     best, second = groups[:2]
     means = [fmean(group.scores) for group in groups]
     gap, tied = abs(means[0] - means[1]), [group for group, mean in zip(groups, means, strict=True) if mean == means[0]]
     reach = _reach(best, second, groups)
     paired = pair_samples(second.trials[0], best.trials[0]) if len(best.scores) == len(second.scores) == 1 else None
-    first, other = _labels(best, second, groups)
+    first, other = _labels(best, second, groups, mattering)
     values = _apart(means[0], means[1])
     if not gap:
         more = f" and {len(tied) - 2} more" if tied[2:] else ""
         outcome = Outcome.UNKNOWN if reach is None and paired is None else Outcome.INDISTINGUISHABLE
         return outcome, f"{first} ties with {other}{more}, at {metric} {values[0]}"
-    lead = f"{metric} {values[0]} against {values[1]}, a gap of {format_number(gap, 2)}"
+    lead = f"{metric} {values[0]} against {values[1]} (a gap of {format_number(gap, 2)})"
+    reached = max(one.step for one in best.trials)
+    if (
+        youngest := min((one.step for group in groups[1:] for one in group.trials if one.is_running), default=reached)
+    ) < _NEARLY * reached:
+        return (
+            Outcome.UNKNOWN,
+            f"{first} leads so far, at {lead}, but it has had {reached:,} steps, and a rival only {youngest:,}",
+        )
     if reach is not None:
         is_clear, judges = gap > reach, _repeats(best, second)
     elif paired is not None:
         is_clear, judges = paired.better == "b", f"the {paired.shared:,} samples of one run each"
     else:
         return Outcome.UNKNOWN, (
-            f"{first} leads {other} ({lead}), but with no repeats and no samples, chance can't be ruled out"
+            f"{first} leads {other}, at {lead}, but with no repeats and no samples, chance can't be ruled out"
         )
     if is_clear:
-        return Outcome.BETTER, f"{first} is best: it beats {other} ({lead}) by more than {judges} explain"
-    return Outcome.INDISTINGUISHABLE, f"{first} leads ({lead}), but {judges} can't tell it from {other}"
+        return Outcome.BETTER, f"{first} is best: at {lead}, it beats {other} by more than {judges} explain"
+    margins = (
+        (abs(mean - means[0]), _reach(best, group, groups)) for group, mean in zip(groups[2:], means[2:], strict=True)
+    )
+    beaten = sum(bound is not None and margin > bound for margin, bound in margins)
+    rest = f"; it is clearly ahead of {beaten} of the other {len(groups) - 2}" if beaten else ""
+    return Outcome.INDISTINGUISHABLE, f"{first} leads, at {lead}, but {judges} can't tell it from {other}{rest}"
 
 
 def _within(group: Group, metric: str, sign: int) -> tuple[Outcome, str]:
@@ -155,27 +177,30 @@ def _repeats(best: Group, second: Group) -> str:
     return f"{first} seeds each" if first == other else f"{first} and {other} seeds"
 
 
-def _labels(best: Group, second: Group, groups: Sequence[Group]) -> tuple[str, str]:
-    """The winner's settings, those first in which the runner-up differs; and of the runner-up, only those."""
-    names = defining_settings([group.settings for group in groups])
+def _labels(best: Group, second: Group, groups: Sequence[Group], mattering: Sequence[str]) -> tuple[str, str]:
+    """The winner's settings, those that matter first; and those in which the runner-up differs."""
+    names = sorted(
+        defining_settings([group.settings for group in groups]), key=lambda name: [*mattering, name].index(name)
+    )
     unlike = [name for name in names if setting_key(best.settings, name) != setting_key(second.settings, name)]
     unlike = [name for name in unlike if kind_of(name) is Kind.CHOICE] or unlike
+    leading = [name for name in mattering if name in best.settings]
+    # Where many differ, those that matter say more by themselves.
+    told = [name for name in unlike if name in mattering] if len(unlike) > _SETTINGS_NAMED else unlike
     shared = [name for name in names if name not in unlike and name in best.settings and kind_of(name) is Kind.CHOICE]
-    first, other = _label(best, [*unlike, *shared], groups), _label(second, unlike, groups)
-    if len(unlike) <= _SETTINGS_NAMED:
-        return first, other
-    # So many differences make no name.
-    return f"{first} (and more, as in {best.trials[0].label})", second.trials[0].label
+    own = list(dict.fromkeys([*leading[:1], *(told or unlike), *leading, *(() if leading else shared)]))
+    is_vague = len(unlike) > _SETTINGS_NAMED - bool(leading and leading[0] not in unlike)
+    return _label(best, second, own, is_vague), _label(second, best, told or unlike, is_vague)
 
 
-def _label(group: Group, names: Sequence[str], groups: Sequence[Group]) -> str:
+def _label(group: Group, rival: Group, names: Sequence[str], is_vague: bool) -> str:
+    """A run is named too where its settings alone would not point it out."""
     parts = []
     for name in names[:_SETTINGS_NAMED]:
-        labels = setting_labels((one.settings[name] for one in groups if name in one.settings), _LABEL_WIDTH)
-        parts.append(
-            f"{name} {labels[format_setting(group.settings[name])]}" if name in group.settings else f"no {name}"
-        )
-    return " with ".join(filter(None, (parts[0], " and ".join(parts[1:]))))
+        labels = setting_labels((one.settings[name] for one in (group, rival) if name in one.settings), _LABEL_WIDTH)
+        parts.append(f"{name} {labels[format_setting(group.settings[name])] if name in group.settings else 'unset'}")
+    text = " with ".join(filter(None, (parts[0], " and ".join(parts[1:]))))
+    return f"{text} (as in {group.trials[0].label})" if is_vague or len(group.scores) == 1 else text
 
 
 def _apart(first: float, second: float) -> tuple[str, str]:

@@ -115,7 +115,7 @@ def panel_of(
         drawn = {name: Drawn.of(charts.load(name)) for name in curves if name in (contest.main_curve, main_evaluation)}
     names = ranked_metrics(compared, main_evaluation, contest.main_curve)
     alarms = findings.of_runs(session, shown, alarms_only=True)
-    differing = differing_settings([one.config for one in compared])
+    differing = list(differing_settings([one.config for one in compared]))
     is_judged = len(found) > 1
     return Panel(
         runs=compared,

@@ -65,9 +65,9 @@ def parallel_for(contest: Contest, charts: ComparisonCharts, listed: Sequence[Ro
     names = list(dict.fromkeys([*(one.setting for one in contest.importance), *telling]))[:_MOST_AXES]
     if not names or len(threads) < _FEWEST_THREADS or contest.metric is None:
         return None
-    # The setting that matters most stands next to the result.
+    # In an order that ticking does not change.
     columns = [
         (name, {style: config[name] for style, (config, _) in threads.items() if name in config})
-        for name in reversed(names)
+        for name in sorted(names)
     ]
     return parallel_of([*columns, (contest.metric, {style: score for style, (_, score) in threads.items()})])

@@ -8,7 +8,7 @@ from typing import Any
 from sqlmodel import Session
 
 from ...analysis.comparing.differences import differing_settings, setting_key, value_key
-from ...analysis.comparing.kinds import Kind, kind_of
+from ...analysis.comparing.kinds import Kind
 from ...domain.meaning.directions import Direction
 from ...domain.meaning.roles import AXES, is_evaluation, is_rate, is_timing
 from ...domain.shortening import setting_labels
@@ -119,14 +119,14 @@ def at_best_table(
 def differences_of(values: Mapping[Compared, Mapping[str, Any]], baseline: Compared) -> Differences:
     names = differing_settings(list(values.values()))
     rows = []
-    for name in names[: max(_MAX_CELLS // max(len(values), 1), _FEWEST_DIFFERENCES)]:
+    for name in list(names)[: max(_MAX_CELLS // max(len(values), 1), _FEWEST_DIFFERENCES)]:
         own = {one: each[name] for one, each in values.items() if name in each}
         labels, usual = setting_labels(own.values(), _VALUE_WIDTH), setting_key(values.get(baseline, {}), name)
         cells = {
             one: (labels[format_setting(value)], format_setting(value), value_key(value) != usual)
             for one, value in own.items()
         }
-        rows.append(Difference(name, cells, kind_of(name) is Kind.BOOKKEEPING))
+        rows.append(Difference(name, cells, names[name] is Kind.BOOKKEEPING))
     return Differences(rows, len(names) - len(rows))
 
 

@@ -101,7 +101,7 @@ def _copy_of(final: Record, checkpoints: Sequence[Record]) -> str:
 
 def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     configs = [flatten_config(before), flatten_config(after)]
-    names = differing_settings(configs)
+    names = list(differing_settings(configs))
 
     def change(name: str) -> str:
         old, new = (format_setting(one[name])[:_MAX_VALUE_LENGTH] if name in one else "not set" for one in configs)
