@@ -101,12 +101,15 @@ def review(
         for run, _ in runs.with_ids(session, revisions, None) if revisions else ():
             if run.reviewed_with != edition() and time.monotonic() < deadline:
                 curves_now = at_hand.get(run.id) if run.revision == revisions[run.id] else None
-                judged[run.id] = run.revision, judge(session, run, curves_now)
+                judged[run.id] = run.public_id, run.revision, judge(session, run, curves_now)
     if not judged:
         return
     with database.writing(OWNER) as session:
         for run in (run for run, _ in runs.with_ids(session, judged, None) if run.reviewed_with != edition()):
-            revision, judgement = judged[run.id]
+            public_id, revision, judgement = judged[run.id]
+            # SQLite gives the number of a run that was deleted meanwhile to the next.
+            if run.public_id != public_id:
+                continue
             has_grown = run.revision != revision
             # What was worked out before the latest points must not replace what holds them.
             is_stale = has_grown and (
