@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from trainboard.formats.event_records import event_class, framed
+from trainboard.formats.event_records import framed, message_class
 
 from .server import running_process
 from .states import trainer_state
@@ -40,7 +40,7 @@ def event_file(steps: int) -> bytes:
     for entry in entries(steps):
         step = entry.pop("step")
         for name, value in entry.items():
-            event = event_class()(wall_time=1e9 + step, step=step)
+            event = message_class("Event")(wall_time=1e9 + step, step=step)
             event.summary.values.add(tag=f"train/{name}".encode(), simple_value=value)
             records.append(framed(event.SerializeToString()))
     return b"".join(records)

@@ -9,8 +9,8 @@ async function isWanted(file, neighbours) {
   if (usualName.test(file.name)) return true;
   const fitting = formats.openings.filter(([suffix]) => new RegExp(suffix).test(file.name));
   if (!fitting.length || neighbours > formats.mostOpened) return false;
-  const text = await file.slice(0, formats.openingBytes).text();
-  return fitting.some(([, opening]) => new RegExp(opening, "i").test(text));
+  for (const [, opening, bytes] of fitting) if (new RegExp(opening, "i").test(await file.slice(0, bytes).text())) return true;
+  return false;
 }
 
 /** Takes and gives pairs of a path and a file. */
@@ -23,7 +23,7 @@ async function wantedAmong(found) {
   const wanted = inSight.filter((_, index) => verdicts[index]);
   const homes = new Set(wanted.map(([path]) => folderOf(path)));
   // Weights stay here. Their sizes tell the server which checkpoints exist.
-  const listed = inSight.filter(([path]) => /\/checkpoint-\d+\//.test(path) || (homes.has(folderOf(path)) && counts.get(folderOf(path)) <= formats.mostOpened));
+  const listed = inSight.filter(([path]) => /\/checkpoint-\d+\/|\.ckpt$|\/weights\/\w+\.pt$/.test(path) || (homes.has(folderOf(path)) && counts.get(folderOf(path)) <= formats.mostOpened));
   const sizes = JSON.stringify(Object.fromEntries(listed.map(([path, file]) => [path, file.size])));
   return wanted.length ? [...wanted, ["trainboard-listing.json", new Blob([sizes])]] : [];
 }

@@ -35,7 +35,7 @@ function listOutcomes({ runs, skipped }) {
 
 function clearFiles() {
   for (const field of form.querySelectorAll("[type=file]")) field.value = "";
-  form.elements.file.required = true;
+  askForFiles();
 }
 
 function finish({ status, response }) {
@@ -84,12 +84,17 @@ function send(files) {
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   const loose = [...form.elements.file.files].map((file) => [file.name, file]);
+  if (pasted.value.trim()) loose.push(["pasted.txt", new Blob([`${pasted.value}\n`])]);
   wantedOf(folderField.files).then((found) => send([...loose, ...found]), showUnreadable);
 });
 
 const folderField = form.querySelector("[webkitdirectory]");
-folderField.closest("label").hidden = false;
-folderField.addEventListener("change", () => (form.elements.file.required = !folderField.files.length));
+const pasted = form.querySelector("textarea");
+const askForFiles = () => (form.elements.file.required = !folderField.files.length && !pasted.value.trim());
+for (const field of [folderField, pasted]) {
+  field.closest("label").hidden = false;
+  field.addEventListener("input", askForFiles);
+}
 
 const carriesFiles = (event) => event.dataTransfer.types.includes("Files");
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -16,7 +16,18 @@ from .comparing.differences import value_key
 Settings = Mapping[str, Any]
 
 # Of settings that were given at one step, the later format here wins.
-_PRECEDENCE = ("manifest", "tensorboard", "job", "adapter_config", "model_config", "training_arguments")
+_PRECEDENCE = (
+    "model_card",
+    "console",
+    "notebook",
+    "yaml_settings",
+    "manifest",
+    "tensorboard",
+    "job",
+    "adapter_config",
+    "model_config",
+    "training_arguments",
+)
 # These change between the start of a training and its saves, or from node to node, with no effect on the model.
 _BOOKKEEPING = re.compile(r"(use_cache|_version|name_or_path|dtype|token_id|architectures|fingerprint)$")
 
@@ -83,6 +94,8 @@ def status_of(sources: Sequence[Source], step: int, max_steps: int | None) -> St
     has_ended = any(one.life is Life.ENDED and one.step == step for one in whole)
     if (max_steps and step >= max_steps) or (has_ended and not max_steps):
         return Status.FINISHED
+    if any(one.failure for one in files) and not any(one.has_ended for one in files):
+        return Status.FAILED
     return Status.STOPPED_EARLY if has_ended or any(one.has_ended for one in files) else Status.PARTIAL
 
 
@@ -141,12 +154,11 @@ def seconds_of(sources: Iterable[Source], summary: Mapping[str, float]) -> float
     return told if len(times) < 2 and 0 <= told < math.inf else sum(times) or None
 
 
-def failure_of(sources: Iterable[Source], status: str) -> Failure | None:
-    """Why a failed run failed, if its job could tell."""
-    failed = [
-        one for one in jobs_in(sources) if one.life is Life.FAILED and not one.kept_status and status == Status.FAILED
-    ]
-    return failed[-1].failure if failed else None
+def failure_of(sources: Collection[Source], status: str) -> Failure | None:
+    """Why a failed run failed, if its job or its console output could tell."""
+    failed = [one for one in sources if one.failure and one.is_whole and not one.is_job]
+    failed += [one for one in jobs_in(sources) if one.life is Life.FAILED and not one.kept_status]
+    return failed[-1].failure if failed and status == Status.FAILED else None
 
 
 def logged_names_of(sources: Iterable[Source]) -> dict[str, str]:

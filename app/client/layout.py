@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..domain.checkpoints import is_checkpoint_folder
 from ..domain.errors import BadInputError
-from ..formats.registry import MOST_OPENED, OPENING_BYTES, PASSED_OVER, SAMPLE_FOLDERS, Role, role_of
+from ..formats.registry import LOG_FOLDERS, MOST_OPENED, PASSED_OVER, SAMPLE_FOLDERS, Role, role_of
 from ..formats.weights import is_tensor_file
 
 _SPLITS = ("train", "val", "valid", "validation", "eval")
@@ -117,31 +117,50 @@ def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
         yield path, sorted(names)
 
 
-def _opening_of(file: Path) -> bytes:
+def _opening_of(file: Path, size: int) -> bytes:
     try:
         # Opening a pipe would wait for ever.
         if not file.is_file():
             return b""
         with file.open("rb") as opened:
-            return opened.read(OPENING_BYTES)
+            return opened.read(size)
     except OSError:
         return b""
 
 
 def _home_of(file: Path) -> Path:
     folder = file.parent
+    if ".tfevents" in file.name and _has_a_writer_above(file):
+        return _home_of(folder.parent / file.name)
     if ".tfevents" in file.name and folder.parent.name == "runs":
         return folder.parent.parent
     is_below = ".tfevents" in file.name and folder.name in ("runs", *_SPLITS)
+    is_below |= folder.name in LOG_FOLDERS
     is_below |= folder.name in SAMPLE_FOLDERS and role_of(file.name, partial(_opening_of, file)) is Role.SAMPLES
     return folder.parent if is_below or is_checkpoint_folder(folder.name) else folder
+
+
+def _has_a_writer_above(file: Path) -> bool:
+    """`add_scalars` and `add_hparams` write into subfolders, under names that tell the same host and process."""
+
+    def process(name: str) -> str:
+        return re.sub(r"^.*?tfevents\.\d+|(\.\d+)\.\d+$", lambda found: found[1] or "", name)
+
+    is_a_part = re.fullmatch(r".+_.+|\d+\.\d+", file.parent.name)
+    return bool(is_a_part) and any(
+        process(one.name) == process(file.name) for one in file.parent.parent.glob("*.tfevents*")
+    )
 
 
 def _bring_events_home(folders: dict[Path, OutputFolder]) -> None:
     """A `logging_dir` lies below its output folder, or with older Trainers beside it."""
     with_states = {path: one for path, one in folders.items() if one.states}
     for folder in folders.values():
-        if folder.states or not folder.logs or not all(".tfevents" in file.name for file in folder.logs):
+        if (
+            folder.states
+            or not folder.logs
+            or not all(".tfevents" in file.name or file.suffix in (".out", ".err") for file in folder.logs)
+        ):
             continue
         above = [with_states[path] for path in folder.path.parents[:2] if path in with_states]
         below = [one for path, one in with_states.items() if path.parent == folder.path]

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..domain.checkpoints import Record, step_in_path
 from ..domain.secrets import withhold
+from ..formats import single_weights
 from ..formats.weights import UNFINISHED_MARK, inspect, opener_in, weights_among
 from .hashes import Group, Hasher, Hashes
 from .layout import OutputFolder
@@ -26,6 +27,7 @@ class _Saved:
     weights: list[str]
     # The files that are listed beside the weights.
     others: list[str]
+    is_one_file: bool = False
 
     @property
     def groups(self) -> list[Group]:
@@ -55,15 +57,30 @@ def manifest_of(
         if weights := weights_among(names):
             found.append(_Saved(None, path, names, weights, []))
             break
+    if folder.is_whole and folder.logs and not folder.checkpoints:
+        singles = _single_files(folder.path)
+        is_among = {one.folder / one.weights[0] for one in singles}
+        found = [one for one in found if not is_among.intersection(one.folder / name for name in one.weights)]
+        found += [one for one in singles if one.step is not None or not found]
     hashes = hasher.hash_all(folder.path, [group for saved in found if saved.weights for group in saved.groups])
     records = {
-        saved.step: record | ({"path": str(saved.folder)} if with_paths else {})
+        saved.step: record
+        | ({"path": str(saved.folder / saved.weights[0] if saved.is_one_file else saved.folder)} if with_paths else {})
         for saved in found
         if (record := _record(saved, hashes))
     }
     final = records.pop(None, None)
     manifest: dict[str, Any] = {"checkpoints": sorted(records.values(), key=lambda record: record["step"])}
     return manifest | ({"final": final} if final else {})
+
+
+def _single_files(folder: Path) -> list[_Saved]:
+    names = names_in(folder, is_root=True)
+    names += [f"{inner}/{name}" for inner in single_weights.FOLDERS for name in names_in(folder / inner, is_root=True)]
+    results = folder / single_weights.RESULTS
+    saved = single_weights.by_step(names, results.read_bytes if results.is_file() else bytes)
+    files = {step: folder / name for step, name in saved.items()}
+    return [_Saved(step, file.parent, [file.name], [file.name], [], is_one_file=True) for step, file in files.items()]
 
 
 def is_unfinished(checkpoint: Path) -> bool:

@@ -150,6 +150,7 @@ def _masked_line(line: str) -> str:
         start = found.start("value")
         end = line.find(line[start - 1], start) if line[start - 1] in "\"'" else -1
         line = line[:start] + _MASK + (line[end:] if end > 0 else "")
+    line = " ".join(_MASK if _MASK not in word and holds_secret(word) else word for word in line.split(" "))
     return _MASK if holds_secret(line) else line
 
 

@@ -27,6 +27,8 @@ class Kind(StrEnum):
     LINES = "lines"
     EVENTS = "events"
     TABLE = "table"
+    # Console output, a notebook or a model card, which round their values.
+    PRINTED = "printed"
     # Settings, results or a manifest, with no entries.
     NOTE = "note"
 
@@ -85,6 +87,8 @@ class Source:
     proof_length: int | None = None
     # The steps after which the training is known to have been taken up again.
     joins: Sequence[int] = ()
+    # What the reader could not know, and did instead.
+    remark: str | None = None
 
     # Flat, as they were given. `plan` has those that a Trainer worked out, such as `max_steps` from epochs.
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -139,6 +143,9 @@ class Source:
     samples: Sequence[SampleSet] = ()
     # Whether the Trainer wrote it, and so put it in `runs/<date>/` under its output folder.
     is_below_output_folder: bool = False
+    # Whether it lies in a subfolder that only holds a part of a run; and the run's name, if the file holds several.
+    is_a_part: bool = False
+    title: str | None = None
 
     @property
     def is_job(self) -> bool:

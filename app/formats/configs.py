@@ -1,14 +1,21 @@
 """The files that tell of a training without entries: its arguments, its model's config, and its results."""
 
+import itertools
+from contextlib import suppress
 from typing import Any
+
+from pydantic_core import from_json
 
 from ..domain.config import MODEL_PREFIX, flatten_config
 from ..domain.errors import UnknownFormatError
+from ..domain.secrets import withhold
 from ..domain.sources import Source
 from . import arguments
-from .entries import read_entries
+from .entries import check_nesting, read_entries
 from .file import File
 
+_SPELLINGS = {"True": "true", "False": "false", "None": "null", "~": "null"}
+_MOST_YAML_BYTES, _MOST_YAML_VALUES = 2**18, 100_000
 _RESULT_PREFIXES = ("train_", "eval_", "test_", "predict_")
 _OTHER_RESULTS = ("epoch", "total_flos", "perplexity", "num_input_tokens_seen")
 
@@ -28,6 +35,53 @@ def read_adapter_config(file: File) -> list[Source] | None:
 def read_model_config(file: File) -> list[Source] | None:
     document = file.json.document
     return _config(file) if isinstance(document.get("model_type"), str) or "architectures" in document else None
+
+
+def read_yaml(file: File) -> list[Source] | None:
+    """Lightning's `hparams.yaml` and Ultralytics' `args.yaml`. Tags are ignored, so no object is ever made."""
+    if not file.name.lower().endswith((".yaml", ".yml")):
+        return None
+    import yaml
+
+    def plain(node: yaml.Node) -> Any:
+        # A few aliases can stand for millions of values.
+        if next(count) > _MOST_YAML_VALUES:
+            raise too_large
+        if isinstance(node, yaml.MappingNode):
+            return {str(plain(key)): plain(value) for key, value in node.value}
+        if isinstance(node, yaml.SequenceNode):
+            return list(map(plain, node.value))
+        return (
+            node.value
+            if getattr(node, "style", None)
+            else literal(node.value or node.tag.partition("python/name:")[2] or "null")
+        )
+
+    count, too_large = itertools.count(), UnknownFormatError("is too large for a YAML file of settings; leave it out")
+    if len(file.text) > _MOST_YAML_BYTES:
+        raise too_large
+    try:
+        root = yaml.compose(file.text, yaml.SafeLoader)
+        document = plain(root) if root else {}
+    except (yaml.YAMLError, RecursionError) as error:
+        line = f" in line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise UnknownFormatError(f"is not valid YAML{line}; mend it, or leave it out") from None
+    if not isinstance(document, dict):
+        raise UnknownFormatError("is YAML, but no mapping of settings to their values; leave it out")
+    check_nesting(document.values(), 1, file.allowance.limits.nesting)
+    file.withheld.note(withhold(document))
+    file.kept = None
+    return file.note(settings=flatten_config(document))
+
+
+def literal(text: str) -> Any:
+    """A number, a truth value or a flat list as Python or YAML prints it, and otherwise the text."""
+    written = _SPELLINGS.get(text) or (
+        text.replace("'", '"') if text.startswith("[") and text.count("[") == 1 else text
+    )
+    with suppress(ValueError):
+        return text if "{" in written or written.count("[") > 1 else from_json(written)
+    return text
 
 
 def read_results(file: File) -> list[Source] | None:

@@ -231,7 +231,8 @@ def _flatten(entry: dict[str, Any], place: str) -> tuple[dict[str, float], int]:
     """The entry's numbers, nested ones included, and a checksum of its strings and lists."""
     numbers, checksum = {}, 0
     for name, value in _leaves(entry):
-        if (number := as_float(value)) is None:
+        is_a_quoted_step = name in STEP_KEYS and isinstance(value, str) and value.isascii() and value.isdecimal()
+        if (number := float(value) if is_a_quoted_step else as_float(value)) is None:
             checksum += 0 if value is None else zlib.crc32(json.dumps([name, value], sort_keys=True).encode())
         elif name in numbers:
             raise BadInputError(f"has two values named {name!r} in {place}; rename one of them")

@@ -18,7 +18,19 @@ _Field = descriptor_pb2.FieldDescriptorProto
 _MESSAGES: dict[str, list[tuple[int, str, Any]]] = {
     "Event": [(1, "wall_time", _Field.TYPE_DOUBLE), (2, "step", _Field.TYPE_INT64), (5, "summary", "Summary")],
     "Summary": [(1, "values", ["Value"])],
-    "Value": [(1, "tag", _Field.TYPE_BYTES), (2, "simple_value", _Field.TYPE_FLOAT), (8, "tensor", "Tensor")],
+    "Value": [
+        (1, "tag", _Field.TYPE_BYTES),
+        (2, "simple_value", _Field.TYPE_FLOAT),
+        (8, "tensor", "Tensor"),
+        (9, "metadata", "Metadata"),
+    ],
+    "Metadata": [(1, "plugin", "Plugin")],
+    "Plugin": [(1, "name", _Field.TYPE_BYTES), (2, "content", _Field.TYPE_BYTES)],
+    # As in TensorBoard's plugin_data.proto. A map is a list of pairs.
+    "Hyperparameters": [(3, "start", "SessionStart")],
+    "SessionStart": [(1, "pairs", ["Pair"])],
+    "Pair": [(1, "name", _Field.TYPE_BYTES), (2, "value", "Scalar")],
+    "Scalar": [(2, "number", _Field.TYPE_DOUBLE), (3, "text", _Field.TYPE_BYTES), (4, "truth", _Field.TYPE_BOOL)],
     "Tensor": [
         (1, "dtype", _Field.TYPE_INT32),
         (4, "content", _Field.TYPE_BYTES),
@@ -60,7 +72,7 @@ def framed(record: bytes) -> bytes:
 
 
 @cache
-def event_class() -> Any:
+def message_class(wanted: str) -> Any:
     """Fields that it does not name survive parsing and serialising."""
     file = descriptor_pb2.FileDescriptorProto(name="events.proto")
     for message_name, fields in _MESSAGES.items():
@@ -72,7 +84,7 @@ def event_class() -> Any:
             message.field.add(name=name, number=number, label=label, **typed)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(wanted))
 
 
 def _checksum(data: bytes) -> int:

@@ -23,8 +23,8 @@ from ..domain.secrets import is_secret, withhold
 from ..domain.series import Floats, Ints
 from ..domain.sources import Kind, Source
 from . import arguments
-from .entries import KeyNumbers, check_nesting, entries_of, groups_of
-from .event_records import FRAME_BYTES, event_class, framed, is_event_file, records_in
+from .entries import STEP_KEYS, KeyNumbers, check_nesting, entries_of, groups_of
+from .event_records import FRAME_BYTES, framed, is_event_file, message_class, records_in
 from .file import File
 from .metric_names import trainer_names
 
@@ -34,6 +34,8 @@ _TRAINERS_PREFIXES = {"train": "", "eval": "eval_", "test": "test_"}
 # Stored entries were grouped by this, so it must not follow what `domain.meaning` learns about names.
 _EVALUATES = re.compile(r"(eval|test|predict|validation|valid|val|dev)_|(eval|test)/")
 _IN_VALIDATION_FOLDER = re.compile(r"(^|/)(val|valid|validation|eval)/[^/]*$")
+# Its folder is named after the time.
+_OF_HPARAMS = re.compile(r"(^|/)\d{9,11}\.\d+/[^/]*$")
 _PRINTABLE = re.compile(rb"[ -~]{3,}")
 _MEDIA = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF")
 # A longer record is a picture, a sound or a graph. Parsed, it could take many times its size.
@@ -45,10 +47,20 @@ def read(file: File) -> list[Source] | None:
     if not is_event_file(file.data):
         return None
     tags, settings = KeyNumbers(file.allowance), dict[str, Any]()
-    keys, steps, values, times = map(np.asarray, _scalars(file, tags, settings))
+    given: dict[str, Any] = {}
+    keys, steps, values, times = map(np.asarray, _scalars(file, tags, settings, given))
+    is_of_hparams = bool(_OF_HPARAMS.search(file.name)) and len(np.unique(steps)) <= 1
+    if (is_of_hparams and len(keys)) or (given and tags.keys() <= {*STEP_KEYS, "hp_metric"}):
+        # `add_hparams` writes a file of its own, with the final scores beside the settings.
+        scores = {
+            tag: float(values[keys == key][-1]) for tag, key in tags.items() if tag != "hp_metric" and key in keys
+        }
+        return file.note(settings=given, results=scores, is_a_part=is_of_hparams)
     sections = {tag.partition("/")[0] for tag in list(tags)[2:]}
     is_trainers = bool(settings) or ("train/epoch" in tags and sections <= _TRAINERS_PREFIXES.keys())
     names = {tag: _trainers_own_name(tag) for tag in tags} if is_trainers else _standard_names(list(tags), file.name)
+    if whole_tag := _tag_of_a_part(list(tags)[2:], file.name):
+        names[list(tags)[2]] = trainer_names([whole_tag])[whole_tag]
     stored = list(dict.fromkeys(names.values()))
     numbers = {name: number for number, name in enumerate(stored)}
     keys = np.array([numbers[names[tag]] if tag in names else -1 for tag in tags])[keys]
@@ -64,7 +76,8 @@ def read(file: File) -> list[Source] | None:
         clock - clock[0],
         plans=[(0, planned)] if type(planned) is int and 0 < planned <= MAX_STEP else (),
         names=names,
-        settings=settings,
+        settings=given | settings,
+        is_a_part=whole_tag is not None,
         # Each value of an entry is a record of its own.
         may_be_cut=True,
         # The times are part of the entries.
@@ -84,11 +97,38 @@ def moment_of(seconds: float) -> datetime | None:
     return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < _LATEST_TIME else None
 
 
-def _scalars(file: File, tags: KeyNumbers, settings: dict[str, Any]) -> list["array[Any]"]:
-    """The tags' numbers, steps, values and times. It also fills in the Trainer's settings, and takes out secrets."""
+def _tag_of_a_part(tags: list[str], path: str) -> str | None:
+    """`add_scalars("Loss", {"val": ...})` writes the tag `Loss` with a further writer, into the folder `Loss_val`."""
+    *_, folder, name = ["", *path.split("/")]
+    start = f"{tags[0].replace('/', '_')}_" if len(tags) == 1 else None
+    if start is None or not folder.startswith(start):
+        return None
+    key = folder.removeprefix(start)
+    # torch numbers the writers of a process from 0.
+    is_further = re.search(r"\.\d+\.[1-9]\d*$", name) or _EVALUATES.match(f"{key}_") or key.startswith("train")
+    return f"{tags[0]}/{key}" if is_further and key else None
+
+
+def _hyperparameters(file: File, value: Any) -> dict[str, Any]:
+    try:
+        pairs = message_class("Hyperparameters").FromString(value.metadata.plugin.content).start.pairs
+    except DecodeError:
+        return {}
+    file.allowance.check_settings(len(pairs))
+    found = {
+        pair.name.decode(errors="replace"): one.decode(errors="replace") if isinstance(one, bytes) else one
+        for pair in pairs
+        for _, one in pair.value.ListFields()
+    }
+    file.withheld.note(withhold(found))
+    return flatten_config(found)
+
+
+def _scalars(file: File, tags: KeyNumbers, settings: dict[str, Any], given: dict[str, Any]) -> list["array[Any]"]:
+    """The tags' numbers, steps, values and times. It fills in the Trainer's `settings`, and others `given`."""
     columns: list[array[Any]] = [array(kind) for kind in "qqdd"]
     keys, steps, values, times = columns
-    replacements, parse, size = {}, event_class().FromString, 0
+    replacements, parse, size = {}, message_class("Event").FromString, 0
     for number, record in enumerate(records_in(file.data)):
         try:
             event = parse(record if len(record) <= _LONGEST_PARSED else b"")
@@ -98,7 +138,9 @@ def _scalars(file: File, tags: KeyNumbers, settings: dict[str, Any]) -> list["ar
         file.allowance.spend(max(len(found), 1))
         count = len(keys)
         for one in found:
-            if (value := _number(one)) is not None:
+            if one.tag.startswith(b"_hparams_/"):
+                given |= _hyperparameters(file, one)
+            elif (value := _number(one)) is not None:
                 keys.append(tags[one.tag.decode(errors="replace")])
                 steps.append(event.step)
                 values.append(value)
@@ -143,7 +185,8 @@ def _read_texts(file: File, event: Any, record: bytes, settings: dict[str, Any])
         name = tag.removesuffix("/text_summary")
         if not _holds_secret(record, name, texts):
             return record
-        file.withheld.note([name or "a record"])
+        # The names of withheld hyper-parameters have been noted one by one.
+        file.withheld.note([] if name.startswith("_hparams_/") else [name or "a record"])
         return b""
     check_nesting(document.values(), 1, file.allowance.limits.nesting)
     prefix = MODEL_PREFIX if tag == "model_config/text_summary" else ""

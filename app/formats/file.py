@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.curves.counters import with_batches_in_place
 from ..analysis.curves.logs import fingerprints_of, log_of, proof_length, resumes_in, trainings_in
 from ..analysis.curves.summary import summary_entries
 from ..domain.errors import UnknownFormatError, said_of
@@ -28,6 +29,13 @@ from .json_text import JsonText, not_text
 from .registry import FORMATS
 
 _PIECE = 2**20
+# By how they begin.
+_OTHER_KINDS = {
+    b"SQLite format 3": "an SQLite database, such as MLflow's; download the run's metrics as CSV and send that",
+    b":W&B": "W&B's own record of a run; send its files/output.log, or a chart's CSV export",
+    b"%PDF": "a PDF; send the log or the notebook that it was printed from",
+    b"\x89HDF": "an HDF5 file, such as Keras' weights, with no history in it; send the log of the training",
+}
 
 
 class File:
@@ -44,6 +52,8 @@ class File:
         """The file in UTF-8. It stays bytes, since a string can take four times the memory."""
         if is_workbook(self.data):
             raise UnknownFormatError("is a spreadsheet's own file; save the sheet as CSV and send that")
+        if what := next((what for start, what in _OTHER_KINDS.items() if self.data.startswith(start)), None):
+            raise UnknownFormatError(f"is {what}")
         if self.data[5:9] == b"\0\0\0{":
             raise UnknownFormatError("holds weights, which Trainboard does not need; leave it out")
         encoding = json.detect_encoding(self.data)
@@ -55,6 +65,11 @@ class File:
                 return b"".join(piece.encode() for piece in iter(lambda: text.read(_PIECE), ""))
         except UnicodeError:
             raise not_text() from None
+
+    @property
+    def lenient_text(self) -> bytes:
+        """For console output, where a byte that is no UTF-8 is common and harms nothing."""
+        return self.data if json.detect_encoding(self.data) == "utf-8" else self.text
 
     @cached_property
     def json(self) -> JsonText:
@@ -86,6 +101,7 @@ class File:
         """
         if not entries.series:
             raise UnknownFormatError("is a log with no values yet; send it again once it has some")
+        entries = with_batches_in_place(entries)
         # A trainer that knows its plan also knows its step.
         entries, restarts, numbered = trainings_in(entries, kind, may_number_on=not plans)
         sources = []

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.curves.counters import with_evaluations_in_place
 from ..domain.errors import BadInputError, UnknownFormatError, perhaps_no_log
 from ..domain.logs import Entries
 from ..domain.meaning.roles import is_timing
@@ -51,6 +52,8 @@ def read_plain(file: File) -> list[Source] | None:
         with perhaps_no_log():
             columns.add(batch)
     entries = columns.entries()
+    # A Trainer's own history counts everything by one step.
+    entries = entries if "learning_rate" in entries.series else with_evaluations_in_place(entries)
     if not entries.series:
         raise UnknownFormatError("has steps but no logged numbers; send it again once it has some")
     has_own_names = any(name.startswith(("val_", "val/", "valid")) for name in entries.series)
@@ -67,7 +70,7 @@ def read_llama_factory(file: File) -> list[Source] | None:
     if not file.json.opening or "current_steps" not in file.json.opening[0]:
         return None
     log, last_step = _TimedLog(file), None
-    for number, line in enumerate(_lines_of(file), 1):
+    for number, line in enumerate(lines_of(file), 1):
         step = whole_number(line.get("current_steps"), f"current_steps in line {number}")
         values = {
             _LLAMA_FACTORY_NAMES.get(name, name): value
@@ -96,7 +99,7 @@ def read_swift(file: File) -> list[Source] | None:
     if not any(line.keys() & _SWIFT_PROGRESS[:3] and line.keys() & _SWIFT_METRICS for line in lines):
         return None
     log, best = _TimedLog(file), TrainersBest()
-    for line in _lines_of(file):
+    for line in lines_of(file):
         if isinstance(line.get("best_model_checkpoint"), str):
             best = TrainersBest(checkpoint=line["best_model_checkpoint"])
         if "log_history" not in line and "last_model_checkpoint" not in line and (progress := _swift_progress(line)):
@@ -165,7 +168,7 @@ def _batches_of(file: File) -> Iterator[list[Any]]:
     return file.json.batches()
 
 
-def _lines_of(file: File) -> Iterator[Line]:
+def lines_of(file: File) -> Iterator[Line]:
     for line in chain.from_iterable(_batches_of(file)):
         if not isinstance(line, dict):
             raise BadInputError("has a line that is no object; mend or delete that line")

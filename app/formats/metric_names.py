@@ -15,7 +15,7 @@ _SPLITS = {
 _SPLIT = "|".join(sorted(_SPLITS, key=len, reverse=True))
 _SPLIT_FIRST = re.compile(rf"(?P<split>{_SPLIT})[_/ -](?P<measure>.+)", re.IGNORECASE | re.DOTALL | re.ASCII)
 _SPLIT_LAST = re.compile(rf"(?P<measure>.+)[_/ -](?P<split>{_SPLIT})", re.IGNORECASE | re.DOTALL | re.ASCII)
-_LEARNING_RATE = re.compile(r"lr|learning[_ ]?rate|lr-\w+(/pg1)?", re.IGNORECASE)
+_LEARNING_RATE = re.compile(r"lr|learning[_ ]?rate|lr-\w+(/pg1)?|lr/pg0", re.IGNORECASE)
 # Lightning adds these when it logs both per step and per epoch, and Keras puts the second in front.
 _INTERVAL = re.compile(r"^epoch_(?=.)|_(step|epoch)$")
 _KNOWN = frozenset({"loss", "cer", "wer", "accuracy", "acc", "f1", "epoch", "grad_norm", "precision", "recall"})
@@ -31,6 +31,16 @@ def trainer_names(names: Iterable[str]) -> dict[str, str]:
         renamed[name] = next((choice for choice in choices if choice == name or choice not in taken), name)
         taken.add(renamed[name])
     return renamed
+
+
+def progress_table_name(heading: str) -> str:
+    """In the Trainer's table, every column but the training loss and the counts is of the evaluation."""
+    name = "_".join(heading.lower().strip(" *").split())
+    if name in ("step", "epoch"):
+        return name
+    renamed = _trainer_name(name)
+    is_plain = renamed == name and name not in ("learning_rate", "loss") and not name.startswith(("eval_", "test_"))
+    return "num_input_tokens_seen" if name == "input_tokens_seen" else f"eval_{name}" if is_plain else renamed
 
 
 def _fit(name: str) -> tuple[bool, str]:

@@ -31,6 +31,7 @@ class Format:
     # Under another name whose suffix fits this, a file is known by how it opens, so that no data set is sent.
     suffix: str | None = None
     opening: str | None = None
+    opening_bytes: int = 2000
 
 
 # Kaldi's pair of files. Of a folder, only those that say what they are get sent.
@@ -45,6 +46,19 @@ FORMATS = (
     Format("tensorboard", "events.read", Role.LOG, r".*\.tfevents.*"),
     Format("training_arguments", "configs.read_pickled_arguments", Role.NOTE, r"training_args\.bin"),
     Format("samples", "samples.read_parquet", Role.SAMPLES, r"completions_\d+\.parquet"),
+    Format("yaml_settings", "configs.read_yaml", Role.NOTE, r"(hparams|args)\.yaml"),
+    Format("notebook", "notebooks.read", Role.LOG),
+    Format("model_card", "progress_tables.read_card", Role.LOG, None, r"^README\.md", r"\| *Training Loss", 2**16),
+    Format(
+        "console",
+        "console.read",
+        Role.LOG,
+        None,
+        r"\.(out|err|log)",
+        # A long opening that is all progress bars can have its dicts further on.
+        r"\{'loss': |\] ppocr INFO: epoch: |(^|\s)Epoch 1/\d+\s+(\S*\s*\d+/\d+|- )|^(?=[\s\S]{600000})[\s\S]*?\r  0%\|",
+        2**20,
+    ),
     Format(
         "samples",
         "samples.read_table",
@@ -55,7 +69,15 @@ FORMATS = (
     ),
     Format("transcripts", "samples.read_transcripts", Role.SAMPLES, r"(ref|hyp)\.(txt|trn)"),
     Format("tensorboard_csv", "tables.read_download", Role.LOG, r"run[-_].*-tag-.+\.csv"),
-    Format("csv", "tables.read", Role.LOG, r"metrics\.csv", r"\.csv", r"^(?=[^\n]*\b(step|epoch)\b)[^\n]*loss"),
+    Format(
+        "csv",
+        "tables.read",
+        Role.LOG,
+        r"metrics\.csv",
+        r"\.(csv|log)",
+        r"^(?=[^\n]*\b(step|epoch)\b[,;\t\"\r\n])[^\n]*loss",
+    ),
+    Format("console", "console.refuse", Role.LOG),
     Format(
         "trainer_state",
         "trainer_state.read",
@@ -81,38 +103,47 @@ FORMATS = (
         "log_history",
         "json_lines.read_plain",
         Role.LOG,
-        r"log_history\.json",
+        r"(log_history|scalars)\.json",
         r"\.jsonl",
         r'^(?=[^\n]*"(global_|current_)?steps?[/"])[^\n]*loss"\s*:\s*[\d.NI-]',
     ),
     Format("swift_log", "json_lines.read_swift", Role.LOG, r"logging\.jsonl"),
+    Format(
+        "log_history",
+        "counted_lines.read",
+        Role.LOG,
+        r".*\.log\.json",
+        r"(\.jsonl|^metrics\.json|^log\.txt)",
+        r'^(?=\{[^\n]*"(iter|iteration|epoch)":)[^\n]*loss\w*":',
+        8000,
+    ),
     Format("results", "configs.read_results", Role.NOTE, r"\w+_results\.json"),
 )
 # Folders that hold nothing of a training's own.
 PASSED_OVER = r"\..*|tmp-checkpoint-\d+|__pycache__|site-packages|node_modules|wandb|mlruns"
 # Such a folder belongs to the output folder above it.
+LOG_FOLDERS = ("vis_data",)
 SAMPLE_FOLDERS = ("completions", "predictions")
-OPENING_BYTES = 2000
 # A folder of more files is a data set's, and only their names are looked at.
 MOST_OPENED = 200
 
 
-def role_of(name: str, opening: Callable[[], bytes] | None = None) -> Role | None:
+def role_of(name: str, opening: Callable[[int], bytes] | None = None) -> Role | None:
     """None for a file that is not worth sending."""
     if name.startswith("."):
         return None
     if named := next((one for one in FORMATS if one.names and re.fullmatch(one.names, name)), None):
         return named.role
     fitting = [one for one in FORMATS if one.suffix and re.search(f"{one.suffix}$", name)]
-    text = opening().decode(errors="replace") if opening and fitting else ""
-    return next((one.role for one in fitting if re.search(one.opening or "", text, re.IGNORECASE)), None)
+    data = opening(max(one.opening_bytes for one in fitting)) if opening and fitting else b""
+    texts = ((one, data[: one.opening_bytes].decode(errors="replace")) for one in fitting)
+    return next((one.role for one, text in texts if re.search(one.opening or "", text, re.IGNORECASE)), None)
 
 
 def for_browser() -> dict[str, Any]:
     return {
         "names": "|".join(one.names for one in FORMATS if one.names),
-        "openings": [(f"{one.suffix}$", one.opening) for one in FORMATS if one.suffix],
+        "openings": [(f"{one.suffix}$", one.opening, one.opening_bytes) for one in FORMATS if one.suffix],
         "passedOver": PASSED_OVER,
-        "openingBytes": OPENING_BYTES,
         "mostOpened": MOST_OPENED,
     }

@@ -15,20 +15,32 @@ import numpy as np
 from ..domain.errors import BadInputError, LimitError, UnknownFormatError, perhaps_no_log
 from ..domain.logs import Entries
 from ..domain.secrets import is_secret
-from ..domain.series import Floats, Ints, Mask
+from ..domain.series import Floats, Ints, Mask, Series
 from ..domain.sources import Kind, Source
 from .entries import KeyNumbers, are_steps, entries_of
 from .file import File
 from .json_text import not_text
-from .metric_names import trainer_names
+from .metric_names import progress_table_name, trainer_names
+from .printed import COUNTED
 from .spreadsheet_numbers import MISSING, DecimalMark, tidy, to_float
 
 _DELIMITERS = ",;\t"
 _LINES_FOR_A_TITLE = 3
 # In falling priority. Keras has only epochs.
-_STEP_COLUMNS = ("step", "steps", "global_step", "train/global_step", "trainer/global_step", "iteration", "epoch")
-_INDEX_COLUMN = re.compile(r"(unnamed:_\d+|index|wall_time|column\d+|#)?", re.IGNORECASE)
+_STEP_COLUMNS = (
+    "step",
+    "steps",
+    "global_step",
+    "train/global_step",
+    "trainer/global_step",
+    "iteration",
+    "iter",
+    "_step",
+    "epoch",
+)
+_INDEX_COLUMN = re.compile(r"(unnamed:_\d+|index|wall_time|_step|_runtime|_timestamp|column\d+|#)?", re.IGNORECASE)
 _RESTYLED = re.compile(r"(^|_)[A-Z]")
+_CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 _LINES_TO_SEARCH = 50
 _BYTES_TO_SEARCH = 2**21
 _LONGEST_ROW = 2**22
@@ -79,11 +91,20 @@ def has_steps(text: bytes) -> bool:
 def _sources_in(file: File, header: _Header, kind: Kind, tags: dict[str, str]) -> list[Source]:
     """`tags` are the true names of columns. The file stays the same log under whatever name it is saved."""
     with perhaps_no_log():
-        entries, logged, times = _Table(file, header).read()
+        entries, logged, times = (table := _Table(file, header)).read()
+    if any(name.endswith("__MIN") for name in logged):
+        return _runs_of_a_chart(file, entries, logged)
     # A word that starts with a capital was restyled by a person; `eval_rougeL` and `lr-Adam` were not.
     spelling = {name: name.lower() if _RESTYLED.search(name) else name for name in entries.series}
     renamed = _metric_names([tags.get(one, one) for one in spelling.values()])
     names = {name: renamed[tags.get(one, one)] for name, one in spelling.items()}
+    shown = {name: progress_table_name(logged[name]) for name in names}
+    if (
+        "Training Loss" in logged.values()
+        and "Validation Loss" in logged.values()
+        and len({*shown.values()}) == len(names)
+    ):
+        names = shown
     return file.logs(
         kind,
         replace(entries, series={names[name]: one for name, one in entries.series.items()}),
@@ -93,7 +114,29 @@ def _sources_in(file: File, header: _Header, kind: Kind, tags: dict[str, str]) -
         if tags
         else None,
         may_be_cut=not file.text.endswith((b"\n", b"\r")),
+        remark=table.remark,
     )
+
+
+def _runs_of_a_chart(file: File, entries: Entries, logged: dict[str, str]) -> list[Source]:
+    """W&B exports a chart with columns such as `RUN - METRIC`, each followed by its lowest and its highest value."""
+    runs: dict[str, dict[str, Series]] = {}
+    for name, series in entries.series.items():
+        run, _, metric = logged[name].rpartition(" - ")
+        if run and not metric.endswith(("__MIN", "__MAX")) and not metric.startswith("_"):
+            runs.setdefault(run, {})[metric] = series
+    sources = []
+    for run, metrics in runs.items():
+        rows, names = np.unique(np.concatenate([one.positions for one in metrics.values()])), trainer_names(metrics)
+        columns = {names[name]: (np.searchsorted(rows, one.positions), one.values) for name, one in metrics.items()}
+        sources += file.logs(Kind.EVENTS, entries_of(entries.steps[rows], columns), names=names, title=run[:200])
+    return sources
+
+
+def refuse_conflicts(text: bytes) -> None:
+    if found := _CONFLICT.search(text) if b"<<<<<<< " in text else None:
+        line = text.count(b"\n", 0, found.start()) + 1
+        raise BadInputError(f"has git conflict markers from line {line} on; keep one side, and delete the markers")
 
 
 class _Table:
@@ -106,9 +149,11 @@ class _Table:
         self._names = list(map(_tidy_name, self._heading))
         self._lowered = [name.lower() for name in self._names]
         self._has_secret = False
+        self.remark: str | None = None
 
     def read(self) -> tuple[Entries, dict[str, str], Floats | None]:
         """The entries, how the file spells each of their names, and their times."""
+        refuse_conflicts(self._file.text)
         lowered, allowance = self._lowered, self._file.allowance
         named = sorted(name for name in lowered if not _INDEX_COLUMN.fullmatch(name))
         if twice := next((name for name, other in pairwise(named) if name == other), None):
@@ -133,10 +178,16 @@ class _Table:
         steps, clock = (_spread(columns.get(index), len(lines)) for index in (step_column, self._index_of("wall_time")))
         metrics, numbers, is_entry = {}, KeyNumbers(allowance), np.zeros(len(lines), np.bool_)
         for index, column in columns.items():
-            is_metric = lowered[index] == "epoch" or (index != step_column and lowered[index] != "wall_time")
+            is_metric = lowered[index] == "epoch" or (
+                index != step_column and lowered[index] not in ("wall_time", "_step")
+            )
             if is_metric and column.rows and not column.texts and numbers[self._names[index]] > 1:
                 metrics[self._names[index]] = column
                 is_entry[np.asarray(column.rows)] = True
+        if lowered[step_column] == "epoch" and (steps[np.isfinite(steps)] % 1).any() and np.nanmin(steps) >= 0:
+            # Rows of one epoch, such as a loss and the evaluation after it, are of one step.
+            known = np.flatnonzero(~np.isnan(steps))
+            steps[known], self.remark = np.cumsum(np.diff(steps[known], prepend=-1) != 0), COUNTED
         self._check_steps(steps, is_entry, lines, lowered[step_column])
         positions = np.cumsum(is_entry) - 1
         found = {name: (positions[np.asarray(column.rows)], column.values) for name, column in metrics.items()}
@@ -172,7 +223,7 @@ class _Table:
                 found, values, others = _numbers_in(written, lines, marks, mark)
                 spend(len(found) + len(others))
                 self._has_secret |= any(is_secret(self._names[index], written[row]) for row in others)
-                if not _INDEX_COLUMN.fullmatch(self._names[index]) or self._lowered[index] == "wall_time":
+                if not _INDEX_COLUMN.fullmatch(self._names[index]) or self._lowered[index] in ("wall_time", "_step"):
                     column = columns.setdefault(index, _Column())
                     column.rows.frombytes((found + len(all_lines)).tobytes())
                     column.values.extend(values)
@@ -191,7 +242,8 @@ class _Table:
         first_width, last = 0, None
         for line, cells in islice(rows_of(text, self._header.offset, self._header.delimiter), 1, None):
             if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-                advice = "mend that line" if first_width else "put quotes around decimal commas"
+                has_points = any("." in cell for cell in cells)
+                advice = "mend that line" if first_width or has_points else "put quotes around decimal commas"
                 raise BadInputError(f"has more cells in line {line + self._header.line} than in its header; {advice}")
             # A header comes again where files were joined.
             if any(cells) and cells != self._heading:

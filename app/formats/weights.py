@@ -24,7 +24,7 @@ _KINDS = [
         r"global_step\d+/[^/]*_(model|optim)_states\.pt",
         r"pytorch_model_fsdp[^/]*/[^/]*\.distcp",
         r"[^/]+/(adapter_model|model|pytorch_model|diffusion_pytorch_model)[^/]*\.(safetensors|bin)",
-        r"[^/]*\.(ckpt|keras|h5|msgpack)|model[^/]*\.pth?",
+        r"[^/]*\.(ckpt|keras|h5|msgpack)|model[^/]*\.pth?|(best|last|epoch\d+)\.pt",
     )
 ]
 _TENSOR_FILE = re.compile(

@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
+from ..analysis.curves.agreement import agreement, retells
 from ..domain.errors import BadInputError, UnknownFormatError
 from ..domain.labels import Labels
 from ..domain.limits import Allowance, Limits
 from ..domain.meaning.words import words_of
-from ..domain.sources import Source
+from ..domain.sources import Kind, Source
 from ..formats.containers import Unpacker, is_container
 from ..formats.file import read_file
 from ..store.files import contents
 from .envelopes import Envelope, IncomingFile, SkippedFile
-from .paths import UploadedPath
+from .paths import Folder, UploadedPath
 from .samples import SampleFiles
 from .saved_weights import LISTING_NAME, SavedWeights
 
@@ -53,8 +54,9 @@ def read_files(
             skipped.append(SkippedFile(str(path), str(error)))
             continue
         pack = pack if kept is data else partial(contents.pack, kept or b"")
-        envelope = Envelope(path.of(sources[0]), sent_as, None if kept is None else cache(pack))
-        found |= dict.fromkeys(sources, envelope)
+        packed = None if kept is None else cache(pack)
+        found |= {source: Envelope(path.of(source), sent_as, packed) for source in sources}
+    found = _without_poorer_accounts(found)
     described = {envelope.path.folder for source, envelope in found.items() if source.format == "manifest"}
     logged = {envelope.path.folder for source, envelope in found.items() if source.log is not None}
     for path, manifest in weights.manifests(logged - described):
@@ -71,8 +73,23 @@ def nothing_to_store(skipped: Sequence[SkippedFile]) -> BadInputError:
     return BadInputError(f"No file of this upload gives a run: {likeliest.reason}" if skipped[1:] else likeliest.reason)
 
 
+def _without_poorer_accounts(found: dict[Source, Envelope]) -> dict[Source, Envelope]:
+    """A card repeats old losses at later steps, and guessed steps can be off. Beside a state file they only mislead."""
+    states = [(source, envelope.path.folder) for source, envelope in found.items() if source.kind is Kind.TRAINER]
+
+    def is_poorer(source: Source, folder: Folder) -> bool:
+        if source.kind is not Kind.PRINTED or not (source.remark or source.format == "model_card"):
+            return False
+        near = (state for state, own in states if folder in (own, own[:-1]))
+        told = [state.log for state in near if source.log and state.log and retells(source.log, state.log)]
+        fits = (agreement(source.log.curves, log.curves, exactly=False) for log in told if source.log)
+        return bool(told) and (source.format == "model_card" or all(one.parts or one.until < 0 for one in fits))
+
+    return {source: envelope for source, envelope in found.items() if not is_poorer(source, envelope.path.folder)}
+
+
 def _is_some_other_table(source: Source) -> bool:
-    if source.format not in _ANYBODYS_FORMATS or source.log is None:
+    if source.format not in _ANYBODYS_FORMATS or source.log is None or source.title:
         return False
     return not any({"loss", "reward"} & set(words_of(name)) for name in (*source.log.curves, *source.log.summaries))
 

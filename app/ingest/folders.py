@@ -73,17 +73,22 @@ class Folders:
         return -min((one.step for one in own if self._envelopes[one].path.in_checkpoint), default=math.inf)
 
     def _add(self, newcomer: Training, folder: Folder) -> None:
-        if home := decide(newcomer, self._trainings[folder][-MOST_RIVALS:]).home:
+        own = newcomer.sources[0]
+        # Console output and a notebook show where each training starts, so their reader has decided that.
+        known = (one for one in self._trainings[folder][-MOST_RIVALS:] if not _are_printed_together(own, one))
+        if home := decide(newcomer, list(known)).home:
             home.sources += newcomer.sources
         else:
             self._trainings[folder].append(newcomer)
 
     def _join_neighbours(self) -> None:
-        """A log can lie below its output folder, or with older Trainers beside it."""
+        """A log can lie below its output folder, or beside it, as console output and older Trainers' events do."""
         for folder in sorted(self._trainings, key=len):
             for training in [one for one in self._trainings[folder] if not _states(one)]:
                 nearby = self._at_or_above(folder[:-1]) if folder else []
-                if not nearby and training.sources[0].is_below_output_folder:
+                if not nearby and (
+                    training.sources[0].is_below_output_folder or training.sources[0].kind is Kind.PRINTED
+                ):
                     nearby = [
                         one
                         for other, found in self._trainings.items()
@@ -178,6 +183,10 @@ class Folders:
             reversed(at_root or trainings),
             key=lambda one: (bool(note.results) and one.is_over, one.step if _states(one) else 0),
         )
+
+
+def _are_printed_together(source: Source, training: Training) -> bool:
+    return source.kind is Kind.PRINTED and any(one.name == source.name for one in training.sources)
 
 
 def _turn(source: Source) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from ..domain.checkpoints import is_checkpoint_folder, step_in_path
 from ..domain.limits import MAX_NAME_LENGTH
 from ..domain.sources import Source
-from ..formats.registry import SAMPLE_FOLDERS
+from ..formats.registry import LOG_FOLDERS, SAMPLE_FOLDERS
 from ..formats.tables import DOWNLOAD_NAME
 
 Folder = tuple[str, ...]
@@ -23,7 +23,7 @@ _COMMON_FOLDER = re.compile(
 # The names that every run's files have, also as numbered by a browser or a file manager.
 _COMMON_STEM = re.compile(
     r"(trainer[ _-]?state|state|trainer_log|logging|log_history|metrics|events\.out\.tfevents.*"
-    r"|manifest|blob|upload|file|stdin|-|\d*)"
+    r"|readme|nohup|output|scalars|pasted|manifest|blob|upload|file|stdin|-|\d*)"
     r"( ?\(\d+\)|( -)? copy( \d+)?|\.json)*",
     re.I,
 )
@@ -72,6 +72,10 @@ class UploadedPath:
         *folders, name = self.parts
         if source.is_below_output_folder and "runs" in folders[-2:]:
             return UploadedPath(self.parts, 2 if folders[-2:-1] == ["runs"] else 1)
+        if source.title:
+            return UploadedPath((*folders, source.title, name))
+        if folders[1:] and (source.is_a_part or folders[-1] in LOG_FOLDERS):
+            return UploadedPath(self.parts, 1)
         if source.samples and folders[1:] and folders[-1] in SAMPLE_FOLDERS:
             return UploadedPath(self.parts, 1)
         # TensorBoard's downloads of several runs land in one folder.

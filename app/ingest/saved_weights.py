@@ -12,6 +12,7 @@ from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 from ..analysis.saves import damage_of
 from ..domain.checkpoints import Record, step_in_path
 from ..domain.errors import BadInputError
+from ..formats import single_weights
 from ..formats.weights import UNFINISHED_MARK, inspect, is_tensor_file, weights_among
 from .paths import Folder, UploadedPath
 
@@ -59,8 +60,9 @@ class SavedWeights:
 
     def manifests(self, folders: Collection[Folder]) -> Iterator[tuple[UploadedPath, bytes]]:
         """For each of those output folders that was seen whole, or shows any weights."""
-        for folder in (one for one in self._files if one in folders):
+        for folder in [one for one in self._files if one in folders]:
             saved = {step: files for step, files in self._files[folder].items() if UNFINISHED_MARK not in files}
+            saved = saved if saved.keys() - {None} else self._single_files(folder) or saved
             final, steps = _record(saved.get(None, {})), sorted(step for step in saved if step is not None)
             records = [{"step": step} | record for step in steps if (record := _record(saved[step]))]
             # If it was packed without its weights, its checkpoint folders still show which ones exist.
@@ -71,6 +73,14 @@ class SavedWeights:
                 manifest |= {"place": hashlib.sha256("/".join(folder).encode()).hexdigest()[:32], "present": []}
             if records or final or "place" in manifest:
                 yield UploadedPath((*folder, "manifest.json")), json.dumps(manifest).encode()
+
+    def _single_files(self, folder: Folder) -> dict[int | None, dict[str, _Seen]]:
+        files = dict(self._files[folder][None])
+        for inner in single_weights.FOLDERS:
+            files |= {f"{inner}/{name}": seen for name, seen in self._files[*folder, inner][None].items()}
+        results = files.get(single_weights.RESULTS)
+        saved = single_weights.by_step(files, results.read if results and results.read else bytes)
+        return {step: {name.rpartition("/")[2]: files[name]} for step, name in saved.items()}
 
 
 def _record(files: Mapping[str, _Seen]) -> Record | None:

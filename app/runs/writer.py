@@ -308,9 +308,13 @@ def _start_of(source: Source) -> float:
 
 
 def _tells_more(source: Source, *, than: Source) -> bool:
-    """A state can be saved again with no new entry."""
+    """A state can be saved again with no new entry, and console output can gain a traceback."""
     is_as_long = len(source.log or ()) == len(than.log or ())
-    return is_as_long and (source.step, source.has_ended) > (than.step, than.has_ended)
+    return is_as_long and (source.step, source.has_ended, bool(source.failure)) > (
+        than.step,
+        than.has_ended,
+        bool(than.failure),
+    )
 
 
 def _says_the_same(note: Source, other: Source) -> bool:

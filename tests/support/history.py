@@ -50,6 +50,8 @@ def fill(server):
         board.patch(f"/api/runs/{run['id']}/checkpoints/100", json={"aliases": ["released"], "scores": {"cer": 0.1}})
         team.member("admin").post("/projects/1/webhook", data={"address": "http://127.0.0.1:1/hook"})
         board.post("/api/views", json={"project": "default", "name": "Best", "query": "sort=eval_cer"})
+        printed = "{'loss': 2.0, 'epoch': 0.5}\nTraceback (most recent call last):\nKeyError: 1\n"
+        board.change(board.upload(("nohup.out", printed), project="old"), trashed=True)
         share_path = board.share(run)["url"].removeprefix(server.url)
     # The server reviews a live run a moment later, which changes its row.
     eventually(lambda: _is_all_reviewed(server))
@@ -120,6 +122,9 @@ def assert_whole(server, version):
             found = samples(board, healthy, confusion=["1", "l"])
             assert (found["cer"], found["samples"][0]["prediction"]) == (0.25, "損失 l")
             assert Image.open(io.BytesIO(board.get(found["samples"][0]["media"]).content)).getpixel((0, 0)) == 1
+        if version >= "0012":
+            (printed,) = board.read("/api/runs", trash=True, q="status:failed")["runs"]
+            assert "does not tell steps" in board.run(printed)["sources"][0]["remark"]
         if version >= "0011":
             assert [view["query"] for view in board.read("/api/views")["views"]] == ["project=default&sort=eval_cer"]
         assert board.upload(real("iterable"), project="new")["outcome"] == "created"

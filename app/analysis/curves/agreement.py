@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...domain.limits import MAX_STEP
-from ...domain.logs import Columns
+from ...domain.logs import Columns, Log
 from ...domain.meaning.roles import AXES, is_evaluation, is_timing, standard_names, training_loss_among
 from ...domain.series import Mask, Points
 
@@ -47,6 +47,16 @@ def agreement(first: Curves, second: Curves, *, exactly: bool) -> Agreement:
         until = int(points.steps[is_close & (points.steps <= limit)].max(initial=-1))
         found = found.together_with(Agreement(until, limit))
     return found
+
+
+def retells(rough: Log, exact: Log) -> bool:
+    """Whether its first losses are the other's, at whatever steps."""
+    if not rough.loss or not exact.loss:
+        return False
+    first = rough.loss.values[rough.loss.steps <= exact.loss.steps[-1]][:5]
+    return len(first) > 0 and all(
+        np.isclose(exact.loss.values, one, _RELATIVE_ERROR, _ERROR, True).any() for one in first
+    )
 
 
 def lacked(new: Columns, known: Curves, *, exactly: bool) -> Columns:

@@ -67,6 +67,7 @@ class StoredSource(SQLModel, table=True):
     seconds: float | None = Field(sa_type=Double)
     failure: dict[str, str] | None = Field(sa_type=JsonText)
     kept_status: str | None
+    remark: str | None
 
 
 class Machine(SQLModel, table=True):

@@ -113,6 +113,7 @@ class SourceReply(Reply):
     started_at: Time | None
     config: JsonObject
     logged_names: dict[str, str] = Field(description="For each metric that has another name here, its name as logged.")
+    remark: str | None = Field(description="What the file does not tell, such as its steps, and what was done instead.")
 
     @classmethod
     def of(cls, source: Source) -> "SourceReply":

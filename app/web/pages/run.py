@@ -67,6 +67,8 @@ class JudgedBy:
 class RunPage(TabPage):
     template = "run.html"
     failure: Failure | None
+    # What its files do not tell.
+    remarks: Sequence[str]
     key_figures: Sequence[KeyFigure]
     diagnosis: Diagnosis
     # The metrics that people can choose to judge the run by.
@@ -149,6 +151,7 @@ def run_page(
         return RunPage(
             frame=frame_of(session, run, shared_at=shared_at, as_report=as_report),
             failure=None if is_for_outsiders else failure_of(subject.sources, run.status),
+            remarks=sorted({one.remark for one in subject.sources if one.remark}),
             key_figures=key_figures(run, subject, advice),
             diagnosis=diagnosis,
             judgeable=sorted(statistics, key=lambda name: (is_timing(name), not is_evaluation(name), name)),

@@ -1,0 +1,39 @@
+"""Some frameworks log evaluations by a counter of their own. Each belongs at the training step before it."""
+
+import numpy as np
+
+from ...domain.logs import Entries
+from ...domain.meaning.roles import is_evaluation, training_loss_among
+from ...domain.series import Ints, Mask, Series
+
+
+def with_batches_in_place(entries: Entries) -> Entries:
+    """Lightning counts the batches of all validations for a value such as `val_loss_step`."""
+    by_batch = [name for name in entries.series if name.endswith("_step") and is_evaluation(name)]
+    if not by_batch:
+        return entries
+    own = entries.holding(by_batch) & ~entries.holding(entries.series.keys() - by_batch)
+    return _moved(entries, own, _steps_before(entries, ~own))
+
+
+def with_evaluations_in_place(entries: Entries) -> Entries:
+    """MMEngine gives an evaluation its epoch's number, or 0. One that is merely late is far nearer to its training."""
+    if (loss := training_loss_among(entries.series)) is None:
+        return entries
+    trains = entries.holding([loss, "lr", "learning_rate"])
+    before = _steps_before(entries, trains)
+    own = ~trains & (before > 0)
+    steps, anchors = entries.steps[own], before[own]
+    takes_turns = len(np.unique(anchors)) >= len(np.unique(steps))
+    return _moved(entries, own, before) if own.any() and (2 * steps <= anchors).all() and takes_turns else entries
+
+
+def _steps_before(entries: Entries, marked: Mask) -> Ints:
+    latest = np.maximum.accumulate(np.where(marked, np.arange(len(entries)), -1))
+    return np.where(latest < 0, 0, entries.steps[latest])
+
+
+def _moved(entries: Entries, which: Mask, to: Ints) -> Entries:
+    steps = np.where(which, to, entries.steps)
+    series = {name: Series(steps[one.positions], one.values, one.positions) for name, one in entries.series.items()}
+    return Entries(steps, series, entries.other_values)

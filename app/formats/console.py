@@ -1,0 +1,193 @@
+"""What a Trainer prints: dicts among progress bars, colour codes, rank prefixes and warnings.
+
+Most of such a log can be progress bars. So the dicts are found by one search, and only the bars next to them are read.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..domain.errors import UnknownFormatError
+from ..domain.limits import Allowance
+from ..domain.sources import Source
+from . import keras_lines, paddle_ocr
+from .console_steps import Seen, Told, with_steps
+from .crashes import crash_in
+from .file import File
+from .printed import NUMBER, Printed, sources_of
+
+_IS_JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
+_HOLDS_JSON = re.compile(rb'"log_history"|"\w*steps?": \d')
+_DICT = re.compile(rb"\{'[\w/]{1,200}[^'\n]{0,200}': (?:[^{}\r\n]++|\{[^{}\r\n]*+\})*+\}")
+_TOKEN = re.compile(rf"'([^']{{1,200}})': (?:(\{{)|(?:'|[\w.]+\()?({NUMBER})(?=[',)}}])|'(\d+)/(\d+)')|(\}})")
+# A bar with a description is not the Trainer's.
+_BAR = re.compile(
+    rb"(?:^|[\r\n:\]Am}]) {0,3}(?<![a-z]: )(?<![a-z]:  )(?<![a-z]:   )\d{1,3}%"
+    rb"\|[^|\r\n]{0,1500}\| ?(\d{1,15})/(\d{1,15}) \[([\d:]{1,12})<"
+)
+_RANK = re.compile(rb"\s*(?:\[(?:rank|default) ?(\d+)\]|(\d{1,4}): )")
+_TOTAL = re.compile(rb"(?:Total optimization steps = |Total steps = |TrainOutput\(global_step=)(\d[\d,]{0,18})")
+_LOOKS_LIKE_A_CONSOLE = re.compile(rb"\d%\||Traceback \(most recent call|\x1b\[")
+_NEAR = 4096
+_SLOW_RISE = 0.025
+
+
+@dataclass(frozen=True)
+class _Dict:
+    start: int
+    end: int
+    values: dict[str, float]
+
+    @property
+    def is_summary(self) -> bool:
+        return "train_runtime" in self.values and "loss" not in self.values
+
+    @property
+    def trains(self) -> bool:
+        return not self.is_summary and not any(name.startswith(("eval_", "test_")) for name in self.values)
+
+
+def read(file: File) -> list[Source] | None:
+    text = file.lenient_text
+    if _IS_JSON.match(text, 0, _NEAR):
+        return None
+    if starts := trainings_in(text, file.allowance):
+        return sources_of(file, starts)
+    return None
+
+
+def refuse(file: File) -> None:
+    """For a file that no reader of text has taken, and that holds no JSON either."""
+    text = file.lenient_text
+    if (
+        not _IS_JSON.match(text, 0, _NEAR)
+        and _LOOKS_LIKE_A_CONSOLE.search(text, 0, 2**16)
+        and not _HOLDS_JSON.search(text, 0, 2**20)
+    ):
+        crash = crash_in(text, 0, len(text))
+        reason = f"that stops with “{crash[1].error[:200]}” before it logs" if crash else "with no logged"
+        raise UnknownFormatError(
+            f"is console output {reason} values of the Trainer, Keras or PaddleOCR; "
+            "send it again once it has some, or send the output folder"
+        )
+
+
+def trainings_in(text: bytes, allowance: Allowance) -> list[Printed]:
+    return (
+        paddle_ocr.trainings_in(text, allowance)
+        or _of_trainers(text, allowance)
+        or keras_lines.trainings_in(text, allowance)
+    )
+
+
+def summary_in(text: bytes, allowance: Allowance) -> dict[str, float] | None:
+    return next((one.values for one in _dicts_in(text, allowance) if one.is_summary), None)
+
+
+def _of_trainers(text: bytes, allowance: Allowance) -> list[Printed]:
+    groups = [group for group in _by_start(_dicts_in(text, allowance)) if any(one.trains for one in group)]
+    starts = []
+    for place, group in enumerate(groups):
+        begin = groups[place - 1][-1].end if place else 0
+        end = groups[place + 1][0].start if groups[place + 1 : place + 2] else len(text)
+        starts.append(_training_of(text, group, begin, end))
+    return starts
+
+
+def _training_of(text: bytes, group: list[_Dict], begin: int, end: int) -> Printed:
+    seen, before, limit = [], dict[int, int](), begin
+    longest: dict[int, int] = {}
+    for one in group:
+        for step, total, seconds in _bars_before(text, limit, one.start):
+            before[total], longest[total] = step, max(seconds, longest.get(total, 0))
+        after = {total: step for step, total, _ in _bars(text, one.end, min(one.end + _NEAR // 4, end))[::-1]}
+        # An evaluation's bar is soon done, so few are kept.
+        before = dict(sorted(before.items(), key=lambda bar: -longest[bar[0]])[:8])
+        seen.append(Seen(one.values, one.trains, dict(before), after))
+        limit = one.end
+    stated = [int(found.replace(b",", b"")) for found in _TOTAL.findall(text, begin, end)]
+    totals = sorted(longest, key=lambda total: (total in stated, longest[total], total), reverse=True)[:8]
+    printed = with_steps(seen, Told(totals, stated[0] if stated else None))
+    if not any(one.is_summary for one in group) and (crash := crash_in(text, group[0].start - _NEAR, end)):
+        at, failure = crash
+        stopped = _stopped_at(text, begin, at, end, printed.max_steps)
+        # Dicts that waited in a buffer come out after the traceback, so a bar is the better sign of life.
+        if group[-1].start < at or (stopped is not None and seen[-1].before.get(printed.max_steps or 0, 0) <= stopped):
+            printed.failure, printed.reached = failure, min(stopped or 0, printed.max_steps or 0)
+    return printed
+
+
+def _stopped_at(text: bytes, begin: int, crash: int, end: int, total: int | None) -> int | None:
+    """Where the training's bar stood at the crash. It can be stale, and is then drawn once more after it."""
+    before = [step for step, own, _ in _bars_before(text, begin, crash) if own == total][-1:]
+    first = max(text.find(b"%|", crash, end) - 8, crash)
+    after = [step for step, own, _ in _bars(text, first, min(first + _NEAR, end)) if own == total][:1]
+    return max(*before, *after, 0) if before else None
+
+
+def _by_start(dicts: Iterator[_Dict]) -> Iterator[list[_Dict]]:
+    """A training starts after a summary, or where the epoch goes back. Later evaluations are still its own."""
+    group: list[_Dict] = []
+    is_over, epoch, rise = False, 0.0, 0.0
+    for one in dicts:
+        own = one.values.get("epoch", epoch)
+        # Rounded epochs repeat by themselves only where they rise slowly.
+        goes_back = one.trains and (own < epoch or (own == epoch and rise > _SLOW_RISE))
+        rise = own - epoch if one.trains and not (own % 1 == epoch % 1 == 0) else rise
+        if (is_over and (one.trains or not own)) or goes_back:
+            yield group
+            group, is_over = [], False
+        # A notebook shows the summary twice.
+        if not (is_over and one.is_summary):
+            group.append(one)
+        is_over, epoch = is_over or one.is_summary, own if one.trains or not own else epoch
+    yield group
+
+
+def _dicts_in(text: bytes, allowance: Allowance) -> Iterator[_Dict]:
+    """Where several ranks print each, those of the first."""
+    first_rank = None
+    for found in _DICT.finditer(text):
+        allowance.spend(1 + found[0].count(b","))
+        values = _numbers_in(found[0].decode(errors="replace"))
+        is_logged = "loss" in values or "train_runtime" in values or any(name.endswith("_runtime") for name in values)
+        if not (
+            ("epoch" in values and values.keys() & {"learning_rate", "eval_loss", "reward"})
+            or (is_logged and len(values) > 1)
+        ):
+            continue
+        prefix = _RANK.match(text, text.rfind(b"\n", max(found.start() - 200, 0), found.start()) + 1, found.start())
+        first_rank = first_rank or (prefix and prefix.groups())
+        if not prefix or prefix.groups() == first_rank:
+            # Each is a dict in memory until the file is read.
+            allowance.spend_on_documents(len(values))
+            yield _Dict(found.start(), found.end(), values)
+
+
+def _numbers_in(text: str) -> dict[str, float]:
+    """transformers 5 puts them in quotes, and ms-swift adds its progress as `'10/100'`."""
+    values, prefix = {}, ""
+    for name, opens, number, step, total, closes in _TOKEN.findall(text):
+        if opens or closes:
+            prefix = f"{name}/" if opens else ""
+        elif number:
+            values[prefix + name] = float(number)
+        elif name.startswith("global_step"):
+            values |= {"step": float(step), "max_steps": float(total)}
+    return values
+
+
+def _bars(text: bytes, start: int, end: int) -> list[tuple[int, int, int]]:
+    """Each with its position, its total, and the seconds that it has run."""
+    if text.find(b"%|", start, end) < 0:
+        return []
+    return [
+        (int(step), int(total), sum(int(part or 0) * 60**place for place, part in enumerate(clock.split(b":")[::-1])))
+        for step, total, clock in _BAR.findall(text[start:end])
+    ]
+
+
+def _bars_before(text: bytes, limit: int, end: int) -> list[tuple[int, int, int]]:
+    """The last few, however many warnings follow them."""
+    last = text.rfind(b"%|", limit, end)
+    return [] if last < 0 else _bars(text, max(last - _NEAR, limit), min(last + _NEAR // 2, end))

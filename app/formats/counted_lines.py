@@ -1,0 +1,77 @@
+"""JSON lines that count by `iteration`, `iter` or only `epoch`: Detectron2, MMCV, and DeiT with its descendants."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from ..domain.errors import perhaps_no_log
+from ..domain.meaning.roles import is_evaluation, is_rate, is_timing
+from ..domain.sources import Kind, Source
+from .entries import Columns, as_float, whole_number
+from .file import File
+from .json_lines import Line, lines_of
+from .metric_names import trainer_names
+from .printed import COUNTED
+
+# In falling priority.
+_COUNTERS = ("step", "global_step", "iteration", "iter", "steps", "epoch")
+_NUMBERED_ON = "The file counts iterations within each epoch, so the steps leave out those after an epoch's last line."
+_LINES_AT_ONCE = 1000
+
+
+def read(file: File) -> list[Source] | None:
+    """A line without the counter, such as MMCV's first, describes the job."""
+    opening = file.json.opening if file.json.is_lines or file.json.is_list else []
+    counter = next((name for name in _COUNTERS if any(_count_in(line, name) is not None for line in opening)), None)
+    if counter is None:
+        return None
+    columns, remarks = Columns(file.allowance), list[str]()
+    with perhaps_no_log():
+        is_fractional = counter == "epoch" and any((_count_in(line, counter) or 0) % 1 for line in lines_of(file))
+        found = _by_entry(file, remarks) if is_fractional else _by_counter(file, counter, remarks)
+        while batch := list(islice(found, _LINES_AT_ONCE)):
+            columns.add(batch)
+    entries = columns.entries()
+    names = trainer_names(entries.series)
+    renamed = replace(entries, series={names[name]: one for name, one in entries.series.items()})
+    return file.logs(Kind.LINES, renamed, names=names, remark=next(iter(remarks), None))
+
+
+def _count_in(line: Line, counter: str) -> float | None:
+    value = line.get(counter)
+    return float(value) if isinstance(value, str) and value.isascii() and value.isdecimal() else as_float(value)
+
+
+def _by_entry(file: File, remarks: list[str]) -> Iterator[Line]:
+    remarks.append(COUNTED)
+    step, last = 0, None
+    for line in lines_of(file):
+        if (epoch := _count_in(line, "epoch")) is not None:
+            step, last = step + (epoch != last or "loss" in line), epoch
+            yield line | {"step": step}
+
+
+def _by_counter(file: File, counter: str, remarks: list[str]) -> Iterator[Line]:
+    # By epoch, the steps before it, which a resume needs again.
+    before: dict[Any, int] = {}
+    step, last_count, last_epoch = 0, 0, 0.0
+    for number, line in enumerate(lines_of(file), 1):
+        if (count := _count_in(line, counter)) is None:
+            continue
+        own, epoch = whole_number(count, f"the {counter} in line {number}"), as_float(line.get("epoch")) or 0
+        values = {name: value for name, value in line.items() if name != counter or name == "epoch"}
+        if line.get("mode") == "val":
+            # MMCV gives the size of the validation set as its `iter`.
+            yield _as_evaluation(values) | {"step": step}
+            continue
+        if counter == "iter" and epoch > last_epoch and own <= last_count:
+            before[epoch] = step
+            remarks[:] = [_NUMBERED_ON]
+        step, last_count, last_epoch = before.get(epoch, 0) + own, own, epoch
+        yield values | {"step": step}
+
+
+def _as_evaluation(values: Line) -> Line:
+    scores = (name for name in values if not (is_rate(name) or is_timing(name) or name in ("epoch", "memory", "mode")))
+    return {name if is_evaluation(name) else f"eval_{name}": values[name] for name in scores}

@@ -1,0 +1,63 @@
+"""The line that Keras prints at the end of each epoch."""
+
+import re
+
+from ..domain.limits import Allowance
+from .metric_names import trainer_names
+from .printed import NUMBER, Printed
+
+_EPOCH = re.compile(rb"Epoch (\d{1,9})/(\d{1,9})\s")
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
+# A bar that is full, or the seconds that old versions print with `verbose=2`.
+_FULL = re.compile(rb"(?:[ ]*(\d+)/(?:\1 |Unknown)|[ -]*\d+s - )")
+_VALUE = re.compile(rf" - ([A-Za-z_][\w./@-]{{0,200}}): ({NUMBER})(?![\w:])")
+_LINE_END = re.compile(rb"[\r\n\x08]+")
+_PIECE = 2**20
+
+
+def trainings_in(text: bytes, allowance: Allowance) -> list[Printed]:
+    if b"loss: " not in text:
+        return []
+    starts: list[Printed] = []
+    # With one epoch, Keras prints no heading.
+    epoch, epochs, begin, last = 1, 1, 0, 0
+    for heading in [*_headings(text, allowance), None]:
+        values = _values_in(text, begin, heading.start() if heading else len(text))
+        # Before a heading, or with no validation either, it may be a line of `evaluate`.
+        if values and (begin or (not heading and "eval_loss" in values)):
+            if not starts or epoch < last or epoch == 1:
+                starts.append(Printed([]))
+            allowance.spend_on_documents(len(values))
+            starts[-1].entries.append(values | {"epoch": epoch, "step": epoch})
+            starts[-1].max_steps, last = epochs, epoch
+        if heading:
+            epoch, epochs, begin = int(heading[1]), int(heading[2]), heading.end()
+    return starts
+
+
+def _headings(text: bytes, allowance: Allowance) -> list[re.Match[bytes]]:
+    allowance.spend_on_documents(text.count(b"Epoch "))
+    return list(_EPOCH.finditer(text))
+
+
+def _values_in(text: bytes, start: int, end: int) -> dict[str, float]:
+    """The bar is full before the validation, and once more with its values. Later lines are of other calls."""
+    values: dict[str, float] = {}
+    total = None
+    while start < end:
+        ending = _LINE_END.search(text, min(start + _PIECE, end), end)
+        stop = ending.end() if ending else end
+        for line in _LINE_END.split(_COLOUR.sub(b"", text[start:stop])):
+            if (full := _FULL.match(line)) and b"loss: " in line and b"ETA" not in line:
+                if values and (full[1] != total or "val_loss" in values):
+                    return _renamed(values)
+                total, values = (
+                    full[1],
+                    {name: float(value) for name, value in _VALUE.findall(line.decode(errors="replace"))},
+                )
+        start = stop
+    return _renamed(values)
+
+
+def _renamed(values: dict[str, float]) -> dict[str, float]:
+    return {new: values[old] for old, new in trainer_names(values).items()}

@@ -1,0 +1,47 @@
+"""Checkpoints that are one file each, as Lightning and Ultralytics save them. They are hashed, and never loaded."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+# Beside the output folder itself.
+FOLDERS = ("checkpoints", "weights")
+RESULTS = "results.csv"
+_STEP = re.compile(r"(?:.*[-_/])?step[=_](\d{1,15})\b[^/]*\.ckpt")
+_EPOCH = re.compile(r"weights/epoch(\d{1,9})\.pt")
+
+
+def by_step(names: Iterable[str], results: Callable[[], bytes]) -> dict[int | None, str]:
+    """The names are from the output folder. None stands for the weights that the training ended with or chose."""
+    names, saved = sorted(names), dict[int | None, str]()
+    for name in names:
+        if found := _STEP.fullmatch(name):
+            saved[int(found[1])] = name
+        elif found := _EPOCH.fullmatch(name):
+            saved[int(found[1]) + 1] = name
+        elif name.endswith(".ckpt") and (None not in saved or name.endswith("last.ckpt")):
+            saved[None] = name
+    if {"weights/best.pt", "weights/last.pt"} & {*names}:
+        best, last = _epochs_in(results())
+        for step, name in ((last, "weights/last.pt"), (best, "weights/best.pt")):
+            if name in names:
+                saved[step] = name
+    return saved
+
+
+def _epochs_in(results: bytes) -> tuple[int | None, int | None]:
+    """The best and the last. Versions of Ultralytics weigh mAP50 differently, so the best counts only if both agree."""
+    with suppress(ValueError, KeyError, TypeError, AttributeError, csv.Error):
+        lines = results.decode(errors="replace").splitlines()
+        rows = [{name.strip(): float(cell) for name, cell in row.items()} for row in csv.DictReader(lines)]
+        bests = {int(max(reversed(rows), key=lambda row: _fitness(row, weight))["epoch"]) for weight in (0, 0.1)}
+        return bests.pop() if len(bests) == 1 else None, int(rows[-1]["epoch"])
+    return None, None
+
+
+def _fitness(row: dict[str, float], weight: float) -> float:
+    shares = {"metrics/mAP50(": weight, "metrics/mAP50-95(": 1 - weight, "metrics/accuracy_top": 0.5}
+    return sum(
+        share * value for name, value in row.items() for start, share in shares.items() if name.startswith(start)
+    )
