@@ -88,3 +88,11 @@ def test_a_refused_file_does_not_spoil_the_next_try(board, server, open_page, tm
     page.goto(server.url)
     drop(page, {"healthy.json": real("healthy").read_text()})
     expect(page.locator(".outcomes li")).to_contain_text("nothing new")
+
+
+def test_pasted_text_is_a_run(server, open_page):
+    page = open_page(server.url)
+    page.get_by_label("Or pasted console output").fill("{'loss': 2.0, 'epoch': 0.5}\n{'loss': 1.0, 'epoch': 1.0}")
+    page.get_by_role("button", name="Upload").click()
+    expect(page.get_by_role("note")).to_contain_text("does not tell steps")
+    drawn(page, "loss")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -162,3 +163,42 @@ def test_keras_goes_on_with_the_same_model_and_tells_a_crash(client_board):
         3,
     ]
     assert (crashed["status"], crashed["step"], crashed["failure"]["error"][:17]) == ("failed", 2, "ZeroDivisionError")
+
+
+@pytest.mark.parametrize(("unbuffered", "crash"), [("1", -1), ("", 50)])
+def test_a_real_trainers_console_output_is_its_run(client_board, tmp_path, unbuffered, crash):
+    board, script = client_board, Path(__file__).parents[1] / "support" / "trainings" / "printing.py"
+    with (log := tmp_path / "slurm-7.out").open("wb") as out:
+        command = [sys.executable, script, tmp_path / "out", str(crash)]
+        subprocess.run(command, stdout=out, stderr=out, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}, timeout=300)
+    exact = logged_curves(json.loads(max(tmp_path.glob("out/**/trainer_state.json"), key=os.path.getmtime).read_text()))
+    alone = board.run(board.upload(log, project="alone"))
+    for name in ("loss", "eval_loss"):
+        assert board.points(alone, name)[: len(exact[name])] == [
+            (step, pytest.approx(one, 1e-3)) for step, one in exact[name]
+        ]
+    error = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"
+    ending = ("finished", None) if crash < 0 else ("failed", {"error": error, "traceback": ""})
+    assert (alone["status"], alone["failure"], alone["max_steps"]) == (*ending, 69)
+    run_command({}, "push", tmp_path, "--project", "both")
+    (both,) = map(board.run, board.read("/api/runs", project="both")["runs"])
+    assert (board.points(both, "loss")[: len(exact["loss"])], both["status"]) == (exact["loss"], ending[0])
+
+
+def test_torchs_subfolders_and_hyperparameters_are_one_run(client_board, tmp_path):
+    result = run_script(f"""
+from torch.utils.tensorboard import SummaryWriter
+with SummaryWriter({str(tmp_path / "runs" / "exp")!r}) as writer:
+    for step in range(1, 6):
+        writer.add_scalars("Loss", {{"train": 1 / step, "val": 2 / step}}, step)
+    writer.add_hparams({{"lr": 0.5, "optim": "sgd", "amp": True, "api_key": "k3y"}}, {{"hparam/accuracy": 0.75}})
+""")
+    assert result.returncode == 0, result.stderr
+    assert run_command({}, "push", tmp_path / "runs").returncode == 0
+    (run,) = all_runs(client_board)
+    assert (run["name"], sorted(run["metrics"]), run["summary"]) == (
+        "exp",
+        ["eval_loss", "loss"],
+        {"hparam/accuracy": 0.75},
+    )
+    assert (run["config"], run["withheld"]) == ({"amp": True, "lr": 0.5, "optim": "sgd"}, ["api_key"])

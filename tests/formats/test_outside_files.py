@@ -119,3 +119,30 @@ def test_the_findings_of_the_samples(board, sample, name, expected):
     assert {
         kind: {key: one["evidence"][key] for key in expected.get(kind, ())} for kind, one in found.items()
     } == expected
+
+
+LOGS = {
+    "trainer_console/sft.log": ("loss", 18, 180, 0.4038),
+    "trainer_notebook/whisper.ipynb": ("eval_wer", 1, 1000, 49.858757),
+    "keras_notebook/train.ipynb": ("eval_loss", 1, 1, 1.0754),
+    "model_card/README.md": ("eval_wer", 10, 4000, 0.4316),
+    "paddleocr/train.log": ("eval_norm_edit_dis", 4, 80, 0.4500002749998625),
+    "ultralytics/results.csv": ("metrics/mAP50-95(B)", 50, 50, 0.54382),
+    "mmengine/vis_data/scalars.json": ("accuracy/top1", 59, 4071, 94.15584564208984),
+    "detectron2/metrics.json": ("total_loss", 25, 499, 0.14673054171726108),
+}
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_public_logs(board, outside_data, name):
+    runs = map(board.run, board.upload_all((name.rpartition("/")[2], outside_data / "logs" / name)))
+    points = board.points(max(runs, key=lambda run: run["step"]), LOGS[name][0])
+    assert (len(points), *points[-1]) == LOGS[name][1:]
+
+
+def test_the_subfolders_of_add_scalars(board, outside_data):
+    run = board.stored(("runs.tgz", outside_data / "cases" / "add_scalars_subfolders.tgz"))
+    assert ({"loss", "eval_loss"} <= run["metrics"].keys(), sorted(run["findings"])) == (
+        True,
+        ["lr_schedule", "overfitting"],
+    )

@@ -102,7 +102,7 @@ def test_numbers_as_spreadsheets_write_them(board, text, point):
         ("step,loss\n1,0.5\n2,0.5,7\n", "more cells in line 3 than in its header; mend"),
         ("step,loss\n1,0.5\n2,#DIV/0!\n", "'#DIV/0!' under 'loss' in line 3"),
         ("step,loss\n1,0.5\n,0.4\n", "no step in line 3"),
-        ("epoch,loss\n0.5,1\n", "whole number"),
+        ("step,loss\n0.5,1\n", "whole number"),
         ("step,loss,Loss\n1,1,2\n", "two columns named 'loss'"),
         ("step,loss\n", "no logged values"),
         ("name,age\na,1\n", "holds no training data"),
