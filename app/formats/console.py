@@ -6,6 +6,7 @@ Most of such a log can be progress bars. So the dicts are found by one search, a
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from ..domain.errors import UnknownFormatError
 from ..domain.limits import Allowance
@@ -20,16 +21,17 @@ _IS_JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
 _HOLDS_JSON = re.compile(rb'"log_history"|"\w*steps?": \d')
 _DICT = re.compile(rb"\{'[\w/]{1,200}[^'\n]{0,200}': (?:[^{}\r\n]++|\{[^{}\r\n]*+\})*+\}")
 _TOKEN = re.compile(rf"'([^']{{1,200}})': (?:(\{{)|(?:'|[\w.]+\()?({NUMBER})(?=[',)}}])|'(\d+)/(\d+)')|(\}})")
-# A bar with a description is not the Trainer's.
+# A bar with another description is not the Trainer's.
 _BAR = re.compile(
-    rb"(?:^|[\r\n:\]Am}]) {0,3}(?<![a-z]: )(?<![a-z]:  )(?<![a-z]:   )\d{1,3}%"
+    rb"(?:Train(?:ing)?: {1,3}|(?:^|[\r\n:\]Am}]) {0,3}(?<![a-z]: )(?<![a-z]:  )(?<![a-z]:   ))\d{1,3}%"
     rb"\|[^|\r\n]{0,1500}\| ?(\d{1,15})/(\d{1,15}) \[([\d:]{1,12})<"
 )
 _RANK = re.compile(rb"\s*(?:\[(?:rank|default) ?(\d+)\]|(\d{1,4}): )")
-_TOTAL = re.compile(rb"(?:Total optimization steps = |Total steps = |TrainOutput\(global_step=)(\d[\d,]{0,18})")
+_PLANNED = re.compile(rb"Total (?:optimization )?steps = (\d[\d,]{0,18})")
+_REACHED = re.compile(rb"TrainOutput\(global_step=(\d{1,15})")
 _LOOKS_LIKE_A_CONSOLE = re.compile(rb"\d%\||Traceback \(most recent call|\x1b\[")
 _NEAR = 4096
-_SLOW_RISE = 0.025
+_SUFFIXES = (".out", ".err", ".log")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class _Dict:
 
 def read(file: File) -> list[Source] | None:
     text = file.lenient_text
-    if _IS_JSON.match(text, 0, _NEAR):
+    if _IS_JSON.match(text, 0, _NEAR) and not file.name.endswith(_SUFFIXES):
         return None
     if starts := trainings_in(text, file.allowance):
         return sources_of(file, starts)
@@ -59,6 +61,8 @@ def read(file: File) -> list[Source] | None:
 def refuse(file: File) -> None:
     """For a file that no reader of text has taken, and that holds no JSON either."""
     text = file.lenient_text
+    if b" - mmengine - INFO - " in text[:_NEAR]:
+        raise UnknownFormatError("is MMEngine's text log; send the vis_data/scalars.json beside it")
     if (
         not _IS_JSON.match(text, 0, _NEAR)
         and _LOOKS_LIKE_A_CONSOLE.search(text, 0, 2**16)
@@ -73,11 +77,13 @@ def refuse(file: File) -> None:
 
 
 def trainings_in(text: bytes, allowance: Allowance) -> list[Printed]:
-    return (
-        paddle_ocr.trainings_in(text, allowance)
-        or _of_trainers(text, allowance)
-        or keras_lines.trainings_in(text, allowance)
-    )
+    of_paddle = paddle_ocr.trainings_in(text, allowance)
+    if not of_paddle and (starts := _of_trainers(text, allowance)):
+        return starts
+    starts = [one for one in of_paddle or keras_lines.trainings_in(text, allowance) if one.entries]
+    if starts and (crash := crash_in(text, text.rfind(b"loss: "), len(text))):
+        starts[-1].failure = crash[1]
+    return starts
 
 
 def summary_in(text: bytes, allowance: Allowance) -> dict[str, float] | None:
@@ -85,7 +91,9 @@ def summary_in(text: bytes, allowance: Allowance) -> dict[str, float] | None:
 
 
 def _of_trainers(text: bytes, allowance: Allowance) -> list[Printed]:
-    groups = [group for group in _by_start(_dicts_in(text, allowance)) if any(one.trains for one in group)]
+    groups = [
+        group for group in _by_start(text, _dicts_in(text, allowance)) if group[1:] or (group and group[0].trains)
+    ]
     starts = []
     for place, group in enumerate(groups):
         begin = groups[place - 1][-1].end if place else 0
@@ -97,64 +105,76 @@ def _of_trainers(text: bytes, allowance: Allowance) -> list[Printed]:
 def _training_of(text: bytes, group: list[_Dict], begin: int, end: int) -> Printed:
     seen, before, limit = [], dict[int, int](), begin
     longest: dict[int, int] = {}
+    # A training that is shorter than its logging interval prints nothing else to go by.
+    only_evaluates = not any(one.trains for one in group)
     for one in group:
         for step, total, seconds in _bars_before(text, limit, one.start):
             before[total], longest[total] = step, max(seconds, longest.get(total, 0))
         after = {total: step for step, total, _ in _bars(text, one.end, min(one.end + _NEAR // 4, end))[::-1]}
         # An evaluation's bar is soon done, so few are kept.
         before = dict(sorted(before.items(), key=lambda bar: -longest[bar[0]])[:8])
-        seen.append(Seen(one.values, one.trains, dict(before), after))
+        seen.append(Seen(one.values, one.trains or (only_evaluates and not one.is_summary), dict(before), after))
         limit = one.end
-    stated = [int(found.replace(b",", b"")) for found in _TOTAL.findall(text, begin, end)]
-    totals = sorted(longest, key=lambda total: (total in stated, longest[total], total), reverse=True)[:8]
-    printed = with_steps(seen, Told(totals, stated[0] if stated else None))
+    planned, reached = (
+        int(found[1].replace(b",", b"")) if (found := pattern.search(text, start, end)) else None
+        for pattern, start in ((_PLANNED, begin), (_REACHED, group[0].start))
+    )
+    totals = sorted(longest, key=lambda total: (total == planned, longest[total], total), reverse=True)[:8]
+    printed = with_steps(seen, Told(totals, planned, reached))
     if not any(one.is_summary for one in group) and (crash := crash_in(text, group[0].start - _NEAR, end)):
         at, failure = crash
-        stopped = _stopped_at(text, begin, at, end, printed.max_steps)
-        # Dicts that waited in a buffer come out after the traceback, so a bar is the better sign of life.
-        if group[-1].start < at or (stopped is not None and seen[-1].before.get(printed.max_steps or 0, 0) <= stopped):
-            printed.failure, printed.reached = failure, min(stopped or 0, printed.max_steps or 0)
+        around = _steps_around(text, begin, at, end, printed.max_steps)
+        # After a crash, a stale bar is drawn once more, and dicts that waited in a buffer come out.
+        if len(set(around[1:])) <= 1 if around else group[-1].start < at:
+            stopped = max(around, default=0)
+            if seen[-1].before.get(printed.max_steps or 0, 0) <= stopped:
+                printed.failure, printed.reached = failure, min(stopped, printed.max_steps or 0)
     return printed
 
 
-def _stopped_at(text: bytes, begin: int, crash: int, end: int, total: int | None) -> int | None:
-    """Where the training's bar stood at the crash. It can be stale, and is then drawn once more after it."""
+def _steps_around(text: bytes, begin: int, crash: int, end: int, total: int | None) -> list[int]:
+    """Where the training's bar stood before the crash, and its next few places until it starts anew."""
     before = [step for step, own, _ in _bars_before(text, begin, crash) if own == total][-1:]
-    first = max(text.find(b"%|", crash, end) - 8, crash)
-    after = [step for step, own, _ in _bars(text, first, min(first + _NEAR, end)) if own == total][:1]
-    return max(*before, *after, 0) if before else None
+    first = max(text.find(b"%|", crash, end) - 16, crash)
+    after = (step for step, own, _ in _bars(text, first, min(first + _NEAR, end)) if own == total)
+    return [*before, *takewhile(lambda step: step >= before[0], after)] if before else []
 
 
-def _by_start(dicts: Iterator[_Dict]) -> Iterator[list[_Dict]]:
-    """A training starts after a summary, or where the epoch goes back. Later evaluations are still its own."""
+def _by_start(text: bytes, dicts: Iterator[_Dict]) -> Iterator[list[_Dict]]:
+    """A training starts after a summary, or where its epoch or its bar goes back. Later evaluations are its own."""
     group: list[_Dict] = []
-    is_over, epoch, rise = False, 0.0, 0.0
+    is_over, epoch, known = False, 0.0, None
     for one in dicts:
-        own = one.values.get("epoch", epoch)
-        # Rounded epochs repeat by themselves only where they rise slowly.
-        goes_back = one.trains and (own < epoch or (own == epoch and rise > _SLOW_RISE))
-        rise = own - epoch if one.trains and not (own % 1 == epoch % 1 == 0) else rise
-        if (is_over and (one.trains or not own)) or goes_back:
+        own, since = one.values.get("epoch", epoch), group[-1].end if group else 0
+        bar = next(reversed(_bars_before(text, since, one.start)), None) if one.trains else None
+        starts_anew = is_over and (one.trains or own < epoch)
+        if one.trains and bar and known:
+            is_same_bar = bar[1] == known[1]
+            starts_anew |= is_same_bar and bar[0] < known[0]
+            starts_anew |= (not is_same_bar or bar[0] == known[0]) and crash_in(text, since, one.start) is not None
+        if starts_anew or (one.trains and own < epoch):
             yield group
-            group, is_over = [], False
+            group, is_over, known = [], False, None
         # A notebook shows the summary twice.
         if not (is_over and one.is_summary):
             group.append(one)
-        is_over, epoch = is_over or one.is_summary, own if one.trains or not own else epoch
+        is_over, epoch, known = is_over or one.is_summary, own, bar or known
     yield group
 
 
 def _dicts_in(text: bytes, allowance: Allowance) -> Iterator[_Dict]:
     """Where several ranks print each, those of the first."""
-    first_rank = None
+    first_rank, last = None, b""
     for found in _DICT.finditer(text):
         allowance.spend(1 + found[0].count(b","))
         values = _numbers_in(found[0].decode(errors="replace"))
-        is_logged = "loss" in values or "train_runtime" in values or any(name.endswith("_runtime") for name in values)
-        if not (
-            ("epoch" in values and values.keys() & {"learning_rate", "eval_loss", "reward"})
-            or (is_logged and len(values) > 1)
-        ):
+        is_timed = any(name.endswith("_runtime") for name in values)
+        has_a_loss = "loss" in values or (
+            "epoch" in values and any(name.endswith(("loss", "reward")) for name in values)
+        )
+        # Without a prefix, ranks are known by printing the very same. A loss of 0 can do that by itself.
+        is_a_copy, last = found[0] == last and values.get("loss") != 0, found[0]
+        if len(values) < 2 or not (is_timed or has_a_loss) or is_a_copy:
             continue
         prefix = _RANK.match(text, text.rfind(b"\n", max(found.start() - 200, 0), found.start()) + 1, found.start())
         first_rank = first_rank or (prefix and prefix.groups())

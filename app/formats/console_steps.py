@@ -31,12 +31,15 @@ class Seen:
 class Told:
     # Those of the bars, the likeliest to be the training's first.
     totals: Sequence[int]
-    # The number of steps, if a line says it.
-    stated: int | None
+    # The numbers of steps that lines give.
+    planned: int | None
+    reached: int | None
 
 
 def with_steps(seen: Sequence[Seen], told: Told) -> Printed:
-    total = next(iter(told.totals), told.stated)
+    total = next(iter(told.totals), told.reached or told.planned)
+    # Without a bar, a summary tells only the planned steps, also where the training stopped early.
+    is_cut_short = not told.totals and not told.reached and _has_rate_left(seen)
     steps, remark = _given(seen), None
     if steps is not None:
         total = next(
@@ -44,17 +47,27 @@ def with_steps(seen: Sequence[Seen], told: Told) -> Printed:
         )
     elif read := next(((found, one) for one in told.totals if (found := _from_bar(seen, one))), None):
         steps, total = read
-    elif (interval := _interval(seen, total)) is not None:
+    elif not is_cut_short and (interval := _interval(seen, total)) is not None:
         steps, remark = _counted(seen, interval, total), _WORKED_OUT
     else:
         steps, total, remark = _counted(seen, 0, None), None, COUNTED
-    if total is None and any("train_runtime" in one.values for one in seen):
+    if total is None and not is_cut_short and any("train_runtime" in one.values for one in seen):
         total = max(steps)
     entries = [
         {name: value for name, value in one.values.items() if name not in ("max_steps", "global_step")} | {"step": step}
         for one, step in zip(seen, steps, strict=True)
     ]
     return Printed(entries, total, remark=remark)
+
+
+def _has_rate_left(seen: Sequence[Seen]) -> bool:
+    """Whether a falling rate had more than two further entries to go."""
+    rates = [one.values["learning_rate"] for one in seen if "learning_rate" in one.values][-2:]
+    return (
+        len(rates) == 2
+        and rates[1] > 2 * (rates[0] - rates[1]) > 0
+        and rates[1] > max(one.values.get("learning_rate", 0) for one in seen) / 5
+    )
 
 
 def _given(seen: Sequence[Seen]) -> list[int] | None:

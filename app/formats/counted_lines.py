@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 from ..domain.errors import perhaps_no_log
 from ..domain.meaning.roles import is_evaluation, is_rate, is_timing
@@ -53,23 +52,34 @@ def _by_entry(file: File, remarks: list[str]) -> Iterator[Line]:
 
 
 def _by_counter(file: File, counter: str, remarks: list[str]) -> Iterator[Line]:
-    # By epoch, the steps before it, which a resume needs again.
-    before: dict[Any, int] = {}
-    step, last_count, last_epoch = 0, 0, 0.0
+    step, per_epoch = 0, _iterations_per_epoch(file) if counter == "iter" else 0
+    remarks += [_NUMBERED_ON] if per_epoch else []
     for number, line in enumerate(lines_of(file), 1):
         if (count := _count_in(line, counter)) is None:
             continue
-        own, epoch = whole_number(count, f"the {counter} in line {number}"), as_float(line.get("epoch")) or 0
         values = {name: value for name, value in line.items() if name != counter or name == "epoch"}
+        # DETR lists COCO's twelve scores, of which the first is the AP.
+        values |= {
+            f"{name}_AP": one[0] for name, one in line.items() if "coco_eval" in name and isinstance(one, list) and one
+        }
         if line.get("mode") == "val":
             # MMCV gives the size of the validation set as its `iter`.
             yield _as_evaluation(values) | {"step": step}
             continue
-        if counter == "iter" and epoch > last_epoch and own <= last_count:
-            before[epoch] = step
-            remarks[:] = [_NUMBERED_ON]
-        step, last_count, last_epoch = before.get(epoch, 0) + own, own, epoch
+        before = per_epoch * max((as_float(line.get("epoch")) or 1) - 1, 0)
+        step = whole_number(before + count, f"the {counter} in line {number}")
         yield values | {"step": step}
+
+
+def _iterations_per_epoch(file: File) -> float:
+    """0 unless they are counted anew in each epoch."""
+    most, last, starts_anew = 0.0, (0.0, 0.0), False
+    for line in lines_of(file):
+        if line.get("mode") != "val" and (count := _count_in(line, "iter")) is not None:
+            epoch = as_float(line.get("epoch")) or 0
+            starts_anew |= epoch > last[0] and 0 < count <= last[1]
+            most, last = max(most, count), (epoch, count)
+    return most if starts_anew else 0
 
 
 def _as_evaluation(values: Line) -> Line:

@@ -15,7 +15,7 @@ _SPLITS = {
 _SPLIT = "|".join(sorted(_SPLITS, key=len, reverse=True))
 _SPLIT_FIRST = re.compile(rf"(?P<split>{_SPLIT})[_/ -](?P<measure>.+)", re.IGNORECASE | re.DOTALL | re.ASCII)
 _SPLIT_LAST = re.compile(rf"(?P<measure>.+)[_/ -](?P<split>{_SPLIT})", re.IGNORECASE | re.DOTALL | re.ASCII)
-_LEARNING_RATE = re.compile(r"lr|learning[_ ]?rate|lr-\w+(/pg1)?|lr/pg0", re.IGNORECASE)
+_LEARNING_RATE = re.compile(r"lr|learning[_ ]?rate|lr-\w+(/pg1)?|lr/pg0|x/lr0", re.IGNORECASE)
 # Lightning adds these when it logs both per step and per epoch, and Keras puts the second in front.
 _INTERVAL = re.compile(r"^epoch_(?=.)|_(step|epoch)$")
 _KNOWN = frozenset({"loss", "cer", "wer", "accuracy", "acc", "f1", "epoch", "grad_norm", "precision", "recall"})

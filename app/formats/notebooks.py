@@ -88,6 +88,8 @@ def _table(page: str, allowance: Allowance, names: dict[str, str]) -> Printed:
     start = training_of(rows, total / epochs if epochs and total % epochs == 0 else None)
     if not start.remark:
         start.max_steps, start.reached = total or None, reached
+        if start.entries and "Step" not in rows[0] and reached == total:
+            start.entries[-1]["step"] = total
     elif start.entries and reached == total:
         start.max_steps = start.entries[-1]["step"]
     return start

@@ -36,6 +36,7 @@ class Printed:
     failure: Failure | None = None
     main_metric: str | None = None
     remark: str | None = None
+    has_ended: bool = False
 
     @property
     def training_steps(self) -> list[int]:
@@ -47,8 +48,10 @@ class Printed:
         own, known = self.training_steps, earlier.training_steps
         is_over = any("train_runtime" in entry for entry in earlier.entries)
         is_over |= bool(earlier.max_steps and earlier.reached >= earlier.max_steps)
-        interval = own[1] - own[0] if own[1:] else 1
-        return bool(own and known) and own[0] > max([*known[:2], interval]) and not is_over
+        if not own or not known or is_over:
+            return False
+        interval = own[1] - own[0] if own[1:] else known[0]
+        return max(*known[:2], interval) < own[0] <= max(known[-1], earlier.reached) + 2 * interval
 
 
 def sources_of(file: File, starts: Sequence[Printed], names: dict[str, str] | None = None) -> list[Source]:
@@ -76,6 +79,7 @@ def sources_of(file: File, starts: Sequence[Printed], names: dict[str, str] | No
             settings=one.settings,
             main_metric=one.main_metric,
             remark=one.remark,
+            has_ended=one.has_ended,
         )
         found[-1].failure, found[-1].step = one.failure, max(found[-1].step, one.reached)
         sources += found

@@ -18,7 +18,7 @@ _IS_MARKDOWN = re.compile(rb"^#{1,6} \w", re.MULTILINE)
 _IS_A_CARD = re.compile(
     rb"^#+ (Training (hyperparameters|results|procedure|Logs)|Framework versions|Model [Cc]ard)", re.MULTILINE
 )
-_HEADING = re.compile(rb"^[ ]*\|[^\n]*\bTraining Loss\b", re.MULTILINE)
+_HEADING = re.compile(rb"^[ ]*\|[^\n]*\bTrain(ing)? Loss\b", re.MULTILINE)
 _LISTED = re.compile(r"[-*] (?:(\w{1,100}): (.+)|([A-Za-z][\w ]{0,40}?):? (\d+\.\d[\w.+]{0,40}))")
 _OPENING = 2**20
 
@@ -38,11 +38,11 @@ def read_card(file: File) -> list[Source] | None:
     for line in (
         one.strip() for one in file.text.decode(errors="replace").replace("\N{NO-BREAK SPACE}", " ").splitlines()
     ):
-        if line.startswith("|") and (is_in_table or "Training Loss" in line):
+        if line.startswith("|") and (is_in_table or bool(re.search("Train(ing)? Loss", line))):
             tables += [] if is_in_table else [[]]
             tables[-1].append(line.strip("|").split("|"))
             file.allowance.spend_on_documents(len(tables[-1][-1]))
-        is_in_table = line.startswith("|") and (is_in_table or "Training Loss" in line)
+        is_in_table = line.startswith("|") and (is_in_table or bool(re.search("Train(ing)? Loss", line)))
         section = line.lower() if line.startswith("#") else section
         if listed := _LISTED.fullmatch(line):
             if listed[1] and "hyperparameters" in section:
@@ -79,10 +79,11 @@ def training_of(rows: Sequence[Sequence[str]], steps_per_epoch: float | None) ->
             raise BadInputError(f"has more cells in row {number} of its table than in the heading; mend that row")
         if entry.keys() - {"step", "epoch"} and 0 <= entry.get("step" if "step" in names else "epoch", -1) < MAX_STEP:
             entries.append(entry)
-    remark = None
+    epochs, remark = [entry.get("epoch", 0) for entry in entries], None
     for number, entry in enumerate(entries, 1):
-        if "step" not in entry and steps_per_epoch:
-            entry["step"] = entry["epoch"] * steps_per_epoch
+        # The Trainer cuts an epoch of 0.99 down to 0, so it is the rows that count. Two alike leave them in doubt.
+        if "step" not in entry and steps_per_epoch and len(set(epochs)) == len(epochs):
+            entry["step"] = max(number + max(epochs[0] - 1, 0), entry["epoch"]) * steps_per_epoch
         elif "step" not in entry:
             entry["step"], remark = number, COUNTED
         entry["step"] = min(round(entry["step"]), MAX_STEP)

@@ -1,6 +1,7 @@
 """Console output, notebooks and model cards."""
 
 import json
+import re
 
 import pytest
 
@@ -91,6 +92,32 @@ def test_a_traceback_that_the_training_outlived_is_no_failure(board):
     assert runs_of(board, console(last=25) + "\n" + CRASH + console(26, 70))[0]["status"] == "partial"
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            re.sub(r"'epoch': [\d.]+", "'epoch': 0.0", console(last=25) + "\n" + CRASH + console(last=45, shift=1)),
+            [("failed", 25), ("partial", 40)],
+        ),
+        (re.sub(r"(\{.*\}\n)", r"\1\1", console()), [("finished", 100)]),
+        ("{'learning_rate': 2e-05, 'epoch': 3, 'seed': 42}\n" + console(), [("finished", 100)]),
+        ('{"model": "bert"}\n' + console().replace("\r", "\rTrain: "), [("finished", 100)]),
+        (console(last=25) + "\nException ignored in: x\n" + CRASH + console(26, 27), [("partial", 20)]),
+        (console(last=25) + "\n" + CRASH.replace("ValueError", "pyarrow.lib.ArrowInvalid"), [("failed", 25)]),
+        ("Epoch 1/2\n9/9 - 1s - loss: 2\nEpoch 2/2\n" + CRASH, [("failed", 1)]),
+        ("Epoch 1/2\n9/9 - 1s - loss: 2\nEpoch 1: early stopping\n", [("stopped_early", 1)]),
+    ],
+    ids=["epoch 0", "ranks", "settings", "json", "ignored", "any error", "keras crash", "keras stop"],
+)
+def test_where_trainings_begin_and_how_they_end(board, text, expected):
+    assert [(run["status"], run["step"]) for run in runs_of(board, text)] == expected
+
+
+def test_a_training_too_short_to_print_a_loss_has_its_evaluations(board):
+    run = board.upload(("a.out", console().replace("'loss'", "'eval_loss'")))
+    assert steps_of(board, run, "eval_loss") == list(range(10, 101, 10))
+
+
 def test_a_table_that_quotes_a_traceback_is_still_a_table(board):
     assert board.stored(("a.csv", "step,loss,note\n1,2,Traceback (most recent call last)\n"))["step"] == 1
 
@@ -113,7 +140,7 @@ KERAS = {
 def test_keras_epochs(board, version):
     def fit(start):
         lines = (f"Epoch {one}/3\n" + KERAS[version].format(start - one, 5, back="\b\b\r") for one in (1, 2, 3))
-        return "".join(lines) + "4/4 [====] - 1s 2ms/step - loss: 7 - acc: 0.1\n"
+        return "".join(lines) + "9/9 [====] - 1s 2ms/step - loss: 7 - acc: 0.1\n"
 
     first, second = runs_of(board, fit(4) + fit(6), "pasted.txt")
     assert (board.points(first, "loss"), first["status"]) == ([(1, 3), (2, 2), (3, 1)], "finished")
@@ -132,11 +159,11 @@ def shown_table(progress, *rows):
 
 def test_a_notebook_gives_a_run_for_each_training(board):
     heading = ("Training Loss", "Validation Loss", "Char Error Rate")
-    by_epoch = shown_table("[90/90 00:10, Epoch 3/3]", ("Epoch", *heading), (1, "No log", 2, 0.5), (3, 1.0, 1.5, 0.25))
+    by_epoch = shown_table("[90/90 00:10, Epoch 2/2]", ("Epoch", *heading), (0, "No log", 2, 0.5), (2, 1.0, 1.5, 0.25))
     by_step = shown_table("[ 25/90 00:10 < 00:30, 2 it/s, Epoch 0.8/3]", ("Step", *heading), (20, 2.0, 2, 0.5))
     text = notebook([by_epoch], [by_step, {"ename": "KeyboardInterrupt", "evalue": ""}], [{"text": console(shift=5)}])
     first, second, third = runs_of(board, text, "a.ipynb")
-    assert (board.points(first, "eval_char_error_rate"), first["status"]) == ([(30, 0.5), (90, 0.25)], "finished")
+    assert (board.points(first, "eval_char_error_rate"), first["status"]) == ([(45, 0.5), (90, 0.25)], "finished")
     assert (second["step"], second["failure"]["error"], third["step"]) == (25, "KeyboardInterrupt", 100)
     assert TOKEN not in board.page(first["files"][0]["url"])
 
