@@ -79,6 +79,9 @@ def survey(paths: Sequence[Path]) -> Layout:
         for file in (file for file in files if not is_tensor_file(file.name)):
             getattr(at(_home_of(file)), (role_of(file.name) or Role.LOG).value).append(file)
     _bring_events_home(folders)
+    for folder in (one for one in folders.values() if one.is_whole and (one.states or one.logs[1:])):
+        # A model card is worth sending only where it is all that is left.
+        folder.logs = [file for file in folder.logs if file.name != "README.md"]
     return Layout([one for _, one in sorted(folders.items()) if _is_output(one, paths)], loose)
 
 

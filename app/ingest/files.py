@@ -14,7 +14,7 @@ from ..formats.containers import Unpacker, is_container
 from ..formats.file import read_file
 from ..store.files import contents
 from .envelopes import Envelope, IncomingFile, SkippedFile
-from .paths import Folder, UploadedPath
+from .paths import UploadedPath
 from .samples import SampleFiles
 from .saved_weights import LISTING_NAME, SavedWeights
 
@@ -56,7 +56,9 @@ def read_files(
         pack = pack if kept is data else partial(contents.pack, kept or b"")
         packed = None if kept is None else cache(pack)
         found |= {source: Envelope(path.of(source), sent_as, packed) for source in sources}
-    found = _without_poorer_accounts(found)
+    for source in _poorer_accounts(found):
+        reason = f"{source.name} is left out, since the log beside it tells more; to store it too, send it by itself."
+        skipped.append(SkippedFile(str(found.pop(source).path), reason))
     described = {envelope.path.folder for source, envelope in found.items() if source.format == "manifest"}
     logged = {envelope.path.folder for source, envelope in found.items() if source.log is not None}
     for path, manifest in weights.manifests(logged - described):
@@ -73,19 +75,21 @@ def nothing_to_store(skipped: Sequence[SkippedFile]) -> BadInputError:
     return BadInputError(f"No file of this upload gives a run: {likeliest.reason}" if skipped[1:] else likeliest.reason)
 
 
-def _without_poorer_accounts(found: dict[Source, Envelope]) -> dict[Source, Envelope]:
-    """A card repeats old losses at later steps, and guessed steps can be off. Beside a state file they only mislead."""
-    states = [(source, envelope.path.folder) for source, envelope in found.items() if source.kind is Kind.TRAINER]
+def _poorer_accounts(found: dict[Source, Envelope]) -> list[Source]:
+    """A card repeats old losses at later steps, and guessed steps can be off. Beside a real log they only mislead."""
+    logs = [(one.log, found[one].path.folder) for one in found if one.log and one.kind is not Kind.PRINTED]
 
-    def is_poorer(source: Source, folder: Folder) -> bool:
-        if source.kind is not Kind.PRINTED or not (source.remark or source.format == "model_card"):
+    def is_poorer(source: Source) -> bool:
+        folder = found[source].path.folder
+        if source.format == "model_card" and folder and any(own[: len(folder)] == folder for _, own in logs):
+            return True
+        if not source.log or not (source.remark or source.format == "model_card"):
             return False
-        near = (state for state, own in states if folder in (own, own[:-1]))
-        told = [state.log for state in near if source.log and state.log and retells(source.log, state.log)]
-        fits = (agreement(source.log.curves, log.curves, exactly=False) for log in told if source.log)
+        told = [log for log, own in logs if folder in (own, own[:-1]) and retells(source.log, log)]
+        fits = [agreement(source.log.curves, log.curves, exactly=False) for log in told]
         return bool(told) and (source.format == "model_card" or all(one.parts or one.until < 0 for one in fits))
 
-    return {source: envelope for source, envelope in found.items() if not is_poorer(source, envelope.path.folder)}
+    return [source for source in found if source.kind is Kind.PRINTED and is_poorer(source)]
 
 
 def _is_some_other_table(source: Source) -> bool:

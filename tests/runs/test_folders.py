@@ -217,5 +217,5 @@ def test_the_other_files_of_a_folder_neither_fail_it_nor_become_runs(board):
     files = (others | copies | {"trainer_state.json": curve([1, 2])}).items()
     reply = board.post_files(*((f"trocr/{name}", content) for name, content in files)).json()
     assert [run["name"] for run in reply["runs"]] == ["trocr"]
-    assert [skipped["file"].removeprefix("trocr/") for skipped in reply["skipped"]] == list(others)
-    assert "holds weights" in reply["skipped"][-1]["reason"]
+    reasons = {skipped["file"].removeprefix("trocr/"): skipped["reason"] for skipped in reply["skipped"]}
+    assert (reasons.keys(), "holds weights" in reasons["model.safetensors"]) == (others.keys(), True)
