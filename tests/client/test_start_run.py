@@ -176,7 +176,7 @@ def test_a_killed_job_leaves_its_spool_and_is_lost(client_board):
         import os, time, trainboard
         from trainboard.client.spool import spool_folder
         trainboard.start_run("killed").log({"loss": 0.5})
-        while not any(b':0.5,' in file.read_bytes() for file in spool_folder().glob("*")):
+        while not any(b'"loss":0.5,' in file.read_bytes() for file in spool_folder().glob("*")):
             time.sleep(0.01)
         os.kill(os.getpid(), 9)
     """

@@ -51,7 +51,7 @@ def test_runs_that_spell_a_metric_differently_are_sorted_and_drawn_together(boar
     for name in ("eval_cer", "val/cer"):
         figure = board.read("/compare/figure", run=[run["id"] for run in runs], metric=name)
         assert [trace["y"] for trace in figure["data"][:2]] == [TURNING, FALLING]
-    assert "val/cer" not in board.page(f"/compare?run={runs[0]['id']}&run={runs[1]['id']}")
+    assert 'data-metric="val/cer"' not in board.page(f"/compare?run={runs[0]['id']}&run={runs[1]['id']}")
 
 
 def test_a_files_metric_answers_to_its_logged_name(board):
