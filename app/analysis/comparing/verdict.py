@@ -140,7 +140,11 @@ def _between(
         (abs(mean - means[0]), _reach(best, group, groups)) for group, mean in zip(groups[2:], means[2:], strict=True)
     )
     beaten = sum(bound is not None and margin > bound for margin, bound in margins)
-    rest = f"; it is clearly ahead of {beaten} of the other {len(groups) - 2}" if beaten else ""
+    rest = (
+        f"; it is clearly ahead of {'all the rest' if beaten == len(groups) - 2 else f'{beaten} more'}"
+        if beaten
+        else ""
+    )
     return Outcome.INDISTINGUISHABLE, f"{first} leads, at {lead}, but {judges} can't tell it from {other}{rest}"
 
 
