@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.curves.logs import check_trainings
 from ..domain.environment import Failure
-from ..domain.errors import LimitError
 from ..domain.limits import MAX_STEP
 from ..domain.meaning.roles import training_loss_among
 from ..domain.secrets import withhold
@@ -21,7 +21,6 @@ Entry = dict[str, Any]
 # As Python prints it.
 NUMBER = r"[-+]?(?:(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][-+]?\d{1,3})?|nan|inf)"
 COUNTED = "The file does not tell steps, so they count its entries. For the true scale, put the epoch on the x axis."
-_MOST_TRAININGS = 200
 
 
 @dataclass
@@ -61,8 +60,7 @@ def sources_of(file: File, starts: Sequence[Printed], names: dict[str, str] | No
         if trainings and start.goes_on_from(trainings[-1]):
             start = replace(start, entries=trainings.pop().entries + start.entries)
         trainings.append(start)
-        if len(trainings) > _MOST_TRAININGS:
-            raise LimitError(f"holds more than the limit of {_MOST_TRAININGS} trainings; send them as separate files")
+        check_trainings(len(trainings))
     file.kept = b"".join(_lines_of(entry for one in trainings for entry in one.entries))
     sources = []
     for one in trainings:

@@ -18,6 +18,7 @@ from ..domain.labels import Labels
 from ..domain.limits import Limits
 from ..domain.meaning.roles import is_evaluation
 from ..domain.metrics import own_name
+from ..domain.operators import OPERATORS
 from ..domain.wording import format_number, format_setting
 from ..filters import tree
 from ..ingest.envelopes import IncomingFile
@@ -144,7 +145,7 @@ def _settled(term: tree.Filter, values: Mapping[tree.Field, _Judged]) -> tree.Fi
             return type(term)(tuple(_settled(one, values) for one in term.terms))
         case tree.Comparison(field, operator, float() | int() as bound) if field in values:
             value = values[field].value
-            is_met = not (math.isnan(value) or math.isnan(bound)) and search.OPERATORS[operator](value, bound)
+            is_met = not (math.isnan(value) or math.isnan(bound)) and OPERATORS[operator](value, bound)
             return tree.EVERYTHING if is_met else tree.Not(tree.EVERYTHING)
     return term
 

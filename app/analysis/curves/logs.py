@@ -148,13 +148,17 @@ def trainings_in(entries: Entries, kind: Kind, *, may_number_on: bool) -> tuple[
             shift, first = -offset, index
             restarts.append(position)
         offsets[position], offset = shift, offset + shift
-    if len(restarts) >= _MOST_TRAININGS:
-        raise LimitError(f"holds more than the limit of {_MOST_TRAININGS} trainings; send them as separate files")
+    check_trainings(len(restarts) + 1)
     if numbered:
         steps = entries.steps + np.cumsum(offsets)
         series = {name: Series(steps[one.positions], one.values, one.positions) for name, one in entries.series.items()}
         entries = Entries(steps, series, entries.other_values)
     return entries, restarts, numbered
+
+
+def check_trainings(count: int) -> None:
+    if count > _MOST_TRAININGS:
+        raise LimitError(f"holds more than the limit of {_MOST_TRAININGS} trainings; send them as separate files")
 
 
 def _steps_back(loss: Series, kind: Kind) -> list[int]:

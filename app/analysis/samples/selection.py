@@ -1,6 +1,5 @@
 """Which samples to show and in what order, and how the error is spread over groups of them."""
 
-import operator
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...domain.errors import BadInputError
+from ...domain.operators import OPERATORS
 from ...domain.samples import Cell, as_text, as_texts
 from ...domain.series import Floats, Ints, Mask
 from ...domain.wording import format_number
@@ -18,14 +18,6 @@ LENGTH = "length"
 # By the name that a filter or an order gives them.
 _TEXTS = {"id": "ids", "reference": "references", "prediction": "predictions", "input": "inputs"}
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|!=|=|<|>|~)\s*(.*?)\s*", re.DOTALL)
-_COMPARISONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "=": operator.eq,
-    "!=": operator.ne,
-}
 _BANDS, _MOST_GROUPS, _MOST_LABELS = 5, 12, 30
 
 
@@ -62,13 +54,13 @@ def meeting(scored: Scored, condition: str) -> Mask:
         if not value and sign in ("=", "!="):
             return np.isnan(column) if sign == "=" else ~np.isnan(column)
         try:
-            is_met: Mask = _COMPARISONS[sign](column, float(value))
+            is_met: Mask = OPERATORS[sign](column, float(value))
         except (ValueError, KeyError):
             raise BadInputError(f"The column {name} holds numbers; compare it with a number, by =, < or >.") from None
         return is_met
     if sign == "~":
         return _holding(column, value)
-    return np.fromiter((_COMPARISONS[sign](text.strip(), value) for text in column), np.bool_, scored.count)
+    return np.fromiter((OPERATORS[sign](text.strip(), value) for text in column), np.bool_, scored.count)
 
 
 def matching(scored: Scored, text: str) -> Mask:

@@ -1,7 +1,6 @@
 """Filtering and sorting the history, in SQL."""
 
 import math
-import operator
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -13,21 +12,13 @@ from sqlalchemy import ColumnElement, Double, case, cast, false, literal, true
 from sqlmodel import Session, and_, col, func, not_, or_, select
 
 from ...domain.findings import Severity
+from ...domain.operators import OPERATORS
 from ...filters import tree
 from ..database import batches
 from ..tables import Account, Metric, Project, Run, Setting, StoredFinding, Tag, metadata
 from ..team.accounts import key_of
 from . import digests, marks
 from .config import INDEXED_TEXT_LENGTH
-
-OPERATORS: dict[str, Callable[[Any, Any], ColumnElement[bool]]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "=": operator.eq,
-    "!=": operator.ne,
-}
 
 
 @dataclass(frozen=True)
@@ -130,7 +121,8 @@ def _label(label: tree.Label) -> ColumnElement[bool]:
 
 
 def _comparison(term: tree.Comparison) -> ColumnElement[bool]:
-    field, value, compare = term.field, term.value, OPERATORS[term.operator]
+    field, value = term.field, term.value
+    compare: Callable[[Any, Any], ColumnElement[bool]] = OPERATORS[term.operator]
     if isinstance(value, float) and math.isnan(value):
         return false()
     if field.kind == "property":
