@@ -38,11 +38,14 @@ def read_card(file: File) -> list[Source] | None:
     for line in (
         one.strip() for one in file.text.decode(errors="replace").replace("\N{NO-BREAK SPACE}", " ").splitlines()
     ):
-        if line.startswith("|") and (is_in_table or bool(re.search("Train(ing)? Loss", line))):
-            tables += [] if is_in_table else [[]]
+        if not line.startswith("|"):
+            is_in_table = False
+        elif not is_in_table and re.search("Train(ing)? Loss", line):
+            is_in_table = True
+            tables.append([])
+        if is_in_table:
             tables[-1].append(line.strip("|").split("|"))
             file.allowance.spend_on_documents(len(tables[-1][-1]))
-        is_in_table = line.startswith("|") and (is_in_table or bool(re.search("Train(ing)? Loss", line)))
         section = line.lower() if line.startswith("#") else section
         if listed := _LISTED.fullmatch(line):
             if listed[1] and "hyperparameters" in section:
@@ -80,9 +83,10 @@ def training_of(rows: Sequence[Sequence[str]], steps_per_epoch: float | None) ->
         if entry.keys() - {"step", "epoch"} and 0 <= entry.get("step" if "step" in names else "epoch", -1) < MAX_STEP:
             entries.append(entry)
     epochs, remark = [entry.get("epoch", 0) for entry in entries], None
+    # The Trainer cuts an epoch of 0.99 down to 0, so it is the rows that count. Two alike leave them in doubt.
+    are_distinct = len(set(epochs)) == len(epochs)
     for number, entry in enumerate(entries, 1):
-        # The Trainer cuts an epoch of 0.99 down to 0, so it is the rows that count. Two alike leave them in doubt.
-        if "step" not in entry and steps_per_epoch and len(set(epochs)) == len(epochs):
+        if "step" not in entry and steps_per_epoch and are_distinct:
             entry["step"] = max(number + max(epochs[0] - 1, 0), entry["epoch"]) * steps_per_epoch
         elif "step" not in entry:
             entry["step"], remark = number, COUNTED

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -249,6 +249,7 @@ def _sparkline(packed: bytes | None) -> Stroke | None:
 
 
 def _unknown(session: Session, fields: Sequence[tree.Field], rows: Sequence[Row]) -> list[Unknown]:
+    @cache
     def is_in_use(field: tree.Field) -> bool:
         is_in_sight = any(row.value(field) is not None for row in rows)
         return is_in_sight or search.is_in_use(session, Metric if field.kind == "metric" else Setting, field.name)
