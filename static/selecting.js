@@ -20,7 +20,8 @@ function showTicks() {
   const isWholePage = here > 0 && here === boxes().length;
   Object.assign(document.querySelector("#whole-page") ?? {}, { checked: isWholePage, indeterminate: here > 0 && !isWholePage });
   const total = Number(document.querySelector("#runs")?.dataset.total);
-  allMatching.checked = matched?.length === ids.size && matched.every((id) => ids.has(id));
+  // While the server is asked for the runs that match, the box stays as it was clicked.
+  if (!bar.inert) allMatching.checked = matched?.length === ids.size && matched.every((id) => ids.has(id));
   allMatching.parentElement.hidden = !allMatching.checked && !(isWholePage && total > here);
   allMatching.nextElementSibling.firstElementChild.textContent = (allMatching.checked ? ids.size : total).toLocaleString("en-US");
   bar.hidden = !ids.size;
@@ -52,8 +53,13 @@ allMatching.addEventListener("change", () => {
   if (!allMatching.checked) return setTicked(idsOf(boxes()));
   attempt(null, async () => {
     bar.inert = true;
-    matched = await call("GET", allMatching.dataset.url).finally(() => (bar.inert = false));
-    setTicked(matched);
+    try {
+      matched = await call("GET", allMatching.dataset.url);
+      setTicked(matched);
+    } finally {
+      bar.inert = false;
+      showTicks();
+    }
   });
 });
 

@@ -95,6 +95,20 @@ def test_many_runs_are_tagged_trashed_restored_and_deleted(board, server, open_p
     assert (board.total(), board.names(trash=True)) == (1, [])
 
 
+def test_all_that_match_stays_ticked_while_the_list_updates(board, server, open_page):
+    board.upload_all(*((f"r{number:02}.json", curve([number])) for number in range(52)))
+    page = open_page(server.url)
+    held = []
+    page.route("**/matching?*", lambda route: held.append(route))
+    page.get_by_label("Select the whole page").check()
+    page.get_by_label("All 52 that match").check()
+    board.upload(curve([99]), name="newcomer")
+    expect(page.locator(".history")).to_contain_text("newcomer")
+    expect(page.locator("#all-matching")).to_be_checked()
+    held[0].continue_()
+    expect(page.locator("#selection output")).to_have_text("53 runs ticked")
+
+
 def test_one_run_is_starred_edited_trashed_and_restored(board, open_page):
     run = board.upload(real("healthy"), tags="kept")
     page = open_page(run["url"], expected_status=422)
