@@ -80,4 +80,7 @@ for (const form of document.querySelectorAll("form[data-lists]")) {
 
 for (const type of ["ticked", "part-reloaded"]) document.addEventListener(type, showTicks);
 addEventListener("pageshow", () => setTimeout(showTicks));
+// The list can be clicked before this script has arrived.
+const early = idsOf(boxes().filter((box) => box.checked));
+if (early.length) tick(early, true);
 showTicks();

@@ -109,6 +109,17 @@ def test_all_that_match_stays_ticked_while_the_list_updates(board, server, open_
     expect(page.locator("#selection output")).to_have_text("53 runs ticked")
 
 
+def test_a_tick_that_comes_before_the_scripts_counts(board, server, open_page):
+    run = board.upload(curve([1]), name="early")
+    page = open_page(server.url + "/projects")
+    held = []
+    page.route("**/selecting.js", lambda route: held.append(route))
+    page.goto(server.url, wait_until="commit")
+    page.get_by_label("Select early").check()
+    held[0].continue_()
+    expect(page).to_have_url(f"{server.url}/?run={run['id']}")
+
+
 def test_one_run_is_starred_edited_trashed_and_restored(board, open_page):
     run = board.upload(real("healthy"), tags="kept")
     page = open_page(run["url"], expected_status=422)
