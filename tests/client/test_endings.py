@@ -54,7 +54,11 @@ def test_how_a_script_ends_is_the_status(client_board, code, error):
 
 def test_a_crash_is_not_that_of_the_trials_before_it(client_board):
     run_script(START + "start(); both = start(), start(); both[0].log(dict(loss=1)); 1 / 0")
-    assert [run["status"] for run in client_board.read("/api/runs")["runs"]] == ["failed", "failed", "finished"]
+    # Each run has its own sender, so they can reach the server in any order.
+    runs = sorted(
+        map(client_board.run, client_board.read("/api/runs")["runs"]), key=lambda run: run["jobs"][0]["started_at"]
+    )
+    assert [run["status"] for run in runs] == ["finished", "failed", "failed"]
 
 
 def test_a_failed_run_stays_failed_until_it_is_trained_again(client_board):
