@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from sqlmodel import Session
 
-from ..analysis.curves.clock import seconds_left, thinned
-from ..analysis.curves.logs import fingerprints_of, log_of, proof_length
-from ..analysis.curves.summary import summary_entries_after
+from ..analysis.curves.logs import proof_length
 from ..analysis.identity.evidence import Training
 from ..domain.access import Caller
 from ..domain.limits import MAX_SETTINGS, Limits
-from ..domain.logs import Entries, Log
+from ..domain.logs import Entries
 from ..domain.runs import Outcome, Status
 from ..domain.secrets import Withheld
-from ..domain.series import NO_POINTS, Floats, Points
+from ..domain.series import Points
 from ..domain.sources import JOB, Kind, Life, Source
 from ..formats.batches import Batch, Delivery, News, read_batches, read_start, series_of
 from ..runs.finder import Finder
@@ -24,9 +22,9 @@ from ..runs.review import review_in_time
 from ..runs.writer import Writer
 from ..store.database import Database
 from ..store.runs import curves, machines, metrics, runs, sources
-from ..store.series import codec
-from ..store.tables import Curve, Job, Run
+from ..store.tables import Job, Run
 from .job_files import Keeping
+from .jobs import keep_time, next_log, register
 from .paths import UploadedPath, derive_name
 
 
@@ -61,7 +59,7 @@ def receive(
             news = read_batches(batches, limits, salvage=delivery.salvage, highest_step=highest)
         entries = _within_the_limit(session, run, news.entries, limits) if delivery.salvage else news.entries
         curve = curves.of_run(session, run)
-        more = _log_of(entries, news.times, job, source, len(source.log or ()), fingerprint)
+        more = next_log(entries, news.times, job, source, len(source.log or ()), fingerprint)
         facts = _facts(source, batches, news, limits, is_alive=delivery.is_alive)
         if source.kept_status and not source.kept_status.has_ended and more.loss:
             facts |= {"kept_status": None, "joins": [source.since] * bool(source.since)}
@@ -71,7 +69,7 @@ def receive(
             keep(session, run, source)
         job.batches += len(batches)
         if source.is_whole:
-            _keep_time(job, run, curve, batches)
+            keep_time(job, run, curve, _clock_in(batches))
     if any(batch.ending or batch.results or batch.main_metric or batch.directions for batch in batches):
         review_in_time(database, [run], {})
     return Acknowledgement(run, Outcome(job.outcome), job.batches)
@@ -96,13 +94,13 @@ def _start(
     source.started_at, source.max_steps, source.family = start.started_at, start.max_steps, start.family
     source.resume_step, source.restored = resume_step, len(restored)
     source.step = source.since = resume_step or 0
-    source.log, source.proof_length = _log_of(restored, None, job, source, 0, 0), proof_length(restored)
+    source.log, source.proof_length = next_log(restored, None, job, source, 0, 0), proof_length(restored)
 
     known_by = replace(source, plan=opening.facts.get("plan", {}))
     if resume_step is None and labels.run is None:
         # A fresh start can only be recognised by what it logged first.
         known_by.log, known_by.proof_length = (
-            _log_of(opening.entries, None, Job(key=job.key, outcome=job.outcome), source, 0, 0),
+            next_log(opening.entries, None, Job(key=job.key, outcome=job.outcome), source, 0, 0),
             proof_length(opening.entries),
         )
     newcomer, finder = Training([known_by], start.folder), Finder(session, labels)
@@ -127,9 +125,7 @@ def _start(
     name = derive_name(UploadedPath.parse(f"{start.folder}/trainer_state.json")) if start.folder else None
     # What a dead job left is no reason to take its run out of the trash.
     writer.label(labels.model_copy(update={"automatic": not delivery.is_alive}), name, start.folder)
-    job.source_id, job.clock_offset = source.id, float(_clock_of(curves.of_run(session, run)).values.max(initial=0))
-    session.add(job)
-    session.flush()
+    register(session, job, run, source)
 
 
 def _only_adds(trains: bool | None, status: Status) -> bool:
@@ -137,14 +133,6 @@ def _only_adds(trains: bool | None, status: Status) -> bool:
     return (
         status.has_ended or status is Status.FAILED if trains is None else not trains and status is not Status.RUNNING
     )
-
-
-def _log_of(entries: Entries, times: Floats | None, job: Job, source: Source, start: int, previous: int) -> Log:
-    closing = np.zeros(len(entries), np.bool_)
-    if len(entries) and source.kind is Kind.TRAINER:
-        closing = summary_entries_after(entries, was_closed=job.is_closed)
-        job.is_closed = bool(closing[-1])
-    return log_of(entries, closing, fingerprints_of(entries, start, previous), times)
 
 
 def _within_the_limit(session: Session, run: Run, entries: Entries, limits: Limits) -> Entries:
@@ -199,20 +187,7 @@ def _keep_the_rest(session: Session, run: Run, job: Source, batches: Sequence[Ba
         runs.mark_changed(run)
 
 
-def _keep_time(job: Job, run: Run, curve: Curve, batches: Sequence[Batch]) -> None:
+def _clock_in(batches: Sequence[Batch]) -> Points:
     """A job also reports its step between its entries, so the time left is known however seldom it logs."""
-    readings = [
-        (one.step, job.clock_offset + one.seconds)
-        for one in batches
-        if one.step is not None and one.seconds is not None
-    ]
-    if readings:
-        steps, seconds = zip(*readings, strict=True)
-        clock = thinned(Points.join([_clock_of(curve), Points(np.array(steps), np.array(seconds))]))
-        curve.clock = codec.pack_points(clock)
-        if run.status == Status.RUNNING:
-            run.seconds_left = seconds_left(clock[clock.values > job.clock_offset], run.step, run.max_steps)
-
-
-def _clock_of(curve: Curve) -> Points:
-    return NO_POINTS if curve.clock is None else codec.unpack_points(curve.clock)
+    timed = [one for one in batches if one.step is not None and one.seconds is not None]
+    return Points(np.array([one.step for one in timed], np.int64), np.array([one.seconds for one in timed], np.float64))
