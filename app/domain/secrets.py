@@ -57,7 +57,7 @@ _WORTH_A_LOOK = re.compile(
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 _LONGEST_NAME = 80
 _SHORTEST_FORM = 19
-_MASK, _MOST_MASKS = "<withheld>", 10
+MASK, _MOST_MASKS = "<withheld>", 10
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*?(-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)", re.DOTALL
 )
@@ -100,7 +100,7 @@ def masked(text: str) -> str:
     """For a traceback, a diff or console output. Each secret is replaced, or else the line that holds it."""
     if not _WORTH_A_LOOK.search(text):
         return text
-    return "\n".join(map(_masked_line, _PRIVATE_KEY.sub(_MASK, text).split("\n")))
+    return "\n".join(map(_masked_line, _PRIVATE_KEY.sub(MASK, text).split("\n")))
 
 
 def masked_words(command: Sequence[str]) -> list[str]:
@@ -109,10 +109,10 @@ def masked_words(command: Sequence[str]) -> list[str]:
     for before, word in zip(["", *command], command, strict=False):
         name, sign, value = word.partition("=")
         if sign and re.fullmatch(r"[\w./+-]+", name) and not holds_secret(name):
-            kept.append(f"{name}={_MASK}" if is_secret(name, value) else word)
+            kept.append(f"{name}={MASK}" if is_secret(name, value) else word)
         else:
             option = before if before.startswith("-") and "=" not in before and not word.startswith("--") else ""
-            kept.append(_MASK if is_secret(option, word) else word)
+            kept.append(MASK if is_secret(option, word) else word)
     return kept
 
 
@@ -149,9 +149,9 @@ def _masked_line(line: str) -> str:
             break
         start = found.start("value")
         end = line.find(line[start - 1], start) if line[start - 1] in "\"'" else -1
-        line = line[:start] + _MASK + (line[end:] if end > 0 else "")
-    line = " ".join(_MASK if _MASK not in word and holds_secret(word) else word for word in line.split(" "))
-    return _MASK if holds_secret(line) else line
+        line = line[:start] + MASK + (line[end:] if end > 0 else "")
+    line = " ".join(MASK if MASK not in word and holds_secret(word) else word for word in line.split(" "))
+    return MASK if holds_secret(line) else line
 
 
 def _removed(value: Any, path: str, name: str) -> Iterator[str]:

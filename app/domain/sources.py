@@ -1,4 +1,4 @@
-"""A source is one thing that told us about a training: a file, or a job that logs live."""
+"""A source is one thing that told us about a training: a file, a job that logs live, or another tracker's run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +13,10 @@ from .samples import SampleSet
 
 if TYPE_CHECKING:
     from .logs import Log
+    from .trackers import Record
 
-# Two formats that are treated in their own way.
-JOB, SAMPLES = "job", "samples"
+# The formats that are treated in their own way.
+JOB, SAMPLES, MLFLOW, WANDB = "job", "samples", "mlflow", "wandb"
 
 
 class Kind(StrEnum):
@@ -116,7 +117,7 @@ class Source:
     life: Life | None = None
     resume_step: int | None = None
     restored: int = 0
-    # Shared by the jobs of one training, where the client knows them to be that.
+    # Shared by the jobs of one training, where the client knows them to be that. For a tracker's run, its id there.
     family: str | None = None
     # How long it has trained.
     seconds: float | None = None
@@ -146,10 +147,21 @@ class Source:
     # Whether it lies in a subfolder that only holds a part of a run; and the run's name, if the file holds several.
     is_a_part: bool = False
     title: str | None = None
+    record: "Record | None" = None
 
     @property
     def is_job(self) -> bool:
         return self.format == JOB
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether it is another tracker's account of a job."""
+        return self.format in (MLFLOW, WANDB)
+
+    @property
+    def tracker(self) -> str | None:
+        """The one whose run it is, whether that was imported or is logged live."""
+        return self.family.partition(":")[0] if self.family and ":" in self.family else None
 
     def note_of_its_plan(self) -> "Source":
         """What is worth keeping of a state that a longer one with another plan replaces."""

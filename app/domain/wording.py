@@ -66,6 +66,10 @@ def format_steps(steps: Sequence[int]) -> str:
     return f"steps {', '.join(f'{step:,}' for step in steps[:-1])} and {steps[-1]:,}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def title_of(metric: str) -> str:
     """A plain title for the best-known keys; any other key is its own title."""
     measure = metric.removeprefix("eval_")

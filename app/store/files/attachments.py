@@ -1,6 +1,7 @@
 """The files that a run's jobs logged."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlmodel import Session, col, delete, select
 
@@ -38,12 +39,31 @@ def add(
     if any(one.sha256 == content.sha256 for one in alike):
         return
     contents.keep(session, content)
-    session.add(
-        Attachment(run_id=run.id, name=name, step=step, size=content.size, sha256=content.sha256, media_type=media_type)
-    )
-    for earlier in alike if replaces else ():
-        session.delete(earlier)
-        contents.release(session, [earlier.sha256])
+    facts: dict[str, Any] = {
+        "size": content.size,
+        "sha256": content.sha256,
+        "content_key": content.key,
+        "media_type": media_type,
+    }
+    session.add(Attachment(run_id=run.id, name=name, step=step, **facts))
+    remove(session, alike if replaces else ())
+
+
+def remove(session: Session, gone: Sequence[Attachment]) -> None:
+    for one in gone:
+        session.delete(one)
+    contents.release(session, {one.content_key for one in gone})
+
+
+def at(session: Session, run: Run, path: str) -> Sequence[Attachment]:
+    """Those that have this name, or lie below it as in a folder."""
+    own = select(Attachment).where(Attachment.run_id == run.id).order_by(col(Attachment.id))
+    if path and (named := session.exec(own.where(Attachment.name == path)).all()):
+        return named
+    folder = f"{path}/" if path else ""
+    # SQLite's LIKE ignores case.
+    found = session.exec(own.where(col(Attachment.name).startswith(folder, autoescape=True)))
+    return [one for one in found if one.name.startswith(folder)]
 
 
 def stage(session: Session, job: Source, offset: int, data: bytes) -> None:

@@ -10,12 +10,17 @@ from sqlmodel import Session, col, delete, insert, select
 from ...domain.errors import NotFoundError
 from ..database import batches
 from ..series import codec
-from ..tables import Attachment, FilePiece, Medium, Original
+from ..tables import Attachment, FilePiece, IncomingContent, Medium, Original
 
-_PIECE_BYTES = 2**22
+PIECE_BYTES = 2**22
 _INSERT = insert(FilePiece)
-# The tables that refer to contents.
-_HOLDERS = (Original, Attachment, Medium)
+# The columns that refer to contents, for the tables of a run and beyond.
+_OF_RUNS = (
+    (Original.run_id, Original.sha256),
+    (Attachment.run_id, Attachment.content_key),
+    (Medium.run_id, Medium.sha256),
+)
+_HOLDERS = (*(key for _, key in _OF_RUNS), IncomingContent.content_key)
 
 
 @dataclass(frozen=True)
@@ -23,12 +28,18 @@ class Content:
     sha256: str
     size: int
     pieces: Sequence[bytes]
+    # That of a streamed file, whose pieces are stored already.
+    streamed_key: str | None = None
+
+    @property
+    def key(self) -> str:
+        return self.streamed_key or self.sha256
 
 
 def pack(data: bytes) -> Content:
     """It needs neither a session nor the interpreter's lock, so another core can do it while the file is parsed."""
     view = memoryview(data)
-    pieces = [codec.compress(view[start : start + _PIECE_BYTES]) for start in range(0, len(data), _PIECE_BYTES)]
+    pieces = [codec.compress(view[start : start + PIECE_BYTES]) for start in range(0, len(data), PIECE_BYTES)]
     return Content(hashlib.sha256(view).hexdigest(), len(data), pieces)
 
 
@@ -41,15 +52,19 @@ def keep(session: Session, *contents: Content) -> None:
             del new[known]
         for content in new.values():
             for number, piece in enumerate(content.pieces):
-                session.connection().execute(_INSERT, {"sha256": content.sha256, "number": number, "data": piece})
+                keep_piece(session, content.sha256, number, piece)
 
 
-def stream(reading: Callable[[], AbstractContextManager[Session]], sha256: str, size: int) -> Iterator[bytes]:
+def keep_piece(session: Session, key: str, number: int, piece: bytes) -> None:
+    session.connection().execute(_INSERT, {"sha256": key, "number": number, "data": piece})
+
+
+def stream(reading: Callable[[], AbstractContextManager[Session]], key: str, size: int) -> Iterator[bytes]:
     """Each piece has a session of its own, so that a slow reader holds no connection."""
     number = 0
     while size > 0:
         with reading() as session:
-            piece = session.get(FilePiece, (sha256, number))
+            piece = session.get(FilePiece, (key, number))
         if piece is None:
             raise NotFoundError("The file was replaced while it was being read; ask for the new one.")
         yield (data := codec.decompress(piece.data))
@@ -57,15 +72,12 @@ def stream(reading: Callable[[], AbstractContextManager[Session]], sha256: str, 
 
 
 def held_by(session: Session, run_ids: Sequence[int]) -> set[str]:
-    return {
-        one for table in _HOLDERS for one in session.exec(select(table.sha256).where(col(table.run_id).in_(run_ids)))
-    }
+    queries = (select(key).where(col(run_id).in_(run_ids)) for run_id, key in _OF_RUNS)
+    return {one for query in queries for one in session.exec(query)}
 
 
-def release(session: Session, hashes: Collection[str]) -> None:
+def release(session: Session, keys: Collection[str]) -> None:
     """Deletes those of these contents that nothing refers to any more."""
-    for batch in batches(list(hashes)):
-        unused = (
-            col(FilePiece.sha256).not_in(select(table.sha256).where(col(table.sha256).in_(batch))) for table in _HOLDERS
-        )
+    for batch in batches(list(keys)):
+        unused = (col(FilePiece.sha256).not_in(select(key).where(col(key).in_(batch))) for key in _HOLDERS)
         session.exec(delete(FilePiece).where(col(FilePiece.sha256).in_(batch), *unused))

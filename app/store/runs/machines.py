@@ -10,7 +10,7 @@ from ...domain.limits import MAX_SYSTEM_SERIES
 from ...domain.series import Series
 from ...domain.sources import Source
 from ..database import batches
-from ..series import fragments
+from ..series import chunks, fragments
 from ..series.excerpts import WHOLE, read_curves
 from ..tables import Chunk, Machine, Run, StoredSource
 from . import sources
@@ -28,6 +28,17 @@ def add_readings(session: Session, run: Run, source: Source, readings: Mapping[s
     names = list(dict.fromkeys([*known, *readings]))[:MAX_SYSTEM_SERIES]
     new = {name: readings[name] for name in names if name in readings}
     fragments.append(session, machine.track_id, new, in_summary=False)
+
+
+def replace_readings(session: Session, run: Run, source: Source, readings: Mapping[str, Series]) -> None:
+    if (track_id := _machine_of(session, source).track_id) is not None:
+        chunks.replace(session, track_id, [])
+    if readings:
+        add_readings(session, run, source, readings)
+
+
+def reading_track_of(session: Session, source: Source) -> int | None:
+    return session.exec(select(Machine.track_id).where(Machine.source_id == source.id)).first()
 
 
 def environments(session: Session, source_ids: Sequence[int]) -> dict[int, Environment]:

@@ -166,7 +166,8 @@ def unreviewed(
 
 
 def silent_since(session: Session, moment: datetime) -> Sequence[Run]:
-    return session.exec(select(Run).where(col(Run.heard_at) < moment)).all()
+    is_overdue = col(Run.quiet_until).is_(None) | (col(Run.quiet_until) < now())
+    return session.exec(select(Run).where(col(Run.heard_at) < moment, is_overdue)).all()
 
 
 def check_access(session: Session) -> None:

@@ -179,10 +179,11 @@ def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
             "project": project,
             "status": Run.status,
             "step": Run.step,
-            "added": Run.id,
+            "added": Run.created_at,
         }
         # These are never NULL, and without saying so an index can give the order.
-        return [own[field.name].desc() if order.descending else own[field.name].asc(), col(Run.id).desc()]
+        tie = col(Run.id).asc() if field.name == "added" and not order.descending else col(Run.id).desc()
+        return [own[field.name].desc() if order.descending else own[field.name].asc(), tie]
     return [*((key.desc() if order.descending else key.asc()).nulls_last() for key in keys), col(Run.id).desc()]
 
 

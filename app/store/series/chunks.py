@@ -52,6 +52,12 @@ def read_all(session: Session, track_id: int, *, in_summary: bool) -> dict[str, 
     }
 
 
+def read_one(session: Session, track_id: int, metric: str) -> list[Series]:
+    """All its points, those of the summary too."""
+    own = (Chunk.track_id == track_id, col(Chunk.in_summary).in_((False, True)), Chunk.metric == metric)
+    return [decode(*row) for row in session.exec(select(Chunk.points, Chunk.positions).where(*own))]
+
+
 def decode(packed_points: bytes, packed_positions: bytes) -> Series:
     points = codec.unpack_points(packed_points)
     return Series(points.steps, points.values, codec.unpack_integers(packed_positions))

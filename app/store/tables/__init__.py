@@ -1,7 +1,8 @@
 """The schema. After a change, `python scripts/migrations.py new "what changed"` drafts its migration."""
 
 from .columns import metadata, now
-from .files import Attachment, FilePiece, Original, StagedPart
+from .files import Attachment, FilePiece, IncomingContent, Original, StagedPart
+from .mlflow import MlflowExperiment, MlflowModel, MlflowRun, WaitingPoints
 from .notices import Notice, Webhook
 from .runs import (
     OUTDATED,
@@ -49,6 +50,7 @@ __all__ = [
     "EntryChunk",
     "FilePiece",
     "FormerLabel",
+    "IncomingContent",
     "Invitation",
     "Job",
     "LoginAttempt",
@@ -58,6 +60,9 @@ __all__ = [
     "Medium",
     "Member",
     "Metric",
+    "MlflowExperiment",
+    "MlflowModel",
+    "MlflowRun",
     "NameSource",
     "Notice",
     "Original",
@@ -76,6 +81,7 @@ __all__ = [
     "Tail",
     "Tombstone",
     "Track",
+    "WaitingPoints",
     "Webhook",
     "metadata",
     "now",

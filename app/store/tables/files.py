@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import BigInteger
+from sqlalchemy import BigInteger, Index
 from sqlmodel import Field, SQLModel
 
 from .columns import now, owner, reference, row_id
@@ -27,14 +27,16 @@ class Original(SQLModel, table=True):
 class Attachment(SQLModel, table=True):
     """A file that a job logged."""
 
-    __table_args__ = ({"sqlite_autoincrement": True},)
+    __table_args__ = (Index(None, "run_id", "name"), {"sqlite_autoincrement": True})
 
     id: int = row_id()
-    run_id: int = owner("run.id", index=True)
+    run_id: int = owner("run.id")
     name: str
     step: int | None = Field(sa_type=BigInteger)
     size: int = Field(sa_type=BigInteger)
     sha256: str = Field(index=True)
+    # What its pieces are kept under. That is its hash, unless they were stored before the hash was known.
+    content_key: str = Field(index=True, sa_column_kwargs={"server_default": ""})
     # Only for the pictures and sounds that a page may show in place.
     media_type: str | None
     added_at: datetime = Field(default_factory=now)
@@ -48,6 +50,15 @@ class StagedPart(SQLModel, table=True):
     source_id: int = owner("source.id", primary_key=True)
     offset: int = Field(primary_key=True, sa_type=BigInteger)
     data: bytes
+
+
+class IncomingContent(SQLModel, table=True):
+    """Holds the pieces of a file that is still being streamed. If its server dies, they are found through this."""
+
+    __tablename__ = "incoming_content"
+
+    content_key: str = Field(primary_key=True)
+    heard_at: datetime = Field(default_factory=now)
 
 
 class FilePiece(SQLModel, table=True):

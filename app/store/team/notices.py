@@ -1,11 +1,13 @@
 """What a project's webhook is to be told. A notice is stored with its cause, and each event of a run only once."""
 
 from collections.abc import Collection
+from datetime import timedelta
 
 from sqlmodel import Session, col, delete, select
 
 from ...domain.findings import Finding
 from ...domain.runs import Status
+from ..runs import sources
 from ..tables import Notice, Run, Webhook, now
 
 _EVENTS = {Status.FINISHED: "ended", Status.STOPPED_EARLY: "ended", Status.LOST: "lost", Status.FAILED: "failed"}
@@ -16,7 +18,7 @@ def set_status(session: Session, run: Run, status: Status) -> None:
         return
     run.status = status
     if status is not Status.RUNNING:
-        run.heard_at = run.seconds_left = None
+        run.heard_at = run.quiet_until = run.seconds_left = None
     if status in _EVENTS:
         _add(session, run, _EVENTS[status], "")
 
@@ -37,6 +39,13 @@ def next_due(session: Session, busy_projects: Collection[int]) -> tuple[Notice, 
 
 
 def _add(session: Session, run: Run, event: str, detail: str) -> None:
-    is_wanted = session.get(Webhook, run.project_id) is not None
+    is_wanted = session.get(Webhook, run.project_id) is not None and not _is_history(session, run)
     if is_wanted and not session.exec(select(Notice.id).where(Notice.run_id == run.id, Notice.event == event)).first():
         session.add(Notice(run_id=run.id, event=event, detail=detail))
+
+
+def _is_history(session: Session, run: Run) -> bool:
+    """Years of another tracker's runs are no news."""
+    told = sources.of_run(session, run).values()
+    ends = [one.started_at + timedelta(seconds=one.seconds or 0) for one in told if one.is_imported and one.started_at]
+    return len(ends) == len(told) > 0 and now() - max(ends) > timedelta(hours=1)

@@ -69,6 +69,16 @@ def create(session: Session, name: str, *, private: bool) -> Project:
     return project
 
 
+def rename(session: Session, project: Project, name: str) -> None:
+    if not caller_of(session).may_manage(project.created_by_id):
+        raise ForbiddenError("Only the project's creator or an admin may rename it.")
+    if DEFAULT_PROJECT in map(accounts.key_of, (project.name, name)):
+        raise BadInputError(f"Uploads with no project go to {DEFAULT_PROJECT!r}, so that name stays where it is.")
+    if _spelling(session, name) not in (None, project.name):
+        raise ConflictError(f"A project named {name!r} exists; choose another name.")
+    project.name = name
+
+
 def set_access(session: Session, project_id: int, *, private: bool, member_names: Iterable[str]) -> None:
     caller, project = caller_of(session), with_id(session, project_id)
     if not caller.may_manage(project.created_by_id):

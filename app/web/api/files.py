@@ -55,9 +55,9 @@ def download_attachment(ctx: Ctx, run_id: str, attachment_id: RowNumber) -> Resp
     """Pictures and sounds come with their type. All else is a download, so that no HTML or SVG runs as the site."""
     with ctx.reading_run(run_id) as (session, run):
         file = attachments.get(session, run, attachment_id)
-    return served(ctx, file.sha256, file.size, file.name, file.media_type)
+    return served(ctx, file.content_key, file.size, file.name, file.media_type)
 
 
-def served(ctx: Context, sha256: str, size: int, name: str, media_type: str | None = None) -> Response:
+def served(ctx: Context, key: str, size: int, name: str, media_type: str | None = None) -> Response:
     headers = attachment(name.rpartition("/")[2], inline=media_type is not None) | {"Content-Length": str(size)}
-    return Download(contents.stream(ctx.reading, sha256, size), headers=headers, media_type=media_type)
+    return Download(contents.stream(ctx.reading, key, size), headers=headers, media_type=media_type)

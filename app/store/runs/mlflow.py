@@ -1,0 +1,108 @@
+"""Runs, models and experiments as MLflow's client knows them."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import bindparam
+from sqlalchemy.orm import defer
+from sqlmodel import Session, col, delete, func, insert, select
+
+from ...domain.errors import NotFoundError
+from ...domain.trackers import Record
+from ..database import batches
+from ..tables import Metric, MlflowExperiment, MlflowModel, MlflowRun, Project, Run, WaitingPoints
+
+Tracked = tuple[Run, MlflowRun]
+
+_BY_KEY = MlflowRun.key == bindparam("key")
+_RUN = select(Run, MlflowRun).join(MlflowRun).where(_BY_KEY).order_by(col(Run.id)).limit(1)
+_KNOWN_NAMES = select(func.count()).where(
+    Metric.run_id == Run.id, col(Metric.name).in_(bindparam("names", expanding=True)), col(Metric.stands_for).is_(None)
+)
+_OPEN_RUN = (
+    select(Run.id, _KNOWN_NAMES.scalar_subquery())
+    .join(MlflowRun)
+    .where(_BY_KEY, col(Run.trashed_at).is_(None))
+    .order_by(col(Run.id))
+    .limit(1)
+)
+_WAIT = insert(WaitingPoints)
+_LARGE_COLUMNS = ("params", "tags", "latest", "links", "early_points")
+
+
+def find(session: Session, key: str) -> Tracked | None:
+    return session.exec(_RUN, params={"key": key}).first() if key.isprintable() else None
+
+
+def get(session: Session, key: str) -> Tracked:
+    if (found := find(session, key)) is None:
+        raise NotFoundError(f"There is no run with the id {key!r}.")
+    return found
+
+
+def in_projects(session: Session, project_ids: Collection[int], needed: Collection[str]) -> Sequence[Tracked]:
+    """Of the large columns, those that are not `needed` are read when they are first used."""
+    later = (defer(getattr(MlflowRun, name)) for name in _LARGE_COLUMNS if name not in needed)
+    found = select(Run, MlflowRun).join(MlflowRun).where(col(Run.project_id).in_(project_ids))
+    return session.exec(found.options(*later)).all()
+
+
+def load_whole(session: Session, run_ids: Sequence[int]) -> None:
+    """Reads the rest of these runs' columns at once."""
+    for batch in batches(run_ids):
+        session.exec(select(MlflowRun).where(col(MlflowRun.run_id).in_(batch))).all()
+
+
+def started_at(session: Session, project: Project, start_time: int) -> Sequence[Tracked]:
+    found = select(Run, MlflowRun).join(MlflowRun).where(Run.project_id == project.id)
+    return session.exec(found.where(MlflowRun.start_time == start_time)).all()
+
+
+def keep_imported(session: Session, run: Run, record: Record) -> None:
+    """What was logged to the run here stays, unless the import says otherwise."""
+    told = MlflowRun(run_id=run.id, **record.mlflow_run)
+    if (known := session.get(MlflowRun, run.id)) is None:
+        session.add(told)
+    elif known.key == told.key:
+        merged = {name: getattr(known, name) | getattr(told, name) for name in ("params", "tags")}
+        known.sqlmodel_update(merged if known.job_key else {**record.mlflow_run, **merged})
+    for model in (one for one in record.mlflow_models if session.get(MlflowModel, (run.id, one["key"])) is None):
+        session.add(MlflowModel(run_id=run.id, **model))
+
+
+def let_wait(session: Session, key: str, names: Sequence[str], points: bytes) -> bool:
+    """Only for a run that is open and has all these metrics, so that nothing can refuse the points later."""
+    run_id, known = session.exec(_OPEN_RUN, params={"key": key, "names": names}).first() or (None, None)
+    if known == len(names):
+        session.connection().execute(_WAIT, {"run_id": run_id, "points": points})
+    return known == len(names)
+
+
+def take_waiting(session: Session, run: Run) -> list[bytes]:
+    taken = delete(WaitingPoints).where(col(WaitingPoints.run_id) == run.id)
+    rows = session.connection().execute(taken.returning(col(WaitingPoints.id), col(WaitingPoints.points)))
+    return [points for _, points in sorted(rows)]
+
+
+def with_waiting_points(session: Session) -> Sequence[tuple[int, str, str]]:
+    """Each run's number and its two ids. The one that has waited longest comes first."""
+    found = select(Run.id, Run.public_id, MlflowRun.key).join(MlflowRun).join(WaitingPoints)
+    columns = (col(Run.id), col(Run.public_id), col(MlflowRun.key))
+    return session.exec(found.group_by(*columns).order_by(func.min(WaitingPoints.id))).all()
+
+
+def model(session: Session, key: str) -> tuple[Run, MlflowRun, MlflowModel]:
+    found = select(Run, MlflowRun, MlflowModel).join(MlflowRun).join(MlflowModel).where(MlflowModel.key == key)
+    if (row := session.exec(found.order_by(col(Run.id))).first() if key.isprintable() else None) is None:
+        raise NotFoundError(f"There is no logged model with the id {key!r}.")
+    return row
+
+
+def models_in(session: Session, project_ids: Collection[int]) -> Sequence[tuple[Run, MlflowRun, MlflowModel]]:
+    found = select(Run, MlflowRun, MlflowModel).join(MlflowRun).join(MlflowModel)
+    found = found.where(col(Run.project_id).in_(project_ids), col(Run.trashed_at).is_(None))
+    return session.exec(found.options(*(defer(getattr(MlflowRun, name)) for name in _LARGE_COLUMNS))).all()
+
+
+def experiment_of(session: Session, project: Project) -> MlflowExperiment:
+    """It is stored once it is added to the session."""
+    return session.get(MlflowExperiment, project.id) or MlflowExperiment(project_id=project.id)
