@@ -23,6 +23,8 @@ _PRECEDENCE = (
     "yaml_settings",
     "manifest",
     "tensorboard",
+    "wandb",
+    "mlflow",
     "job",
     "adapter_config",
     "model_config",
@@ -85,10 +87,8 @@ def status_of(sources: Sequence[Source], step: int, max_steps: int | None) -> St
     whole = [one for one in logged if one.is_whole and not one.kept_status]
     if any(one.kept_status for one in logged):
         step = max((one.step for one in whole), default=step)
-    files = [one for one in whole if not one.is_job and one.step == step]
-    job = max(
-        (one for one in whole if one.is_job), key=lambda one: (one.life is Life.RUNNING, one.started_at), default=None
-    )
+    files = [one for one in whole if not one.is_job and one.life is None and one.step == step]
+    job = max(reversed(jobs_in(whole)), key=lambda one: one.life is Life.RUNNING, default=None)
     if job is not None and job.life not in (None, Life.ENDED) and not any(_overtakes(one, job) for one in files):
         return Status(job.life or "")
     has_ended = any(one.life is Life.ENDED and one.step == step for one in whole)
@@ -137,8 +137,9 @@ def setting_changes(sources: Sequence[Source]) -> list[SettingChange]:
 
 
 def jobs_in(sources: Iterable[Source]) -> list[Source]:
-    """In the order of their starts."""
-    return sorted((one for one in sources if one.is_job), key=lambda one: one.started_at or one.told_at)
+    """In the order of their starts, with those that another tracker tells of."""
+    jobs = (one for one in sources if one.is_job or one.is_imported)
+    return sorted(jobs, key=lambda one: one.started_at or one.told_at)
 
 
 def job_that_trained(sources: Iterable[Source], step: int | None = None) -> Source | None:
@@ -149,7 +150,9 @@ def job_that_trained(sources: Iterable[Source], step: int | None = None) -> Sour
 
 def seconds_of(sources: Iterable[Source], summary: Mapping[str, float]) -> float | None:
     """How long it has trained. The Trainer's own figure counts only since the last resume, so jobs are added up."""
-    times = [one.seconds for one in jobs_in(sources) if one.seconds and not one.kept_status]
+    timed = [one for one in jobs_in(sources) if one.seconds and not one.kept_status]
+    # Two trackers, or a tracker and Trainboard's own client, can tell of the same job.
+    times = [one.seconds or 0 for one in timed if one.tracker == timed[0].tracker]
     told = summary.get("train_runtime", math.nan)
     return told if len(times) < 2 and 0 <= told < math.inf else sum(times) or None
 

@@ -26,11 +26,11 @@ from . import arguments
 from .entries import STEP_KEYS, KeyNumbers, check_nesting, entries_of, groups_of
 from .event_records import FRAME_BYTES, framed, is_event_file, message_class, records_in
 from .file import File
-from .metric_names import trainer_names
+from .metric_names import TRAINERS_SECTIONS, trainer_names, trainers_own_name
+from .tracked import planned_steps
 
 # TensorFlow's numbers for float, double, int32, int64 and half.
 _PACKED = {1: "<f", 2: "<d", 3: "<i", 9: "<q", 19: "<e"}
-_TRAINERS_PREFIXES = {"train": "", "eval": "eval_", "test": "test_"}
 # Stored entries were grouped by this, so it must not follow what `domain.meaning` learns about names.
 _EVALUATES = re.compile(r"(eval|test|predict|validation|valid|val|dev)_|(eval|test)/")
 _IN_VALIDATION_FOLDER = re.compile(r"(^|/)(val|valid|validation|eval)/[^/]*$")
@@ -57,8 +57,8 @@ def read(file: File) -> list[Source] | None:
         }
         return file.note(settings=given, results=scores, is_a_part=is_of_hparams)
     sections = {tag.partition("/")[0] for tag in list(tags)[2:]}
-    is_trainers = bool(settings) or ("train/epoch" in tags and sections <= _TRAINERS_PREFIXES.keys())
-    names = {tag: _trainers_own_name(tag) for tag in tags} if is_trainers else _standard_names(list(tags), file.name)
+    is_trainers = bool(settings) or ("train/epoch" in tags and sections <= TRAINERS_SECTIONS.keys())
+    names = {tag: trainers_own_name(tag) for tag in tags} if is_trainers else _standard_names(list(tags), file.name)
     if whole_tag := _tag_of_a_part(list(tags)[2:], file.name):
         names[list(tags)[2]] = trainer_names([whole_tag])[whole_tag]
     stored = list(dict.fromkeys(names.values()))
@@ -69,12 +69,12 @@ def read(file: File) -> list[Source] | None:
     if steps.max() > MAX_STEP:
         raise BadInputError(f"has {steps.max()} as a step, which must be a whole number from 0 to {MAX_STEP}")
     entries, clock = _entries(file, stored, *(column[is_wanted] for column in (keys, steps, values, times)))
-    planned = settings.get("max_steps")
+    planned = planned_steps(settings)
     sources = file.logs(
         Kind.EVENTS,
         entries,
         clock - clock[0],
-        plans=[(0, planned)] if type(planned) is int and 0 < planned <= MAX_STEP else (),
+        plans=[(0, planned)] if planned else (),
         names=names,
         settings=given | settings,
         is_a_part=whole_tag is not None,
@@ -208,11 +208,6 @@ def _holds_secret(record: bytes, name: str, texts: Any) -> bool:
         return False
     words = (word.decode(errors="replace") for word in texts or (found[0] for found in _PRINTABLE.finditer(record)))
     return any(is_secret(before, word) for before, word in pairwise(chain([name], words)))
-
-
-def _trainers_own_name(tag: str) -> str:
-    section, _, name = tag.partition("/")
-    return _TRAINERS_PREFIXES[section] + name if name and section in _TRAINERS_PREFIXES else tag
 
 
 def _standard_names(tags: list[str], path: str) -> dict[str, str]:

@@ -4,6 +4,7 @@ The messages of this package's errors are predicates, such as "is empty", and `r
 """
 
 import codecs
+import hashlib
 import io
 import json
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis.curves.counters import with_batches_in_place
-from ..analysis.curves.logs import fingerprints_of, log_of, proof_length, resumes_in, trainings_in
+from ..analysis.curves.logs import begins_late, fingerprints_of, log_of, proof_length, resumes_in, trainings_in
 from ..analysis.curves.summary import summary_entries
 from ..domain.errors import UnknownFormatError, said_of
 from ..domain.limits import Allowance
@@ -27,12 +28,12 @@ from ..domain.sources import Kind, Source
 from .containers import is_workbook
 from .json_text import JsonText, not_text
 from .registry import FORMATS
+from .tracked import kind_of_tracked, planned_steps
 
 _PIECE = 2**20
 # By how they begin.
 _OTHER_KINDS = {
-    b"SQLite format 3": "an SQLite database, such as MLflow's; download the run's metrics as CSV and send that",
-    b":W&B": "W&B's own record of a run; send its files/output.log, or a chart's CSV export",
+    b"SQLite format 3": "an SQLite database; if it is MLflow's, `trainboard push` sends the runs in it",
     b"%PDF": "a PDF; send the log or the notebook that it was printed from",
     b"\x89HDF": "an HDF5 file, such as Keras' weights, with no history in it; send the log of the training",
 }
@@ -82,6 +83,16 @@ class File:
     def history(self, entries: Entries, **fields: Any) -> Source:
         """The source of a Trainer's own entries."""
         return self._source(Kind.TRAINER, entries, None, None, fields)
+
+    def imported(self, entries: Entries, times: Floats, *, is_trainers: bool, **fields: Any) -> list[Source]:
+        """The source of another tracker's run, which stays one training whatever its steps do. The file is not kept."""
+        self.kept = None
+        source = self._source(kind_of_tracked(entries, is_trainers=is_trainers), entries, times, None, fields)
+        source.digest, source.origin = hashlib.sha256(self.data).hexdigest(), source.family
+        source.max_steps = planned_steps(source.settings) if is_trainers else None
+        if source.log and source.log.loss and begins_late(source.log):
+            source.since = source.log.opening_steps[0] - 1
+        return [source]
 
     def logs(
         self,

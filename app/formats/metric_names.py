@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+# The Trainer's loggers for TensorBoard and W&B put a section in place of these prefixes.
+TRAINERS_SECTIONS = {"train": "", "eval": "eval_", "test": "test_"}
 _SPLITS = {
     "train": "",
     "training": "",
@@ -31,6 +33,11 @@ def trainer_names(names: Iterable[str]) -> dict[str, str]:
         renamed[name] = next((choice for choice in choices if choice == name or choice not in taken), name)
         taken.add(renamed[name])
     return renamed
+
+
+def trainers_own_name(tag: str) -> str:
+    section, _, name = tag.partition("/")
+    return TRAINERS_SECTIONS[section] + name if name and section in TRAINERS_SECTIONS else tag
 
 
 def progress_table_name(heading: str) -> str:

@@ -44,6 +44,8 @@ _PREDICTS = r"(pred(_text|_str|ict|ictions?|icted)?|hyp(othesis)?)"
 # The first that recognises a file reads it.
 FORMATS = (
     Format("tensorboard", "events.read", Role.LOG, r".*\.tfevents.*"),
+    Format("wandb", "wandb.read", Role.LOG, r".*\.wandb"),
+    Format("mlflow", "mlflow.read", Role.LOG),
     Format("training_arguments", "configs.read_pickled_arguments", Role.NOTE, r"training_args\.bin"),
     Format("samples", "samples.read_parquet", Role.SAMPLES, r"completions_\d+\.parquet"),
     Format("yaml_settings", "configs.read_yaml", Role.NOTE, r"(hparams|args)\.yaml"),
@@ -90,6 +92,7 @@ FORMATS = (
     Format("training_arguments", "configs.read_arguments", Role.NOTE, r"(training_)?args\.json"),
     Format("adapter_config", "configs.read_adapter_config", Role.NOTE, r"adapter_config\.json"),
     Format("model_config", "configs.read_model_config", Role.NOTE, r"config\.json"),
+    Format("samples", "wandb.read_table", Role.SAMPLES),
     Format(
         "samples",
         "samples.read_json",
@@ -119,11 +122,13 @@ FORMATS = (
     ),
     Format("results", "configs.read_results", Role.NOTE, r"\w+_results\.json"),
 )
-# Folders that hold nothing of a training's own.
+# Folders that hold nothing of a training's own. A tracker's is read only where it is asked for by name.
 PASSED_OVER = r"\..*|tmp-checkpoint-\d+|__pycache__|site-packages|node_modules|wandb|mlruns"
 # Such a folder belongs to the output folder above it.
 LOG_FOLDERS = ("vis_data",)
 SAMPLE_FOLDERS = ("completions", "predictions")
+# How the file begins in which `push` sends a run of MLflow.
+MLFLOW_OPENING = b"trainboard mlflow run 1\n"
 # A folder of more files is a data set's, and only their names are looked at.
 MOST_OPENED = 200
 

@@ -64,7 +64,7 @@ _ROWS_AT_ONCE = 256
 def read_json(file: File) -> list[Source] | None:
     opening = file.json.opening
     names = list(dict.fromkeys(name for one in opening for name in one))
-    if not _are_samples(file, names) or any("step" in one and "loss" in one and not _has_text(one) for one in opening):
+    if not are_samples(file, names) or any("step" in one and "loss" in one and not _has_text(one) for one in opening):
         return None
     # What a model read or wrote is data, and taking a likely secret out of it would change its errors.
     text = file.json.verbatim()
@@ -73,10 +73,12 @@ def read_json(file: File) -> list[Source] | None:
         if isinstance(answers, dict) and "content" not in answers:
             # pandas' own way: each column is an object, by row.
             by_row = {name: cells for name, cells in text.document.items() if isinstance(cells, dict)}
-            return _source(file, {name: [cells.get(row) for row in answers] for name, cells in by_row.items()})
+            return samples_of(file, {name: [cells.get(row) for row in answers] for name, cells in by_row.items()})
         if isinstance(answers, list):
-            return _source(file, {name: values for name, values in text.document.items() if isinstance(values, list)})
-        return _source(file, _columns_of(file, text.batches()))
+            return samples_of(
+                file, {name: values for name, values in text.document.items() if isinstance(values, list)}
+            )
+        return samples_of(file, _columns_of(file, text.batches()))
 
 
 def read_table(file: File) -> list[Source] | None:
@@ -89,12 +91,12 @@ def read_table(file: File) -> list[Source] | None:
         for delimiter in _DELIMITERS:
             names = [cell.strip().strip('"') for cell in line.decode(errors="replace").split(delimiter)]
             if (
-                _are_samples(file, names)
+                are_samples(file, names)
                 and names[1:]
                 and not _is_a_log(names, text[offset + len(line) :][:_OPENING], delimiter)
             ):
                 with _sparing_the_folder(file):
-                    return _source(file, _table(file, offset, number, delimiter), delimiter)
+                    return samples_of(file, _table(file, offset, number, delimiter), delimiter)
         offset += len(line)
     if PurePosixPath(file.name).suffix.lower() in (".csv", ".tsv") and not has_steps(text):
         heading = text[:_OPENING].strip().splitlines()[0].decode(errors="replace") if text.strip() else ""
@@ -130,9 +132,9 @@ def read_parquet(file: File) -> list[Source] | None:
             if sum(table.metadata.row_group(one).total_byte_size for one in range(table.num_row_groups)) > most:
                 raise too_large
             names = [field.name for field in table.schema_arrow if "binary" not in str(field.type)]
-            if not _are_samples(file, names):
+            if not are_samples(file, names):
                 raise UnknownFormatError(f"is a Parquet table with the columns {_listed(names)}; {_WANTED}")
-            return _source(file, _columns_of(file, batches(table)))
+            return samples_of(file, _columns_of(file, batches(table)))
     except (pa.ArrowException, OSError, UnicodeError):
         raise UnknownFormatError(
             "is a Parquet file that is damaged or cut short; send it again once it is complete"
@@ -211,7 +213,7 @@ def _named(names: Iterable[str], usual: Sequence[str]) -> str | None:
     return next((by_plain[one] for name in usual for one in (name, f"{name}s") if one in by_plain), None)
 
 
-def _are_samples(file: File, names: Sequence[str]) -> bool:
+def are_samples(file: File, names: Sequence[str]) -> bool:
     """Within a folder, a mere `output` or `completion` may be a data set's, unless the file's name says otherwise."""
     is_meant = "/" not in file.name or re.search(
         "predict|completion|generat", PurePosixPath(file.name).name, re.IGNORECASE
@@ -311,7 +313,7 @@ def _unquoted_rows(text: bytes) -> Iterator[tuple[int, list[str]]] | None:
     )
 
 
-def _source(file: File, columns: Columns, delimiter: str = ",") -> list[Source]:
+def samples_of(file: File, columns: Columns, delimiter: str = ",") -> list[Source]:
     names, rest = list(columns), dict(columns)
 
     def take(usual: Sequence[str]) -> list[Any] | None:

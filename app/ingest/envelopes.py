@@ -1,7 +1,8 @@
 """How the files of an upload were sent."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..store.files import contents
 from ..store.files.media import PackedMedium
@@ -20,6 +21,11 @@ class SkippedFile:
     reason: str
 
 
+class PackedFile(NamedTuple):
+    content: contents.Content
+    media_type: str | None
+
+
 @dataclass(frozen=True)
 class Envelope:
     """How a source was sent."""
@@ -31,3 +37,5 @@ class Envelope:
     pack: Callable[[], contents.Content] | None
     # The pictures and sounds of its samples.
     media: Sequence[PackedMedium] = ()
+    # By their path there, the files that came with another tracker's run.
+    files: Mapping[str, PackedFile] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from ..formats.containers import Unpacker, is_container
 from ..formats.file import read_file
 from ..store.files import contents
 from .envelopes import Envelope, IncomingFile, SkippedFile
+from .imports import WandbFolders
 from .paths import UploadedPath
 from .samples import SampleFiles
 from .saved_weights import LISTING_NAME, SavedWeights
@@ -29,7 +30,8 @@ def read_files(
 ) -> tuple[dict[Source, Envelope], list[SkippedFile]]:
     found: dict[Source, Envelope] = {}
     skipped, allowance, weights, samples = [], Allowance(limits), SavedWeights(), SampleFiles(labels)
-    for sent_as, file, data in _unpacked(files, limits):
+    wandb = WandbFolders()
+    for sent_as, file, data in wandb.sort_out(_unpacked(files, limits)):
         path = UploadedPath.parse(file.name)
         if ".ipynb_checkpoints" in path.parts:
             continue
@@ -60,10 +62,13 @@ def read_files(
         reason = f"{source.name} is left out, since the log beside it tells more; to store it too, send it by itself."
         skipped.append(SkippedFile(str(found.pop(source).path), reason))
     described = {envelope.path.folder for source, envelope in found.items() if source.format == "manifest"}
-    logged = {envelope.path.folder for source, envelope in found.items() if source.log is not None}
+    logged = {
+        envelope.path.folder for source, envelope in found.items() if source.log is not None and not source.record
+    }
     for path, manifest in weights.manifests(logged - described):
         found |= dict.fromkeys(read_file(str(path), manifest, allowance)[0], Envelope(path, str(path), None))
     samples.settle(found)
+    wandb.settle(found, allowance)
     return found, skipped + samples.skipped
 
 

@@ -28,7 +28,7 @@ class Folders:
 
     def trainings(self) -> list[Training]:
         """Each has its most exact log first. A run comes before those that grew out of it; for one run, newest last."""
-        logs = [source for source in self._envelopes if source.log is not None]
+        logs = [source for source in self._envelopes if source.log is not None and not source.is_imported]
         # A folder's logs come first, since they tell of the resumes that explain why two of its states part.
         for source in sorted(logs, key=_turn):
             path = self._envelopes[source].path
@@ -47,7 +47,8 @@ class Folders:
         for training in found:
             training.beside = folders
             training.sources = self._without_earlier_copies(training.sources)
-        return found
+        # Another tracker's run is a training by itself, wherever it lies.
+        return [*found, *(Training([source]) for source in self._envelopes if source.is_imported)]
 
     def _without_earlier_copies(self, sources: Sequence[Source]) -> list[Source]:
         """Each checkpoint has a shorter copy of the state, and the same config.json."""

@@ -26,6 +26,7 @@ from ..store.tables import Run
 from .envelopes import Envelope, IncomingFile, SkippedFile
 from .files import nothing_to_store, read_files
 from .folders import Folders
+from .imports import keep_files, keep_record, labels_for
 from .paths import derive_name
 
 
@@ -36,7 +37,7 @@ class StoredRun:
     fork: Fork | None
     # The incoming file that its history came from.
     sent_as: str
-    # The hashes of the pictures and sounds that its new samples name, and that it lacks.
+    # What it names and lacks: the hashes of its new samples' pictures and sounds, and the paths of W&B's files.
     missing_media: Sequence[str] = ()
 
 
@@ -53,9 +54,12 @@ def ingest(
     """Returns only after the commit."""
     envelopes, skipped = read_files(files, labels, limits)
     for source in envelopes:
-        source.origin, source.place, source.sender_id = labels.origin, labels.place, caller.account_id
+        source.sender_id = caller.account_id
+        if not source.is_imported:
+            source.origin, source.place = labels.origin, labels.place
     folders = Folders(envelopes, has_run=labels.run is not None, has_origin=labels.origin is not None)
-    trainings, skipped = folders.trainings(), skipped + folders.skipped
+    trainings = folders.trainings()
+    skipped += folders.skipped
     if not trainings:
         raise nothing_to_store(skipped)
     packed = {source: _packed(source, envelopes[source]) for training in trainings for source in training.sources}
@@ -65,7 +69,7 @@ def ingest(
         upload.store(trainings)
         stored = [replace(one, fork=runs.fork_of(session, one.run)) for one in upload.stored.values()]
     review_in_time(database, [one.run for one in stored], upload.curves_at_hand)
-    return Receipt(stored, skipped + upload.skipped, all(source.samples for source in packed))
+    return Receipt(stored, skipped + upload.skipped, all(one.samples and one.log is None for one in packed))
 
 
 class _Upload:
@@ -120,7 +124,12 @@ class _Upload:
         names = (
             derive_name(self._envelopes[one].path, one.best.checkpoint) for one in training.logs or training.sources[:1]
         )
-        writer.label(self._labels, next(filter(None, names), None), training.folder)
+        first = training.sources[0]
+        writer.label(labels_for(first, self._labels), next(filter(None, names), None), training.folder)
+        if is_told_anew := bool(first.is_imported and first.id):
+            keep_record(self._session, run, first, is_new=is_new, is_named=self._labels.name is not None)
+        has_new_files, lacking = keep_files(self._session, run, first, self._envelopes[first])
+        outcome = outcome.unless(Outcome.EXTENDED) if is_told_anew or has_new_files else outcome
         outcome = Outcome.CREATED if is_new else outcome.unless(earlier.outcome if earlier else outcome)
         is_main = earlier is None or training.sources[0].kind is Kind.TRAINER
         sent_as = self._envelopes[training.sources[0]].sent_as if is_main or earlier is None else earlier.sent_as
@@ -128,6 +137,7 @@ class _Upload:
             one for source in training.sources for found in source.samples for one in found.samples.media or ()
         } - {""}
         missing = {
+            *lacking,
             *(earlier.missing_media if earlier else ()),
             *(named - media.types_of(self._session, run, named).keys()),
         }

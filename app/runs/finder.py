@@ -10,7 +10,7 @@ from ..analysis.identity.evidence import Training
 from ..domain.labels import Labels
 from ..domain.runs import Status
 from ..domain.text import DEFAULT_PROJECT
-from ..store.runs import runs, sources
+from ..store.runs import edits, runs, sources
 from ..store.runs.runs import Fork
 from ..store.tables import NameSource, Project, Run, now
 from ..store.team import projects
@@ -28,7 +28,7 @@ class Finder:
     def __init__(self, session: Session, labels: Labels) -> None:
         self._session, self._labels = session, labels
         self._named = None if labels.run is None else runs.get(session, labels.run)
-        self._project = None if self._named else projects.named(session, labels.project or DEFAULT_PROJECT)
+        self._projects: dict[str, Project | None] = {}
         # By run, the folder of this request that went to it.
         self._claimed: dict[int, str | None] = {}
 
@@ -38,10 +38,10 @@ class Finder:
         newcomer.within = self._labels.within.split(",") if self._labels.within else ()
         if self._named is not None:
             return decide(newcomer, [], named=self._trainings([(self._named, True)])[0])
-        found = runs.with_ids(self._session, self._related(newcomer), self._project.id if self._project else None)
-        # Only files that name no project look beyond one.
-        is_open = self._labels.project is None and not newcomer.sources[0].is_job
-        candidates = self._trainings([one for one in found if (one[1] or is_open) and one[0].id not in leaving_out])
+        project = self._project(self._wanted_by(newcomer))
+        found = runs.with_ids(self._session, self._related(newcomer), project.id if project else None)
+        within_reach = [one for one in found if one[1] or self._looks_beyond(newcomer, one[0])]
+        candidates = self._trainings([one for one in within_reach if one[0].id not in leaving_out])
         decision = decide(newcomer, candidates)
         if decision.home is not None and decision.home.run_id is not None:
             self._claimed.setdefault(decision.home.run_id, newcomer.folder)
@@ -49,8 +49,12 @@ class Finder:
 
     def run_for(self, newcomer: Training, decision: Decision, placeholder: str) -> Run:
         if decision.home is not None:
-            return self._run_of(decision.home)
-        run = runs.create(self._session, self._project_for(decision).id, newcomer.folder, placeholder)
+            run, first = self._run_of(decision.home), newcomer.sources[0]
+            is_first_import = first.is_imported and all(one.family != first.family for one in decision.home.sources)
+            if is_first_import and not decision.home.is_in_project:
+                edits.apply(self._session, [run], edits.Changes.model_validate({"project": self._wanted_by(newcomer)}))
+            return run
+        run = runs.create(self._session, self._project_for(newcomer, decision).id, newcomer.folder, placeholder)
         self._claimed[run.id] = newcomer.folder
         if decision.parent is not None:
             runs.set_fork(run, Fork(self._run_of(decision.parent.training), decision.parent.step))
@@ -61,13 +65,30 @@ class Finder:
                 runs.mark_changed(fork)
         return run
 
-    def _project_for(self, decision: Decision) -> Project:
+    def _wanted_by(self, newcomer: Training) -> str:
+        record = newcomer.sources[0].record
+        return self._labels.project or (record and record.project) or DEFAULT_PROJECT
+
+    def _project(self, name: str) -> Project | None:
+        self._projects[name] = self._projects.get(name) or projects.named(self._session, name)
+        return self._projects[name]
+
+    def _looks_beyond(self, newcomer: Training, run: Run) -> bool:
+        """Only files that name no project do. An import looks where its training's files go by default."""
+        first = newcomer.sources[0]
+        if self._labels.project is not None or first.is_job:
+            return False
+        if not first.is_imported or run.id in sources.runs_of_family(self._session, first.family):
+            return True
+        return (default := self._project(DEFAULT_PROJECT)) is not None and run.project_id == default.id
+
+    def _project_for(self, newcomer: Training, decision: Decision) -> Project:
         """With no project named, nothing from the folder of a private run is published."""
         for neighbour in decision.neighbours if self._labels.project is None else ():
             if (project := self._session.get_one(Project, self._run_of(neighbour).project_id)).is_private:
                 return project
-        self._project = self._project or projects.for_upload(self._session, self._labels.project or DEFAULT_PROJECT)
-        return self._project
+        name = self._wanted_by(newcomer)
+        return self._project(name) or projects.for_upload(self._session, name)
 
     def _related(self, newcomer: Training) -> set[int]:
         first = newcomer.sources[0]

@@ -56,9 +56,9 @@ class Writer:
 
         Where the run was named, new entries take the curve with them. If it `returns`, so do those that a tail holds.
         """
-        with_samples = [source for source in arrivals if source.format == SAMPLES]
+        with_samples = [source for source in arrivals if source.format == SAMPLES or source.samples]
         # Samples are no source of the curves. Only a run that has nothing else needs them as one, to be known by.
-        others = [one for one in arrivals if one not in with_samples] or with_samples[: not self._derived.sources]
+        others = [one for one in arrivals if one.format != SAMPLES] or with_samples[: not self._derived.sources]
         outcome = self._add_sources(others, packed, labels, returns=returns) if others else Outcome.UNCHANGED
         if with_samples and self._add_samples([packed[one] for one in with_samples], labels):
             runs.mark_changed(self.run)
@@ -192,6 +192,10 @@ class Writer:
     def _add_log(self, source: Source, packed: Packed) -> Source:
         """Returns the stored source that now has its entries."""
         stored = list(self._derived.sources.values())
+        if source.is_imported:
+            earlier = next((one for one in stored if _is_the_same_job(one, source)), None)
+            is_known = earlier is not None and not _is_a_later_account(source, than=earlier)
+            return earlier if earlier and is_known else self._store_log(source, earlier, packed)
         copies = [one for one in stored if is_copy(source, of=one) and not _tells_more(source, than=one)]
         if copy := max(copies, key=lambda one: one.is_whole, default=None):
             saved = sorted({*copy.saved_steps, *source.saved_steps})
@@ -213,7 +217,8 @@ class Writer:
             source.follows = self._derived.chosen_head
         # A job's past and a copy of another source are stored only once. Lenders do not borrow, or it could go round.
         may_borrow = source.log and not any(one.lender_id == source.id for one in stored.values())
-        for other in (one for one in stored.values() if may_borrow and one.log and one is not outgrown):
+        lenders = (one for one in stored.values() if one.log and one is not outgrown and not one.is_imported)
+        for other in lenders if may_borrow else ():
             shared = shared_entries(source.log, other.log or source.log)
             is_all = shared == len(source.log) and source.log.times is None and not source.logged_names
             if (source.is_job or is_all) and source.borrowed < shared <= len(other.log or ()) - other.may_be_cut:
@@ -315,6 +320,16 @@ def _tells_more(source: Source, *, than: Source) -> bool:
         than.has_ended,
         bool(than.failure),
     )
+
+
+def _is_the_same_job(known: Source, imported: Source) -> bool:
+    return (known.format, known.family, known.started_at) == (imported.format, imported.family, imported.started_at)
+
+
+def _is_a_later_account(source: Source, *, than: Source) -> bool:
+    """A tracker only ever adds to a run. An older copy of its files has fewer entries, or ends sooner."""
+    new, old = ((len(one.log or ()), one.life in (Life.ENDED, Life.FAILED), one.seconds or 0) for one in (source, than))
+    return source.digest != than.digest and new >= old
 
 
 def _says_the_same(note: Source, other: Source) -> bool:

@@ -8,7 +8,7 @@ from ...domain.errors import ConflictError
 from ...domain.meaning.roles import meaning_of, training_loss_among
 from ...domain.sources import Kind, Source
 from ..curves.logs import is_too_short_to_tell
-from ..facts import differences, given_settings
+from ..facts import differences, given_settings, jobs_in
 from .evidence import Pair, Training
 from .job_settings import changed_settings, trains_something_else
 
@@ -81,6 +81,9 @@ def _require_something_in_common(pair: Pair) -> None:
 
 
 def _takes_files(pair: Pair) -> bool:
+    # A tracker knows its own runs apart.
+    if (tracker := pair.new.sources[0].tracker) and any(one.tracker == tracker for one in pair.old.sources):
+        return _is_of_its_family(pair)
     if pair.is_below and not pair.is_here and (pair.copies or pair.agrees):
         return not (pair.clashes or pair.rivals or pair.settings_differ)
     if not pair.old.is_in_project and not _is_found_in_any_project(pair):
@@ -137,15 +140,18 @@ def _takes_with_nothing_to_compare(pair: Pair) -> bool:
 
 
 def _is_found_in_any_project(pair: Pair) -> bool:
-    """With no project, a folder joins the run that its sender has for it, and a file the live run that it is of."""
+    """With no project, a folder joins the run that its sender has for it, and a file the job's run that it is of."""
+    if pair.new.sources[0].is_imported:
+        return pair.is_own
     is_same_folder = pair.is_here or (None not in (pair.new.folder, pair.old.folder) and not pair.seems_elsewhere)
     is_surely_of_it = pair.is_here or pair.overlap.is_proven or (bool(pair.copies) and not pair.unheld)
-    return (pair.is_own and is_same_folder) or (is_surely_of_it and any(one.is_job for one in pair.old.sources))
+    return (pair.is_own and is_same_folder) or (is_surely_of_it and bool(jobs_in(pair.old.sources)))
 
 
 class _Closeness(NamedTuple):
     """What counts when several runs would take the files, the weightiest first."""
 
+    is_of_its_family: bool = False
     has_a_copy: bool = False
     has_the_main_log: bool = False
     is_proven: bool = False
@@ -159,6 +165,8 @@ class _Closeness(NamedTuple):
 
 
 def _closeness_to_files(pair: Pair) -> tuple[object, ...]:
+    if _is_of_its_family(pair):
+        return _Closeness(is_of_its_family=True)
     if not pair.copies:
         gap = abs(pair.new.step - pair.old.step)
         return _Closeness(agrees=True, nearness_in_steps=-gap) if pair.agrees else _Closeness()

@@ -110,7 +110,9 @@ class Pair:
 
     @property
     def is_elsewhere(self) -> bool:
-        both_tell = self.new.sources[0].origin and any(one.origin for one in self.old.sources)
+        # A tracker's id says nothing of a folder.
+        sides = (self.new.sources[:1], self.old.sources)
+        both_tell = all(any(one.origin and not one.is_imported for one in side) for side in sides)
         return self.is_stored and not self.is_here and bool(both_tell or self._is_a_neighbours)
 
     @property

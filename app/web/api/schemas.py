@@ -189,7 +189,7 @@ class UploadedRun(Reply):
     outcome: Outcome
     forked_from: ForkPoint | None
     missing_media: list[str] | None = Field(
-        None, exclude_if=lambda found: not found, description="Hashes, for `push --media`."
+        None, exclude_if=lambda found: not found, description="Hashes or paths, which `push` sends next."
     )
 
 

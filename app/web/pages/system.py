@@ -30,19 +30,26 @@ from .tabs import TabPage, frame_of
 
 router = APIRouter(prefix="/runs/{run_id}/system", include_in_schema=False)
 
-# Each chart's title, the series that it takes, and what they are divided by. Any other series gets its own chart.
-_CHARTS = (
-    ("GPU use, %", r"gpu\d+_percent", 1),
-    ("GPU memory, GB", r"gpu\d+_memory_bytes", 1e9),
-    ("Time per step, s", r"seconds_per_step", 1),
-    ("CPU of the job, % of one core", r"cpu_percent", 1),
-    ("Memory of the job, GB", r"memory_bytes", 1e9),
-    ("GPU power, W", r"gpu\d+_watts", 1),
-    ("GPU temperature, °C", r"gpu\d+_celsius", 1),
-    ("The whole machine, %", r"host_(cpu|memory)_percent", 1),
-    ("Disk traffic of the job, MB/s", r"disk_(read|write)_bytes_per_second", 1e6),
-    ("Free disk space, GB", r"disk_free_bytes", 1e9),
-)
+# Each chart's title, and the series that it takes, with what they are divided by. After Trainboard's own names come
+# MLflow's and W&B's. Any other series gets its own chart.
+_CHARTS: dict[str, dict[str, float]] = {
+    "GPU use, %": {r"gpu\d+_percent|gpu_\d+_utilization_percentage|gpu\.\d+\.gpu": 1},
+    "GPU memory, GB": {
+        r"gpu\d+_memory_bytes|gpu\.\d+\.memoryAllocatedBytes": 1e9,
+        r"gpu_\d+_memory_usage_megabytes": 1e3,
+    },
+    "Time per step, s": {r"seconds_per_step": 1},
+    "CPU of the job, % of one core": {r"cpu_percent": 1},
+    "CPU of the job, % of all cores": {r"cpu": 1},
+    "Memory of the job, GB": {r"memory_bytes": 1e9, r"proc\.memory\.rssMB": 1e9 / 2**20},
+    "GPU power, W": {r"gpu\d+_watts|gpu_\d+_power_usage_watts|gpu\.\d+\.powerWatts": 1},
+    "GPU temperature, °C": {r"gpu\d+_celsius|gpu\.\d+\.temp": 1},
+    "The whole machine, %": {
+        r"host_(cpu|memory)_percent|cpu_utilization_percentage|system_memory_usage_percentage|memory(_percent)?": 1
+    },
+    "Disk traffic of the job, MB/s": {r"disk_(read|write)_bytes_per_second": 1e6},
+    "Free disk space, GB": {r"disk_free_bytes": 1e9, r"disk_available_megabytes": 1e3},
+}
 _MINUTES = Ruler(per_step=1 / 60_000)
 _DRAWN_AT_ONCE = 3
 
@@ -82,19 +89,19 @@ def get_system_figure(ctx: Ctx, run_id: str, query: Annotated[SystemFigure, Quer
 
 def _plans(session: Session, run: Run) -> list[ChartPlan]:
     names = [name for name in machines.names_on(session, machines.tracks_of(session, run)) if name != STEP]
-    plans = [ChartPlan(title, [name for name in names if re.fullmatch(form, name)]) for title, form, _ in _CHARTS]
+    plans = [ChartPlan(title, [name for name in names if _unit(title, name)]) for title in _CHARTS]
     taken = {name for plan in plans for name in plan.metrics}
     return [plan for plan in plans if plan.metrics] + [ChartPlan(name, [name]) for name in names if name not in taken]
 
 
 def _chart(session: Session, run: Run, plan: ChartPlan, view: View) -> Chart:
     readings = machines.readings_of(session, run, plan.metrics)
-    unit = next((unit for title, _, unit in _CHARTS if title == plan.title), 1)
     by_step = view.x is XAxis.STEP
     view = view if by_step else view.model_copy(update={"x": XAxis.TIME})
     lines: list[Line] = []
     for name, look in zip(plan.metrics, looks_for(range(len(plan.metrics))), strict=True):
         points = readings.by_step(name) if by_step else readings.series[name]
+        unit = _unit(plan.title, name) or 1
         scaled, ruler = (
             Points(points.steps, (points.values / unit).round(2 if unit > 1 else 9)),
             Ruler() if by_step else _MINUTES,
@@ -105,7 +112,13 @@ def _chart(session: Session, run: Run, plan: ChartPlan, view: View) -> Chart:
     return Chart(plan.metrics[0], view, lines, 0, marks)
 
 
+def _unit(title: str, name: str) -> float | None:
+    """None if that chart does not take the series."""
+    return next((unit for form, unit in _CHARTS.get(title, {}).items() if re.fullmatch(form, name)), None)
+
+
 def _label(name: str) -> str:
-    if found := re.match(r"gpu(\d+)_", name):
+    if found := re.match(r"gpu[_.]?(\d+)[_.]", name):
         return f"GPU {found[1]}"
-    return re.sub(r"^(host|disk)_|_(percent|bytes.*)$", "", name).replace("cpu", "CPU").replace("_", " ")
+    short = re.sub(r"^(host|disk|system)_|_(percent|bytes.*|utilization.*|usage_percentage)$", "", name)
+    return short.replace("cpu", "CPU").replace("_", " ")

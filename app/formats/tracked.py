@@ -1,0 +1,37 @@
+"""What can be told of a training from the points and settings that another tracker kept."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..domain.limits import MAX_STEP
+from ..domain.logs import Entries
+from ..domain.meaning.roles import training_loss_among
+from ..domain.sources import Kind
+
+# A Trainer logs these once, in its last entry.
+SUMMARY_NAMES = ("train_runtime", "train_samples_per_second", "train_steps_per_second", "total_flos", "train_loss")
+
+
+def opens_like_a_trainer(entries: Entries) -> bool:
+    first = [name for name, series in entries.series.items() if series.positions[0] == 0]
+    return "epoch" in first and (
+        {"loss", "learning_rate"} <= {*first} or any(one.endswith("_runtime") for one in first)
+    )
+
+
+def kind_of_tracked(entries: Entries, *, is_trainers: bool) -> Kind:
+    """Steps that go back into the middle are a resume. Those that begin again, as for each fold, stay on one curve."""
+    loss = entries.series.get(training_loss_among(entries.series) or "")
+    steps = entries.steps[:0] if loss is None else loss.steps
+    if len(backs := steps[1:][np.diff(steps) < 0]):
+        return Kind.LINES if (backs > steps[0]).all() else Kind.LOOP
+    is_from_the_start = len(steps) < 2 or steps[0] <= np.diff(steps[:9]).max()
+    return Kind.TRAINER if is_trainers and is_from_the_start else Kind.LOOP
+
+
+def planned_steps(settings: Mapping[str, Any]) -> int | None:
+    """A Trainer's own setting, which is -1 where it counts epochs."""
+    planned = settings.get("max_steps")
+    return planned if type(planned) is int and 0 < planned <= MAX_STEP else None
