@@ -3,18 +3,21 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from anyio import CapacityLimiter
 from fastapi import FastAPI
-from starlette.middleware.gzip import GZipMiddleware
+from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
 
+from .ingest.inbox import Inbox
 from .settings import Settings
 from .store.database import Database
 from .store.migrate import migrate
 from .upkeep.announcer import Announcer
 from .upkeep.chores import in_background
+from .upkeep.files import tidy_files
 from .upkeep.reviews import Reviews
 from .upkeep.silence import Silence
 from .web import errors, request_log, routes, templates
@@ -30,10 +33,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with closing(Database(settings, create=True)) as database:
             migrate(database)
-            app.state.database = database
+            app.state.database, app.state.inbox = database, Inbox(database)
             threading.Thread(target=_warm_up, daemon=True).start()
             silence = Silence(database, settings.lost_after_seconds)
-            with in_background(Reviews(database), silence, Announcer(database, settings.public_base)):
+            announcer, tidying = Announcer(database, settings.public_base), partial(tidy_files, database)
+            with in_background(app.state.inbox, Reviews(database), silence, announcer, tidying):
                 yield
 
     app = FastAPI(
@@ -58,7 +62,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     errors.install(app)
     _describe_tokens(app)
     # The last one added is the outermost.
-    app.add_middleware(GZipMiddleware, minimum_size=1000, compresslevel=1)
+    as_they_are = (*DEFAULT_EXCLUDED_CONTENT_TYPES, "application/octet-stream")
+    app.add_middleware(GZipMiddleware, minimum_size=1000, compresslevel=1, exclude_content_types=as_they_are)
     app.add_middleware(Guard, settings=settings)
     return app
 

@@ -9,6 +9,7 @@ from fastapi.responses import RedirectResponse
 from sqlmodel import Session
 
 from ..domain.access import Caller
+from ..ingest.inbox import Inbox
 from ..settings import Settings
 from ..store.database import Database
 from ..store.runs import runs
@@ -23,9 +24,14 @@ class Context:
         self.request = request
         self.settings: Settings = request.app.state.settings
         self.database: Database = request.app.state.database
+        self.inbox: Inbox = request.app.state.inbox
         self.caller: Caller = request.state.caller
+        self._has_looked = False
 
     def reading(self) -> AbstractContextManager[Session]:
+        if not self._has_looked:
+            self._has_looked = True
+            self.inbox.before_a_look(self.request.path_params.get("run_id"))
         return self.database.reading(self.caller)
 
     def writing(self) -> AbstractContextManager[Session]:

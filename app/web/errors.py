@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from ..domain import errors
 from ..domain.errors import BadInputError, TrainboardError
-from .guards.body_size import too_large
+from .guards.body_size import MLFLOW_PATHS, path_of, too_large
 from .replies import StrictJson, wants_page
 from .templates import Page, render
 
@@ -29,6 +29,18 @@ _STATUS = {
     errors.UnavailableError: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "900"}, 503: {"Retry-After": "5"}}
+# MLflow's client tries again for minutes after 408, 429, 500 and 503, and after nothing else here.
+_FOR_MLFLOW = {
+    401: (401, "UNAUTHENTICATED"),
+    403: (403, "PERMISSION_DENIED"),
+    404: (404, "RESOURCE_DOES_NOT_EXIST"),
+    409: (400, "RESOURCE_ALREADY_EXISTS"),
+    413: (400, "INVALID_PARAMETER_VALUE"),
+    422: (400, "INVALID_PARAMETER_VALUE"),
+    500: (500, "INTERNAL_ERROR"),
+    503: (503, "TEMPORARILY_UNAVAILABLE"),
+    507: (507, "RESOURCE_EXHAUSTED"),
+}
 
 
 class Problem(BaseModel):
@@ -82,8 +94,8 @@ def status_of(error: TrainboardError) -> int:
 
 
 def reply_to(request: Request, error: TrainboardError) -> Response:
-    status = status_of(error)
-    return _reply(request, status, str(error), _HEADERS.get(status))
+    status, is_unknown = status_of(error), isinstance(error, errors.NotOfferedError)
+    return _reply(request, status, str(error), _HEADERS.get(status), "ENDPOINT_NOT_FOUND" if is_unknown else None)
 
 
 def install(app: FastAPI) -> None:
@@ -101,6 +113,8 @@ async def _handle(request: Request, error: Exception) -> Response:
             return reply_to(request, too_large(request))
         case HTTPException(status_code=408):
             return _reply(request, 408, "The request stalled (TRAINBOARD_STALL_SECONDS); send it again.", error.headers)
+        case HTTPException(status_code=404 | 405) if path_of(request).startswith(MLFLOW_PATHS):
+            return reply_to(request, errors.NotOfferedError())
         case HTTPException(status_code=404):
             return _reply(request, 404, "Nothing is at this address; the history page lists all runs.")
         case HTTPException():
@@ -110,8 +124,13 @@ async def _handle(request: Request, error: Exception) -> Response:
     return _reply(request, 500, "The server failed, and its log has the details; nothing was half stored.")
 
 
-def _reply(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    if wants_page(request) and not request.scope["path"].startswith(f"{request.scope['root_path']}/api/"):
+def _reply(
+    request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None, code: str | None = None
+) -> Response:
+    if path_of(request).startswith(MLFLOW_PATHS):
+        status, usual_code = _FOR_MLFLOW.get(status, (status, "BAD_REQUEST"))
+        response: Response = StrictJson({"error_code": code or usual_code, "message": detail}, status)
+    elif wants_page(request) and not path_of(request).startswith("/api/"):
         response = render(request, ErrorPage(status, detail), status)
     else:
         response = StrictJson({"detail": detail}, status)

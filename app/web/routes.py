@@ -21,6 +21,8 @@ from .api import (
 from .api import projects as projects_api
 from .api import samples as samples_api
 from .api import system as system_api
+from .mlflow import artifacts
+from .mlflow import routes as mlflow
 from .pages import (
     account,
     code,
@@ -38,7 +40,22 @@ from .pages import (
     team,
 )
 
-_API = (live, series, runs, findings, checkpoints, export, files, upload, edits, names, comments, shares, health)
+_API = (
+    live,
+    mlflow,
+    series,
+    runs,
+    findings,
+    checkpoints,
+    export,
+    files,
+    upload,
+    edits,
+    names,
+    comments,
+    shares,
+    health,
+)
 _PAGES = (
     revisions,
     history,
@@ -55,4 +72,7 @@ _PAGES = (
     account,
     team,
 )
-ROUTERS = [module.router for module in (*_API, compare, views, projects_api, samples_api, system_api, *_PAGES, assets)]
+ROUTERS = [
+    module.router
+    for module in (*_API, compare, views, projects_api, samples_api, system_api, artifacts, *_PAGES, assets)
+]

@@ -14,6 +14,7 @@ from PIL import Image
 
 from tests.support.files import ROOT, in_folder, logged_curves, manifest, real, training
 from tests.support.jobs import FakeJob, file_part
+from tests.support.mlflow import ARTIFACTS, Mlflow
 from tests.support.producers import lines, llama_factory
 from tests.support.samples import png, predictions, samples
 from tests.support.servers import eventually, serving
@@ -52,6 +53,12 @@ def fill(server):
         board.post("/api/views", json={"project": "default", "name": "Best", "query": "sort=eval_cer"})
         printed = "{'loss': 2.0, 'epoch': 0.5}\nTraceback (most recent call last):\nKeyError: 1\n"
         board.change(board.upload(("nohup.out", printed), project="old"), trashed=True)
+        mlflow = Mlflow(board)
+        key = mlflow.start("tracked", mlflow("experiments/create", name="tracked")["experiment_id"])
+        mlflow.log(key, ("loss", 0.5, 1), ("loss", 0.7, -1), lr="0.1")
+        board.put(f"{ARTIFACTS}/0/{key}/artifacts/zeros", content=bytes(2**22 + 1))
+        mlflow("runs/update", run_id=key, status="FINISHED")
+        mlflow("runs/delete", run_id=key)
         share_path = board.share(run)["url"].removeprefix(server.url)
     # The server reviews a live run a moment later, which changes its row.
     eventually(lambda: _is_all_reviewed(server))
@@ -125,6 +132,13 @@ def assert_whole(server, version):
         if version >= "0012":
             (printed,) = board.read("/api/runs", trash=True, q="status:failed")["runs"]
             assert "does not tell steps" in board.run(printed)["sources"][0]["remark"]
+        if version >= "0013":
+            mlflow = Mlflow(board)
+            experiment = mlflow("experiments/get-by-name", experiment_name="tracked")["experiment"]["experiment_id"]
+            (found,) = mlflow("runs/search", experiment_ids=[experiment], run_view_type="ALL")["runs"]
+            key = found["info"]["run_id"]
+            assert mlflow.history(key, "loss") == [(-1, 0.7), (1, 0.5)]
+            assert board.get(f"{ARTIFACTS}/0/{key}/artifacts/zeros").content == bytes(2**22 + 1)
         if version >= "0011":
             assert [view["query"] for view in board.read("/api/views")["views"]] == ["project=default&sort=eval_cer"]
         assert board.upload(real("iterable"), project="new")["outcome"] == "created"

@@ -10,7 +10,9 @@ from fastapi.routing import iter_route_contexts
 from tests.support.board import as_part
 from tests.support.files import manifest, real
 from tests.support.jobs import FakeJob, file_part
+from tests.support.mlflow import Mlflow
 from tests.support.samples import png, predictions
+from trainboard.web.guards.body_size import MLFLOW_PATHS
 
 PUBLIC = {"/healthz", "/static/{asset_version}/{name}", "/login", "/invite/{secret}"}
 NAMES_RUNS = {"/compare", "/compare/figure", "/api/compare", "/api/compare/report.html", "/api/shares"}
@@ -58,6 +60,8 @@ class World:
             "invitation_id": 1,
             "view_id": self.owner.post("/api/views", json={"project": "covert", "name": "hush"}).json()["id"],
         }
+        self.values["experiment_id"] = self.values["project_id"]
+        self.values["key"] = Mlflow(self.owner).start("classified", self.values["experiment_id"])
 
     def walk(self, board, prefix=""):
         """Yields the method, the path's template and the reply, for each route."""
@@ -66,7 +70,8 @@ class World:
         ]
         assert len(routes) > 30
         for method, template in sorted(routes, key=lambda route: route[1] == "/logout"):
-            if method != "HEAD":
+            # MLflow's calls have a walk of their own, in `tests/trackers`.
+            if method != "HEAD" and not template.startswith(MLFLOW_PATHS):
                 url = prefix + template.replace(":path", "").format(**self.values)
                 yield method, template, board.request(method, url, **self._valid_input(method, template))
 
@@ -138,7 +143,7 @@ def test_for_a_non_member_a_private_run_does_not_exist(world, by_token):
     for method, template, response in world.walk(world.team.with_token("outsider") if by_token else outsider):
         world.assert_nothing_leaks(response)
         if (
-            re.search("{(run|project|share|view)_id}|{project:", template)
+            re.search("{(run|project|experiment|share|view)_id}|{project:|{key}", template)
             or template in (*NAMES_RUNS, "/api/samples/compare")
             or (method, template) in (("POST", "/runs"), ("POST", "/api/views"))
         ):

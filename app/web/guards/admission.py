@@ -12,7 +12,7 @@ from ...store.database import Database
 from ...store.tables import ApiToken, now
 from ...store.team import accounts, logins, shares, tokens
 from ..cookies import SESSION_COOKIE
-from .body_size import UPLOAD_PATHS
+from .body_size import MLFLOW_PATHS, UPLOAD_PATHS
 from .locality import Locality
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -58,6 +58,9 @@ def admit(request: Request, path: str, database: Database, locality: Locality) -
 
 
 def _require_rights(caller: Caller, method: str, path: str, section: str) -> None:
+    # MLflow searches by POST, and logging needs some GETs, so each of its calls says what it needs.
+    if path.startswith(MLFLOW_PATHS):
+        return
     if caller.credential is Credential.UPLOAD_TOKEN and (method != "POST" or path not in UPLOAD_PATHS):
         raise ForbiddenError("This token can only upload; create a full one on your account page.")
     if caller.credential is Credential.TOKEN and section in _OWN_ACCOUNT + _ADMINS_ONLY:

@@ -1,28 +1,37 @@
 """How large a request may be."""
 
+import sys
+
 from starlette.requests import Request
 
 from ...domain.errors import LimitError
 from ...settings import Settings
 
-# For all but uploads. Strangers can post to the login page, and such bodies are read into memory.
-_SMALL_MB = 1
 UPLOAD_PATHS = ("/runs", "/api/live")
+MLFLOW_CALLS, ARTIFACTS = "/api/2.0/mlflow/", "/api/2.0/mlflow-artifacts/artifacts"
+# Wherever MLflow's client may ask, also for what is not offered.
+MLFLOW_PATHS = ("/api/2.0/", "/api/3.0/", "/ajax-api/", "/v1/traces")
+# Strangers can post to the login page, and such bodies are read into memory.
+_SMALL_MB, _MLFLOW_MB = 1, 16
 
 
 def body_limit(request: Request) -> int:
-    settings: Settings = request.app.state.settings
-    return (settings.max_request_mb if _is_upload(request) else _SMALL_MB) * 2**20
+    """An artifact is streamed into the store, so it can have any size."""
+    path, settings = path_of(request), request.app.state.settings
+    assert isinstance(settings, Settings)
+    if path.startswith(ARTIFACTS):
+        return sys.maxsize
+    megabytes = _MLFLOW_MB if path.startswith(MLFLOW_PATHS) else _SMALL_MB
+    return (settings.max_request_mb if path in UPLOAD_PATHS else megabytes) * 2**20
 
 
 def too_large(request: Request) -> LimitError:
-    if not _is_upload(request):
-        return LimitError(f"The request is over the limit of {_SMALL_MB} MB; only uploads may be larger.")
-    return LimitError(
-        f"The request is over the limit of {request.app.state.settings.max_request_mb} MB (TRAINBOARD_MAX_REQUEST_MB); "
-        "send fewer files at once, and no weights."
-    )
+    limit = f"The request is over the limit of {body_limit(request) // 2**20} MB"
+    if path_of(request) not in UPLOAD_PATHS:
+        return LimitError(f"{limit}; only uploads may be larger.")
+    return LimitError(f"{limit} (TRAINBOARD_MAX_REQUEST_MB); send fewer files at once, and no weights.")
 
 
-def _is_upload(request: Request) -> bool:
-    return request.scope["path"].removeprefix(request.scope["root_path"]) in UPLOAD_PATHS
+def path_of(request: Request) -> str:
+    path: str = request.scope["path"]
+    return path.removeprefix(request.scope["root_path"])

@@ -1,0 +1,149 @@
+"""MLflow's language for searching, as in `metrics.loss < 1 and params.model LIKE 'bert%'`, and its ordering."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from lark import Lark, Token, Tree, UnexpectedInput
+
+from ..domain.errors import BadInputError
+from ..domain.operators import OPERATORS
+
+_GRAMMAR = r"""
+filter: (term ("and"i term)*)?
+term: FIELD (OPERATOR (NUMBER | TEXT) | AMONG "(" TEXT ("," TEXT)* ","? ")" | ABSENCE)
+order: FIELD DIRECTION?
+
+FIELD: /([a-z]+\.)?(`[^`]+`|"[^"]+"|'[^']+'|[\w.\/-]+)/i
+OPERATOR: /<=|>=|!=|=|<|>|i?like\b/i
+AMONG: /(not\s+)?in\b/i
+ABSENCE: /is\s+(not\s+)?null\b/i
+DIRECTION: /(asc|desc)\b/i
+NUMBER: /[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?/i
+TEXT: /'([^'\\]|\\.)*'|"([^"\\]|\\.)*"/
+%ignore /\s+/
+"""
+_KINDS = {
+    **dict.fromkeys(("metric", "metrics"), "metrics"),
+    **dict.fromkeys(("param", "params", "parameter", "parameters"), "params"),
+    **dict.fromkeys(("tag", "tags"), "tags"),
+    **dict.fromkeys(("dataset", "datasets"), "datasets"),
+    **dict.fromkeys(("attr", "attribute", "attributes", "run"), "attributes"),
+}
+_ALIASES = {"created": "start_time", "run name": "run_name", "run_uuid": "run_id"}
+_LONGEST = 100_000
+_WILDCARDS = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
+
+_Item = TypeVar("_Item")
+
+
+class Field(NamedTuple):
+    kind: str
+    name: str
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind == "metrics" or (self.kind == "attributes" and bool(re.search("time", self.name)))
+
+
+# A field's value, or None. Where there are several, as for data sets, a list.
+Reader = Callable[[_Item, Field], Any]
+
+
+@dataclass(frozen=True)
+class Term:
+    field: Field
+    operator: str
+    value: Any
+
+    def holds_for(self, found: Any) -> bool:
+        if isinstance(found, list):
+            return any(map(self.holds_for, found))
+        if self.operator.startswith("is"):
+            return (found is None) == (self.operator == "is null")
+        if found is None:
+            return False
+        match self.operator:
+            case "like":
+                return fnmatchcase(found, self.value.translate(_WILDCARDS))
+            case "ilike":
+                return fnmatchcase(found.lower(), self.value.lower().translate(_WILDCARDS))
+            case "in" | "not in":
+                return (found in self.value) == (self.operator == "in")
+        return bool(OPERATORS[self.operator](found, self.value))
+
+
+@dataclass(frozen=True)
+class Search:
+    terms: Sequence[Term]
+    # Each field, and whether it is descending.
+    order: Sequence[tuple[Field, bool]]
+
+    @classmethod
+    def parse(cls, text: str, order_by: Sequence[str], attributes: Sequence[str]) -> "Search":
+        terms = [_term(one, attributes) for one in _parsed(text, "filter").children if isinstance(one, Tree)]
+        clauses = ([*map(str, _parsed(one, "order").children), ""] for one in order_by)
+        return cls(terms, [(_field(one[0], attributes), one[1].lower() == "desc") for one in clauses])
+
+    @property
+    def kinds(self) -> set[str]:
+        return {*(term.field.kind for term in self.terms), *(field.kind for field, _ in self.order)}
+
+    def among(self, items: Sequence[_Item], read: Reader[_Item]) -> list[_Item]:
+        """Those that match, in order. NaN comes after all numbers either way, and what has no value comes last."""
+        found = [item for item in items if all(term.holds_for(read(item, term.field)) for term in self.terms)]
+        for field, is_descending in reversed(self.order):
+            pairs = [(read(item, field), item) for item in found]
+            ranked = sorted((one for one in pairs if not _gap(one[0])), key=lambda one: one[0], reverse=is_descending)
+            rest = sorted((one for one in pairs if _gap(one[0])), key=lambda one: _gap(one[0]))
+            found = [item for _, item in (*ranked, *rest)]
+        return found
+
+
+def _gap(value: Any) -> int:
+    return 2 if value is None else int(isinstance(value, float) and math.isnan(value))
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", start=["filter", "order"])
+
+
+def _parsed(text: str, what: str) -> Tree[Token]:
+    if len(text) > _LONGEST:
+        raise BadInputError(f"The {what} is over the limit of {_LONGEST:,} characters.")
+    try:
+        return _parser().parse(text, what)
+    except UnexpectedInput as error:
+        example = "metrics.loss < 1 and params.model = 'bert'" if what == "filter" else "metrics.loss DESC"
+        rest = text[max(error.pos_in_stream or 0, 0) :][:40]
+        raise BadInputError(f"The {what} is not valid at {rest!r}; it must look like {example}.") from None
+
+
+def _field(text: str, attributes: Sequence[str]) -> Field:
+    prefix, dot, name = ("", "", text) if text[0] in "`\"'" else text.partition(".")
+    kind, name = _KINDS.get(prefix) if dot else "attributes", (name or prefix).strip("`\"'")
+    if kind == "attributes":
+        name = _ALIASES.get(name.lower(), name)
+    known = {"attributes": attributes, "datasets": ("name", "digest", "context")}.get(kind or "", (name,))
+    if kind is None or name not in known:
+        raise BadInputError(
+            f"There is no field {text!r}; use metrics.NAME, params.NAME, tags.NAME or one of {', '.join(attributes)}."
+        )
+    return Field(kind, name)
+
+
+def _term(tree: Tree[Token], attributes: Sequence[str]) -> Term:
+    name, sign, *values = (one for one in tree.children if isinstance(one, Token))
+    field, operator = _field(name, attributes), " ".join(sign.lower().split())
+    is_number = bool(values) and values[0].type == "NUMBER"
+    if field.is_numeric and not (is_number and operator in OPERATORS):
+        raise BadInputError(f"{name} is a number; compare it with one, by =, !=, <, <=, > or >=.")
+    if not field.is_numeric and (is_number or operator[0] in "<>"):
+        raise BadInputError(f"{name} is text; compare it with a quoted text, by =, !=, LIKE or ILIKE.")
+    texts = [one[1:-1] for one in values]
+    return Term(field, operator, float(values[0]) if is_number else texts if sign.type == "AMONG" else "".join(texts))

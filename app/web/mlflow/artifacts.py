@@ -1,0 +1,155 @@
+"""Artifacts. Their address is `EXPERIMENT/RUN/artifacts/PATH`, or `EXPERIMENT/models/MODEL/artifacts/PATH`."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from anyio import CancelScope, to_thread
+from fastapi import APIRouter, Response
+from sqlmodel import Session
+
+from ...domain.errors import BadInputError, ForbiddenError, NotFoundError
+from ...domain.limits import MAX_KEY_LENGTH
+from ...domain.media import media_type_of
+from ...store.files import attachments, contents
+from ...store.files.streams import Stream
+from ...store.runs import mlflow, runs
+from ...store.tables import Attachment, MlflowRun, Project, Run
+from ..api.files import served
+from ..dependencies import Context, Ctx
+from ..guards.body_size import ARTIFACTS
+from ..replies import StrictJson
+from .calls import Json, Need, call, present
+from .experiments import id_of
+from .models import folder_of
+from .runs import OfRun, artifact_uri
+
+router = APIRouter(prefix=ARTIFACTS, include_in_schema=False)
+
+_ADDRESS = re.compile(r"[^/]+/(models/(?P<model>[^/]+)|(?P<run>[^/]+))/artifacts(/(?P<path>.*))?", re.DOTALL)
+_OF_A_MODEL = re.compile(folder_of("m-[0-9a-f]{32}") + "/")
+
+
+class Listing(OfRun):
+    path: str = ""
+
+
+class _Place(NamedTuple):
+    run: Run
+    record: MlflowRun
+    # Among the run's attachments.
+    name: str
+
+
+@router.put("/{address:path}")
+async def upload_artifact(ctx: Ctx, address: str) -> Response:
+    """The reply comes once the whole file is stored. Until then, the one that it replaces stays."""
+
+    def check() -> None:
+        with ctx.reading() as session:
+            _place_to_write(session, address)
+
+    def keep(rest: bytes) -> None:
+        content = contents.pack(rest) if stream.is_empty else None
+        if content is None and rest:
+            stream.add(rest)
+        with ctx.writing() as session:
+            run, _, name = _place_to_write(session, address)
+            kind = media_type_of(opening or rest)
+            attachments.add(session, run, name, None, content or stream.content(session), kind, replaces=True)
+            runs.mark_changed(run)
+
+    Need.LOG.require(ctx.caller)
+    await to_thread.run_sync(check)
+    stream, piece, opening = Stream(ctx.writing), bytearray(), b""
+    try:
+        async for data in ctx.request.stream():
+            piece += data
+            if len(piece) >= contents.PIECE_BYTES:
+                opening = opening or bytes(piece[:64])
+                await to_thread.run_sync(stream.add, bytes(piece))
+                piece.clear()
+        await to_thread.run_sync(keep, bytes(piece))
+    finally:
+        with CancelScope(shield=True):
+            await to_thread.run_sync(stream.close)
+    return StrictJson({})
+
+
+@router.get("")
+def list_artifacts(ctx: Ctx, path: str = "") -> Response:
+    Need.LOOK_UP.require(ctx.caller)
+    with ctx.reading() as session:
+        return StrictJson(present(files=_listed(session, _place_of(session, path), "")))
+
+
+@router.get("/{address:path}")
+def download_artifact(ctx: Ctx, address: str) -> Response:
+    Need.READ.require(ctx.caller)
+    with ctx.reading() as session:
+        run, _, name = _place_of(session, address)
+        if not (found := [one for one in attachments.at(session, run, name) if one.name == name]):
+            raise NotFoundError(f"The run has no artifact {name!r}.")
+    return served(ctx, found[-1].content_key, found[-1].size, name)
+
+
+@router.delete("/{address:path}")
+def delete_artifacts(ctx: Ctx, address: str) -> Response:
+    Need.EDIT.require(ctx.caller)
+    with ctx.writing() as session:
+        place = _place_of(session, address)
+        if not ctx.caller.may_manage(place.run.uploaded_by_id):
+            raise ForbiddenError("Only the run's owner or an admin may delete its files.")
+        attachments.remove(session, _below(session, place))
+        runs.mark_changed(place.run)
+    return StrictJson({})
+
+
+@call("GET", "artifacts/list", Need.READ)
+def list_run_artifacts(ctx: Context, request: Listing) -> Json:
+    with ctx.reading() as session:
+        place = _Place(*mlflow.get(session, request.run), _checked(request.path))
+        root = artifact_uri(id_of(session.get_one(Project, place.run.project_id)), place.record)
+        return present(root_uri=root, files=_listed(session, place, f"{place.name}/" if place.name else ""))
+
+
+def _place_of(session: Session, address: str) -> _Place:
+    if (found := _ADDRESS.fullmatch(address)) is None:
+        raise NotFoundError("An artifact belongs to a run or a logged model, and this address names neither.")
+    path = _checked(found["path"] or "")
+    if found["model"]:
+        return _Place(*mlflow.model(session, found["model"])[:2], f"{folder_of(found['model'])}/{path}".rstrip("/"))
+    return _Place(*mlflow.get(session, found["run"]), path)
+
+
+def _place_to_write(session: Session, address: str) -> _Place:
+    place = _place_of(session, address)
+    if not place.name:
+        raise BadInputError("The address names no file.")
+    return place
+
+
+def _checked(path: str) -> str:
+    """A download writes to this path on the reader's machine."""
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if ".." in re.split(r"[/\\]", path) or "\0" in path or len(path) > MAX_KEY_LENGTH:
+        raise BadInputError(f"An artifact's path can't hold `..`, and can have {MAX_KEY_LENGTH} characters at most.")
+    return "/".join(parts)
+
+
+def _below(session: Session, place: _Place) -> Sequence[Attachment]:
+    """A model's files are not among its run's own."""
+    is_of_a_model = bool(_OF_A_MODEL.match(f"{place.name}/"))
+    return [
+        one
+        for one in attachments.at(session, place.run, place.name)
+        if is_of_a_model or not _OF_A_MODEL.match(one.name)
+    ]
+
+
+def _listed(session: Session, place: _Place, prefix: str) -> list[Json]:
+    files = {}
+    for one in (one for one in _below(session, place) if one.name != place.name):
+        name, is_folder, _ = one.name[len(place.name) :].lstrip("/").partition("/")
+        files[name] = present(path=prefix + name, is_dir=bool(is_folder), file_size=None if is_folder else one.size)
+    return [files[name] for name in sorted(files)]

@@ -1,0 +1,171 @@
+"""The logged models of MLflow 3."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from msgspec import Struct
+from sqlmodel import Session
+
+from ...domain.errors import NotFoundError
+from ...filters.mlflow import Field, Search
+from ...formats.mlflow import NAME_TAG, Key, Label, Pair, harmless, milliseconds
+from ...ingest.mlflow import Tracking
+from ...store.runs import mlflow
+from ...store.tables import MlflowModel, MlflowRun, Project, Run, now
+from ..dependencies import Context
+from .calls import Json, Need, PageSize, as_pairs, by_key, call, page, present
+from .experiments import id_of, project_to_log_to, projects_among
+from .runs import require_active
+
+Found = tuple[Run, MlflowRun, MlflowModel]
+
+_ATTRIBUTES = ("name", "model_id", "model_type", "status", "source_run_id", "creation_time", "last_updated_time")
+_SYNONYMS = {"creation_timestamp": "creation_time", "last_updated_timestamp": "last_updated_time"}
+
+
+class Creation(Struct):
+    experiment_id: str
+    name: Label = "model"
+    model_type: Label | None = None
+    source_run_id: str = ""
+    params: list[Pair] = []
+    tags: list[Pair] = []
+
+
+class OfModel(Struct):
+    model_id: str
+
+
+class Change(OfModel):
+    status: Literal["LOGGED_MODEL_PENDING", "LOGGED_MODEL_READY", "LOGGED_MODEL_UPLOAD_FAILED"] | None = None
+    params: list[Pair] = []
+    tags: list[Pair] = []
+
+
+class Untagging(OfModel):
+    tag_key: Key
+
+
+class Order(Struct):
+    field_name: str
+    ascending: bool = True
+
+
+class Query(Struct):
+    experiment_ids: list[str] = []
+    filter: str = ""
+    order_by: list[Order] = []
+    max_results: PageSize = 100
+    page_token: str = ""
+
+
+def folder_of(model_id: str) -> str:
+    """Where a model's files lie among its run's attachments."""
+    return f"models/{model_id}"
+
+
+@call("POST", "logged-models", Need.LOG)
+def create_model(ctx: Context, request: Creation) -> Json:
+    moment = milliseconds(now())
+    with ctx.writing() as session:
+        if request.source_run_id:
+            run, record = mlflow.get(session, request.source_run_id)
+            require_active(run, record)
+        else:
+            # Every file belongs to a run here.
+            own = Tracking.create(
+                session, project_to_log_to(session, request.experiment_id), "", moment, ctx.settings.limits
+            )
+            own.tag({NAME_TAG: request.name})
+            own.log(status="FINISHED")
+            run, record = own.run, own.record
+        model = MlflowModel(
+            run_id=run.id,
+            key=f"m-{secrets.token_hex(16)}",
+            name=request.name,
+            model_type=request.model_type,
+            status="LOGGED_MODEL_PENDING",
+            creation_time=moment,
+            update_time=moment,
+            params=harmless(by_key(request.params)),
+            tags=harmless(by_key(request.tags)),
+        )
+        session.add(model)
+        return {"model": _described(session, (run, record, model))}
+
+
+@call("GET", "logged-models/{model_id}", Need.LOOK_UP)
+def get_model(ctx: Context, request: OfModel) -> Json:
+    with ctx.reading() as session:
+        return {"model": _described(session, mlflow.model(session, request.model_id))}
+
+
+@call("PATCH", "logged-models/{model_id}", Need.LOG)
+@call("PATCH", "logged-models/{model_id}/tags", Need.LOG)
+@call("POST", "logged-models/{model_id}/params", Need.LOG)
+def change_model(ctx: Context, request: Change) -> Json:
+    with _changing(ctx, request.model_id) as (session, found):
+        model = found[2]
+        model.status = request.status or model.status
+        model.params = model.params | harmless(by_key(request.params))
+        model.tags = model.tags | harmless(by_key(request.tags))
+        return {"model": _described(session, found)}
+
+
+@call("DELETE", "logged-models/{model_id}/tags/{tag_key}", Need.LOG)
+def untag_model(ctx: Context, request: Untagging) -> Json:
+    with _changing(ctx, request.model_id) as (_, (_, _, model)):
+        if request.tag_key not in model.tags:
+            raise NotFoundError(f"The model has no tag {request.tag_key!r}.")
+        model.tags = {name: text for name, text in model.tags.items() if name != request.tag_key}
+    return {}
+
+
+@call("POST", "logged-models/search", Need.READ)
+def search_models(ctx: Context, request: Query) -> Json:
+    def read(found: Found, field: Field) -> Any:
+        _, record, model = found
+        match field.kind:
+            case "metrics":
+                return next((one["value"] for one in reversed(model.metrics) if one["key"] == field.name), None)
+            case "params" | "tags":
+                return getattr(model, field.kind).get(field.name)
+        status = model.status.removeprefix("LOGGED_MODEL_")
+        told = (model.name, model.key, model.model_type, status, record.key, model.creation_time, model.update_time)
+        return dict(zip(_ATTRIBUTES, told, strict=True)).get(_SYNONYMS.get(field.name, field.name))
+
+    order = [f"{one.field_name} {'ASC' if one.ascending else 'DESC'}" for one in request.order_by]
+    search = Search.parse(request.filter, [*order, "creation_time DESC"], (*_ATTRIBUTES, *_SYNONYMS))
+    with ctx.reading() as session:
+        found = search.among(mlflow.models_in(session, projects_among(session, request.experiment_ids)), read)
+        part, token = page(len(found), request.page_token, request.max_results)
+        return present(models=[_described(session, one) for one in found[part]], next_page_token=token)
+
+
+@contextmanager
+def _changing(ctx: Context, key: str) -> Iterator[tuple[Session, Found]]:
+    with ctx.writing() as session:
+        found = mlflow.model(session, key)
+        require_active(*found[:2])
+        found[2].update_time = milliseconds(now())
+        yield session, found
+
+
+def _described(session: Session, found: Found) -> Json:
+    run, record, model = found
+    experiment_id = id_of(session.get_one(Project, run.project_id))
+    info = present(
+        model_id=model.key,
+        experiment_id=experiment_id,
+        name=model.name,
+        creation_timestamp_ms=model.creation_time,
+        last_updated_timestamp_ms=model.update_time,
+        artifact_uri=f"mlflow-artifacts:/{experiment_id}/{folder_of(model.key)}/artifacts",
+        status=model.status,
+        model_type=model.model_type,
+        source_run_id=record.key,
+        tags=as_pairs(model.tags),
+    )
+    return {"info": info, "data": present(params=as_pairs(model.params), metrics=model.metrics)}

@@ -1,0 +1,57 @@
+"""Takes each call to its entry in the table."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+from anyio import to_thread
+from fastapi import APIRouter, Response
+
+from ...domain.errors import BadInputError, NotOfferedError
+from ...store.runs import mlflow
+from ..dependencies import Context, Ctx
+from ..guards.body_size import MLFLOW_CALLS
+from ..replies import StrictJson
+from . import artifacts  # noqa: F401  Importing it enters all calls in the table.
+from .calls import Call, find
+from .experiments import project_of
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.api_route(MLFLOW_CALLS + "{path:path}", methods=["GET", "POST", "PATCH", "DELETE"])
+async def answer_mlflow(ctx: Ctx, path: str) -> Response:
+    if (found := find(ctx.request.method, path)) is None:
+        raise NotOfferedError
+    found[0].need.require(ctx.caller)
+    return await to_thread.run_sync(_answer, ctx, *found, await ctx.request.body())
+
+
+@router.get("/mlflow/runs/{key}")
+def open_mlflow_run(ctx: Ctx, key: str) -> Response:
+    """Where the link leads that MLflow's client prints."""
+    with ctx.reading() as session:
+        return ctx.redirect(f"/runs/{mlflow.get(session, key)[0].public_id}")
+
+
+@router.get("/mlflow/experiments/{experiment_id}")
+def open_mlflow_experiment(ctx: Ctx, experiment_id: str) -> Response:
+    with ctx.reading() as session:
+        return ctx.redirect("/?" + urlencode({"project": project_of(session, experiment_id).name}))
+
+
+def _answer(ctx: Context, call: Call, in_the_path: dict[str, str], body: bytes) -> Response:
+    try:
+        # Protobuf's JSON has long numbers, NaN and infinities as text.
+        if body and not in_the_path:
+            request = msgspec.json.decode(body, type=call.request, strict=False)
+        else:
+            query = ctx.request.query_params
+            fields: dict[str, Any] = {
+                name: query.getlist(name) if name == "order_by" else query[name] for name in query
+            }
+            fields |= msgspec.json.decode(body or b"{}", type=dict)
+            request = msgspec.convert(fields | in_the_path, call.request, strict=False)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadInputError(f"The request is not valid: {error}.") from None
+    return StrictJson(call.answer(ctx, request))
