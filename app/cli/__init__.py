@@ -5,6 +5,7 @@ from importlib.util import find_spec
 import click
 
 from .history import export, ls, show
+from .imports import import_
 from .login import login, logout
 from .mark import mark
 from .push import push
@@ -32,7 +33,7 @@ def _needs_the_server(context: click.Context, _arguments: object) -> None:
     context.exit(2)
 
 
-for command in (push, ls, show, export, mark, manifest, verify, login, logout):
+for command in (push, import_, ls, show, export, mark, manifest, verify, login, logout):
     app.add_command(command)
 if _HAS_SERVER:
     from .backup import backup, restore

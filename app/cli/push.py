@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..domain import errors
-from .remote import connected, url_option
+from .imports import artifacts_option, import_all
+from .remote import UPLOAD_SECONDS, connected, url_option
 from .terminal import PATH, json_option, print_json, progress_bar, say
 
 if TYPE_CHECKING:
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
     from ..client.hashes import Hasher
     from ..client.layout import OutputFolder
     from ..client.parcels import Parcel
+    from ..client.trackers.runs import Sending, TrackedRun
 
 # After one of these, the other folders would fare no better.
 _FATAL = (errors.UnreachableError, errors.NotLoggedInError, errors.ForbiddenError)
-_UPLOAD_SECONDS = 600
+_LONGEST_REST = 10
+_MOST_LISTED = 20
 
 
 @click.command()
@@ -37,6 +40,7 @@ _UPLOAD_SECONDS = 600
 @click.option("--step", type=click.IntRange(0), help="That of a file of predictions.")
 @click.option("--set", "set_name", default="", help="The name of its set of samples. By default, eval.")
 @click.option("--media", is_flag=True, help="Also send the pictures and sounds that predictions name.")
+@artifacts_option
 @click.option("--watch", is_flag=True, help="Keep sending what changes, until Ctrl-C.")
 @url_option
 @json_option
@@ -50,25 +54,33 @@ def push(
     step: int | None,
     set_name: str,
     media: bool,
+    artifacts: bool,
     watch: bool,
     url: str | None,
     as_json: bool,
 ) -> None:
-    """Send files, output folders or a whole sweep, and what live jobs could not send. Weights never travel."""
+    """Send files, output folders, a sweep or another tracker's runs. Also sends what live jobs could not."""
     from ..client.hashes import Hasher
     from ..client.leftovers import spools_among
+    from ..client.trackers.runs import Sending
+    from ..client.trackers.stores import is_a_store
 
     labels = {"name": name, "project": project, "tags": ",".join(tags), "notes": notes, "run": run}
     labels |= {"step": "" if step is None else str(step), "set": set_name}
-    with connected(url, timeout=_UPLOAD_SECONDS) as connection, progress_bar("Hashing") as progress:
+    with connected(url, timeout=UPLOAD_SECONDS) as connection:
         spools = spools_among(paths)
-        others = [path for path in paths if path not in spools]
-        pushing = _Pushing(connection, labels, Hasher(progress), as_json=as_json, is_watching=watch, with_media=media)
+        stores = [path for path in paths if path not in spools and is_a_store(path)]
+        others = [path for path in paths if path not in spools and path not in stores]
+        pushing = _Pushing(connection, labels, as_json=as_json, is_watching=watch, with_media=media)
+        sending = Sending(connection, labels | {"automatic": "1" * watch}, artifacts)
         pushing.send_spools([file for files in spools.values() for file in files], were_named=True)
-        if watch:
-            pushing.watch(others)
-        else:
-            pushing.once(others, has_paths=bool(paths))
+        for store in () if watch else stores:
+            pushing.send_store(store, sending)
+        with progress_bar("Hashing") as progress:
+            if watch:
+                pushing.watch(others, Hasher(progress), stores, sending)
+            else:
+                pushing.once(others, Hasher(progress), has_paths=bool(paths))
     if as_json and not watch:
         print_json(pushing.replies.as_json())
     sys.exit(int(pushing.has_failed and not watch))
@@ -79,7 +91,6 @@ class _Pushing:
         self,
         connection: "Connection",
         labels: Mapping[str, str],
-        hasher: "Hasher",
         *,
         as_json: bool,
         is_watching: bool,
@@ -88,19 +99,20 @@ class _Pushing:
         from ..client.replies import Replies
         from ..client.sample_media import SampleMedia
 
-        self._connection, self._labels, self._hasher = connection, labels, hasher
+        self._connection, self._labels = connection, labels
         self._as_json, self._is_watching = as_json, is_watching
         self._media = SampleMedia() if with_media else None
         self._said: set[str] = set()
         self.replies, self.has_failed = Replies(), False
 
-    def once(self, paths: Sequence[Path], *, has_paths: bool) -> None:
+    def once(self, paths: Sequence[Path], hasher: "Hasher", *, has_paths: bool) -> None:
         from ..client.layout import survey
         from ..client.leftovers import own_spools
         from ..client.parcels import checked_survey, parcel_of_files, parcel_of_folder
+        from ..client.trackers.stores import USUAL_NAMES
 
         def send_folder(folder: "OutputFolder") -> None:
-            self._send(parcel_of_folder(folder, self._hasher))
+            self._send(parcel_of_folder(folder, hasher))
 
         # Before the folders, whose state files would otherwise start the same runs.
         named_one_failed = self.has_failed
@@ -108,6 +120,8 @@ class _Pushing:
         if has_paths:
             # Some other job's spool is not what was asked for.
             self.has_failed = named_one_failed
+        for store in (path / name for path in paths for name in USUAL_NAMES if (path / name).exists()):
+            say(f"{store} is another tracker's, and is left out; to send its runs, name it.", "dim", stderr=True)
         # The folder of a job that only logged live has no files to send.
         layout = checked_survey(paths) if paths and not self.replies.runs else survey(paths)
         if layout.loose:
@@ -117,23 +131,34 @@ class _Pushing:
         if not (has_paths or self.replies.runs or self.has_failed):
             say("No job has left anything to send. To send files, name them or their folder.", stderr=True)
 
-    def watch(self, paths: Sequence[Path]) -> None:
+    def watch(self, paths: Sequence[Path], hasher: "Hasher", stores: Sequence[Path], sending: "Sending") -> None:
         from ..client.leftovers import own_spools
+        from ..client.trackers.stores import runs_in
         from ..client.watcher import Watcher
 
-        watcher = Watcher(paths, self._hasher, self._send, lambda problem: say(problem, "yellow", stderr=True))
+        watcher = Watcher(paths, hasher, self._send, lambda problem: say(problem, "yellow", stderr=True))
         times: dict[Path, float] = {}
 
+        signatures: dict[str, object] = {}
+
+        def send_tracked(run: "TrackedRun") -> None:
+            self._report(run.send(sending))
+
         def look() -> float:
+            began = time.monotonic()
             try:
+                for run in (run for store in stores if store.exists() for run in runs_in(store)):
+                    if signatures.get(run.where) != run.signature:
+                        self._attempt(f"{run.where}: ", partial(send_tracked, run), "dim")
+                        signatures[run.where] = run.signature
                 for file in own_spools():
                     with suppress(FileNotFoundError):
                         if times.get(file) != (written := file.stat().st_mtime):
                             self.send_spools([file], were_named=False)
                             times[file] = written
-            except (OSError, *_FATAL) as error:
+            except (OSError, errors.TrainboardError) as error:
                 self._say_once(f"{error} Trying again.", "yellow")
-            return watcher.look()
+            return max(min(time.monotonic() - began, _LONGEST_REST), watcher.look())
 
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         say("Watching. Ctrl-C stops.", "dim", stderr=True)
@@ -144,6 +169,19 @@ class _Pushing:
         look()
         time.sleep(1)
         look()
+
+    def send_store(self, store: Path, sending: "Sending") -> None:
+        from ..client.trackers.stores import runs_in
+
+        def send() -> None:
+            if not (runs := runs_in(store)):
+                raise errors.BadInputError(f"There is no run in {store}; for MLflow 3, name the mlflow.db beside it.")
+            # Thousands of lines would bury the runs that failed.
+            report = self._report if len(runs) <= _MOST_LISTED else self.replies.add
+            is_whole = import_all(runs, str(store), sending, report)
+            self.has_failed |= not is_whole
+
+        self._attempt("", send)
 
     def send_spools(self, files: Sequence[Path], *, were_named: bool) -> None:
         from ..client.leftovers import send_spool
@@ -172,14 +210,14 @@ class _Pushing:
                 send_parcel(self._connection, more, {"run": run["id"], **automatic})
         self._report(reply)
 
-    def _attempt(self, prefix: str, work: Callable[[], None]) -> None:
+    def _attempt(self, prefix: str, work: Callable[[], None], style: str = "red") -> None:
         try:
             work()
         except _FATAL:
             raise
         except (OSError, errors.TrainboardError) as error:
             self.has_failed = True
-            self._say_once(f"{prefix}{error}", "red")
+            self._say_once(f"{prefix}{error}", style)
 
     def _report(self, reply: dict[str, Any], remark: str = "") -> None:
         news = [run for run in reply["runs"] if run["outcome"] != "unchanged" or run["id"] not in self.replies.runs]

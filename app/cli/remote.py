@@ -11,6 +11,8 @@ from .failures import explained
 if TYPE_CHECKING:
     from ..client.connection import Connection
 
+UPLOAD_SECONDS = 600
+
 url_option = click.option("--url", help="The server. By default TRAINBOARD_URL, else that of `login`.")
 run_argument = click.argument("run", metavar="ID")
 

@@ -109,11 +109,12 @@ def _print_recommendation(advice: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator["Progress"]:
-    """For bytes. It shows on a terminal only, and only once there is some progress."""
+def progress_bar(label: str, *, of_bytes: bool = True) -> Iterator["Progress"]:
+    """It shows on a terminal only, and only once there is some progress."""
     from rich import progress
 
-    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
+    amount = progress.DownloadColumn() if of_bytes else progress.MofNCompleteColumn()
+    columns = (progress.BarColumn(), amount, progress.TimeRemainingColumn())
     text = progress.TextColumn("{task.description}", markup=False)
     with progress.Progress(
         text, *columns, console=console(stderr=True), transient=True, disable=not sys.stderr.isatty()

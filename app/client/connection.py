@@ -16,6 +16,7 @@ from .network import transport_to
 DEFAULT_URL = "http://127.0.0.1:8000"
 _LOOPBACK = re.compile(r"https?://(localhost|127\.[\d.]+|\[::1\])(:\d+)?(/.*)?", re.IGNORECASE)
 _REFUSALS = {
+    400: errors.BadInputError,
     401: errors.NotLoggedInError,
     403: errors.ForbiddenError,
     404: errors.NotFoundError,
@@ -107,7 +108,9 @@ class Connection:
             )
         reply.read()
         try:
-            detail = str(reply.json()["detail"])
+            told = reply.json()
+            # Artifacts go by MLflow's protocol, whose errors have its shape.
+            detail = str(told["message"] if "error_code" in told else told["detail"])
         except (ValueError, LookupError, TypeError):
             detail = f"{self.server} answered with status {reply.status_code}; check TRAINBOARD_URL, and any proxy."
         return _REFUSALS.get(reply.status_code, errors.UnreachableError)(detail)

@@ -1,0 +1,80 @@
+"""`trainboard import`, and what `push` does with the store of another tracker."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..domain import errors
+from ..domain.wording import counted
+from .remote import UPLOAD_SECONDS, connected, url_option
+from .terminal import json_option, print_json, progress_bar, say
+
+if TYPE_CHECKING:
+    from ..client.trackers.runs import Sending, TrackedRun
+
+artifacts_option = click.option("--artifacts", is_flag=True, help="Also send the artifacts of MLflow's runs.")
+
+_WORDS = {"created": "new", "extended": "with news", "resumed": "with news", "unchanged": "unchanged"}
+
+
+@click.group("import")
+def import_() -> None:
+    """Bring the history of another tracker's server. For its files, use `push`."""
+
+
+@import_.command()
+@click.argument("address", metavar="URL")
+@click.option("--project", default="", help="By default, each experiment becomes a project.")
+@click.option("--tag", "tags", multiple=True, help="Can be given several times.")
+@artifacts_option
+@url_option
+@json_option
+def mlflow(address: str, project: str, tags: Sequence[str], artifacts: bool, url: str | None, as_json: bool) -> None:
+    """Import every run of an MLflow server. Importing again adds only what is new."""
+    from ..client.replies import Replies
+    from ..client.trackers.mlflow import tracked
+    from ..client.trackers.mlflow_server import MlflowServer
+    from ..client.trackers.runs import Sending
+
+    replies = Replies()
+    with connected(url, timeout=UPLOAD_SECONDS) as connection, closing(MlflowServer(address)) as server:
+        sending = Sending(connection, {"project": project, "tags": ",".join(tags)}, artifacts)
+        is_whole = import_all(tracked(server.runs()), "the server", sending, replies.add)
+    if as_json:
+        print_json(replies.as_json())
+    sys.exit(int(not is_whole))
+
+
+def import_all(
+    runs: Sequence["TrackedRun"], where: str, sending: "Sending", report: Callable[[dict[str, Any]], None]
+) -> bool:
+    """Returns whether every run could be read. Each is stored by itself, so stopping loses nothing."""
+    tally, artifacts, deleted = Counter[str](), 0, 0
+    try:
+        with progress_bar("Importing", of_bytes=False) as progress:
+            for done, run in enumerate(runs):
+                progress(done, len(runs))
+                try:
+                    reply = run.send(sending)
+                except (errors.UnreachableError, errors.NotLoggedInError):
+                    raise
+                except (OSError, errors.TrainboardError) as error:
+                    say(f"{run.where}: {error}", "red", stderr=True)
+                    tally["not read"] += 1
+                    continue
+                artifacts, deleted = artifacts + reply.pop("artifacts", 0), deleted + run.is_deleted
+                tally[_WORDS[reply["runs"][0]["outcome"]] if reply["runs"] else "not read"] += 1
+                report(reply)
+    finally:
+        left = len(runs) - tally.total()
+        counts = ", ".join(f"{count:,} {word}" for word, count in (tally + Counter({"left": left})).items())
+        sentences = [f"{counted(len(runs), 'run')} in {where}{': ' * bool(counts)}{counts}."]
+        sentences += [f"{counted(artifacts, 'artifact')} came along."] * sending.with_artifacts
+        sentences += [f"The trash has the {deleted:,} that had been deleted."] * bool(deleted)
+        sentences += ["Run the command again to go on."] * bool(left)
+        say(" ".join(sentences), stderr=True)
+    return not tally["not read"]

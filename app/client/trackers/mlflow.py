@@ -1,0 +1,130 @@
+"""Sends a run of MLflow, from whichever of its stores."""
+
+import json
+import sys
+import time
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
+
+from ...domain.errors import BadInputError
+from ...formats.registry import MLFLOW_OPENING
+from .runs import Json, Sending, TrackedRun
+
+# A step, a time and a value.
+Point = tuple[int, int, float]
+
+_ARTIFACTS = "/api/2.0/mlflow-artifacts/artifacts"
+_PIECE_BYTES = 2**20
+_SECONDS_WHILE_RUNNING = 10
+
+
+class Artifact(NamedTuple):
+    # None for one of the run's own.
+    model_id: str | None
+    path: str
+    size: int | None
+    read: Callable[[], Iterator[bytes]]
+
+
+@dataclass
+class Contents:
+    params: Mapping[str, str]
+    tags: Mapping[str, str]
+    metrics: Mapping[str, Sequence[Point]]
+    artifacts: Callable[[], Iterable[Artifact]]
+    inputs: list[Json] = field(default_factory=list)
+    models: list[Json] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """What a store tells of a run before it is read."""
+
+    where: str
+    # The fields of the file's header.
+    info: Json
+    read: Callable[[], Contents]
+
+
+def tracked(listed: Sequence[Listed]) -> list[TrackedRun]:
+    """The oldest first."""
+    names = {one.info["run_id"]: one.info.get("name") for one in listed}
+    turn = time.monotonic() // _SECONDS_WHILE_RUNNING
+    return [
+        TrackedRun(
+            one.where,
+            (repr(one.info), turn if one.info.get("status") == "RUNNING" else None),
+            partial(_send, one, names),
+            bool(one.info.get("is_deleted")),
+        )
+        for one in sorted(listed, key=lambda one: one.info.get("start_time") or 0)
+    ]
+
+
+def local_artifacts(model_id: str | None, address: str, store: Path, usual: Path) -> list[Artifact]:
+    """A store that was copied still names its old place, so the `usual` one within it comes first."""
+    parts = urlsplit(address)
+    if parts.scheme == "mlflow-artifacts":
+        named = store.parent / "mlartifacts" / parts.path.lstrip("/")
+    elif parts.scheme in ("", "file") or len(parts.scheme) == 1:
+        named = store.parent / (url2pathname(parts.path) if parts.scheme == "file" else address)
+    else:
+        raise BadInputError(
+            f"Its artifacts are at {parts.scheme}://{parts.hostname}; start `mlflow server` on this store, "
+            "and use `trainboard import mlflow URL --artifacts`."
+        )
+    folder = usual if usual.is_dir() and any(usual.iterdir()) else named
+    files = sorted(file for file in folder.rglob("*") if file.is_file()) if address else []
+    return [
+        Artifact(model_id, one.relative_to(folder).as_posix(), one.stat().st_size, partial(_pieces, one))
+        for one in files
+    ]
+
+
+def _send(listed: Listed, names: Mapping[str, str | None], sending: Sending) -> Json:
+    try:
+        contents = listed.read()
+        file = _packed(listed.info, contents, names.get(contents.tags.get("mlflow.parentRunId", "")))
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        raise BadInputError(f"It is not a run as MLflow keeps it ({error}).") from None
+    reply = sending.upload({listed.info["run_id"]: file})
+    if sending.with_artifacts and reply["runs"]:
+        reply["artifacts"] = _send_artifacts(sending, listed.info["run_id"], reply["runs"][0], contents.artifacts())
+    return reply
+
+
+def _packed(info: Json, contents: Contents, parent_name: str | None) -> bytes:
+    metrics = dict(sorted(contents.metrics.items()))
+    header = info | {name: getattr(contents, name) for name in ("params", "tags", "inputs", "models")}
+    header |= {"parent_name": parent_name, "metrics": {name: len(points) for name, points in metrics.items()}}
+    steps, times, values = tuple(zip(*(one for points in metrics.values() for one in points), strict=True)) or ((),) * 3
+    columns = (array("q", steps), array("q", times), array("d", values))
+    for column in columns if sys.byteorder == "big" else ():
+        column.byteswap()
+    text = json.dumps({name: value for name, value in header.items() if value is not None}, sort_keys=True)
+    return b"".join((MLFLOW_OPENING, text.encode(), b"\n", *(column.tobytes() for column in columns)))
+
+
+def _send_artifacts(sending: Sending, key: str, run: Json, artifacts: Iterable[Artifact]) -> int:
+    """Those that the run has with the same size are not sent again."""
+    stored = sending.connection.json("GET", f"/api/runs/{run['id']}/attachments")["attachments"]
+    sizes, count = {one["name"]: one["size"] for one in stored}, 0
+    for one in artifacts:
+        owner = f"models/{one.model_id}" if one.model_id else key
+        name = f"{owner}/{one.path}" if one.model_id else one.path
+        if name not in sizes or one.size not in (None, sizes[name]):
+            sending.connection.json("PUT", quote(f"{_ARTIFACTS}/0/{owner}/artifacts/{one.path}"), content=one.read())
+            run["outcome"] = run["outcome"].replace("unchanged", "extended")
+        count += 1
+    return count
+
+
+def _pieces(file: Path) -> Iterator[bytes]:
+    with file.open("rb") as opened:
+        yield from iter(partial(opened.read, _PIECE_BYTES), b"")

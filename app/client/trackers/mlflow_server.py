@@ -1,0 +1,149 @@
+"""A running MLflow server, which is only read from."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import httpx
+
+from ...domain.errors import BadInputError
+from ...domain.secrets import without_credentials
+from ..network import transport_to
+from .mlflow import Artifact, Contents, Listed
+from .runs import Json
+
+_API = "/api/2.0/mlflow/"
+_RUNS_AT_ONCE, _POINTS_AT_ONCE = 500, 25_000
+
+
+class MlflowServer:
+    """It logs in as MLflow's own client does, except with Trainboard's token, which is for no other server."""
+
+    def __init__(self, url: str) -> None:
+        url = (url if "://" in url else f"http://{url}").partition("#")[0].rstrip("/")
+        token, user, password = (
+            os.environ.get(f"MLFLOW_TRACKING_{name}", "") for name in ("TOKEN", "USERNAME", "PASSWORD")
+        )
+        try:
+            self._name = without_credentials(url)
+            self._http = httpx.Client(
+                base_url=url,
+                headers={"Authorization": f"Bearer {token}"} if token and not token.startswith("tb_") else None,
+                auth=(user, password) if user else None,
+                timeout=httpx.Timeout(300, connect=5),
+                transport=transport_to(url),
+                trust_env=False,
+            )
+        except (ValueError, httpx.InvalidURL):
+            raise BadInputError("That is no address; give the one that MLFLOW_TRACKING_URI had.") from None
+
+    def close(self) -> None:
+        self._http.close()
+
+    def runs(self) -> list[Listed]:
+        listed = []
+        for experiment in self._pages("POST", "experiments/search", "experiments", view_type="ALL", max_results=1000):
+            query = {
+                "experiment_ids": [experiment["experiment_id"]],
+                "run_view_type": "ALL",
+                "max_results": _RUNS_AT_ONCE,
+            }
+            for run in self._pages("POST", "runs/search", "runs", **query):
+                told = run["info"]
+                info = {
+                    "run_id": told["run_id"],
+                    "experiment": experiment["name"],
+                    "name": told.get("run_name", ""),
+                    "user": told.get("user_id", ""),
+                    "status": told["status"],
+                    "is_deleted": "deleted" in (told.get("lifecycle_stage"), experiment.get("lifecycle_stage")),
+                } | {name: int(told[name]) for name in ("start_time", "end_time") if name in told}
+                listed.append(Listed(f"Run {told['run_id']} of {self._name}", info, partial(self._contents, run)))
+        return listed
+
+    def _contents(self, run: Json) -> Contents:
+        key, data = run["info"]["run_id"], run.get("data", {})
+        params, tags = ({one["key"]: one.get("value", "") for one in data.get(kind, ())} for kind in ("params", "tags"))
+        history = partial(self._pages, "GET", "metrics/get-history", "metrics", run_id=key, max_results=_POINTS_AT_ONCE)
+        metrics = {
+            name: [
+                (int(one.get("step", 0)), int(one["timestamp"]), float(one["value"]))
+                for one in history(metric_key=name)
+            ]
+            for name in {last["key"] for last in data.get("metrics", ())}
+        }
+        models: list[Json] = [
+            {"model_id": model["model_id"], "name": model["name"], "step": int(output.get("step", 0))}
+            | {"creation_time": int(model["creation_timestamp_ms"])}
+            for output in run.get("outputs", {}).get("model_outputs", ())
+            if (
+                model := self._json("GET", f"logged-models/{output['model_id']}", may_be_gone=True)
+                .get("model", {})
+                .get("info")
+            )
+        ]
+
+        def artifacts() -> Iterator[Artifact]:
+            for model_id in (None, *(one["model_id"] for one in models)):
+                yield from self._artifacts(key, model_id, "")
+
+        return Contents(params, tags, metrics, artifacts, run.get("inputs", {}).get("dataset_inputs", []), models)
+
+    def _artifacts(self, key: str, model_id: str | None, folder: str) -> Iterator[Artifact]:
+        """The server reads them from wherever it keeps them, as it does for its own pages."""
+        if model_id:
+            model = f"logged-models/{model_id}/artifacts"
+            found = self._pages("GET", f"{model}/directories", "files", artifact_directory_path=folder)
+        else:
+            found = self._pages("GET", "artifacts/list", "files", run_id=key, path=folder)
+        for one in found:
+            if one.get("is_dir"):
+                yield from self._artifacts(key, model_id, one["path"])
+                continue
+            if model_id:
+                read = partial(self._download, f"/ajax-api/2.0/mlflow/{model}/files", artifact_file_path=one["path"])
+            else:
+                read = partial(self._download, "/get-artifact", run_uuid=key, path=one["path"])
+            yield Artifact(model_id, one["path"], int(one["file_size"]) if "file_size" in one else None, read)
+
+    def _download(self, address: str, **params: str) -> Iterator[bytes]:
+        with self._reply("GET", address, params=params) as reply:
+            yield from reply.iter_bytes(2**20)
+
+    def _pages(self, method: str, call: str, listing: str, **fields: Any) -> Iterator[Json]:
+        while True:
+            page = self._json(method, call, **{name: value for name, value in fields.items() if value != ""})
+            yield from page.get(listing, ())
+            if not (token := page.get("next_page_token")):
+                return
+            fields["page_token"] = token
+
+    def _json(self, method: str, call: str, *, may_be_gone: bool = False, **fields: Any) -> Json:
+        options = {"params" if method == "GET" else "json": fields}
+        with self._reply(method, _API + call, also_good=404 if may_be_gone else None, **options) as reply:
+            reply.read()
+        try:
+            return dict(reply.json())
+        except (ValueError, TypeError):
+            raise BadInputError(f"{self._name} does not answer as MLflow; check the address.") from None
+
+    @contextmanager
+    def _reply(
+        self, method: str, address: str, also_good: int | None = None, **options: Any
+    ) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, address, **options) as reply:
+                if reply.status_code in (401, 403):
+                    raise BadInputError(
+                        f"{self._name} refuses; set MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and "
+                        "MLFLOW_TRACKING_PASSWORD, to those of that server."
+                    )
+                if not reply.is_success and reply.status_code != also_good:
+                    raise BadInputError(f"{self._name} answered {address} with status {reply.status_code}.")
+                yield reply
+        except httpx.HTTPError as error:
+            raise BadInputError(
+                f"Can't read from {self._name} ({str(error).rstrip('.') or type(error).__name__})."
+            ) from None

@@ -1,0 +1,33 @@
+"""A run of another tracker, as an import sees it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..connection import Connection
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sending:
+    connection: Connection
+    # The fields of an upload that the user gave.
+    labels: Mapping[str, str]
+    with_artifacts: bool
+
+    def upload(self, files: Mapping[str, bytes]) -> Json:
+        parts = [("file", (name.encode(errors="replace").decode(), data)) for name, data in files.items()]
+        reply: Json = self.connection.json("POST", "/runs", files=parts, data=self.labels)
+        return reply
+
+
+@dataclass(frozen=True)
+class TrackedRun:
+    # For messages.
+    where: str
+    # It changes when there is more to send.
+    signature: object
+    # Reads it, and returns the reply of `POST /runs`. It may have a count of `artifacts` too.
+    send: Callable[[Sending], Json]
+    is_deleted: bool = False

@@ -1,0 +1,74 @@
+"""The run folders that W&B leaves in `wandb/`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from ...domain.limits import MAX_ATTACHMENT_MB
+from .runs import Json, Sending, TrackedRun
+
+_SIDE_FILES = ("wandb-metadata.json", "requirements.txt")
+_REQUEST_BYTES, _REQUEST_FILES = 2**25, 2000
+
+
+def is_at(path: Path) -> bool:
+    """A folder of that name may only appear once the training has started."""
+    return (
+        path.name == "wandb" or path.suffix == ".wandb" or any(path.glob("*.wandb")) or any(path.glob("*run-*/*.wandb"))
+    )
+
+
+def runs_at(path: Path) -> list[TrackedRun]:
+    """The oldest first. `latest-run` is a link to one of the others."""
+    files = (
+        [path]
+        if path.is_file()
+        else [file for pattern in ("", "*/", "wandb/*/") for file in path.glob(f"{pattern}*.wandb")]
+    )
+    distinct = sorted({file.resolve() for file in files}, key=lambda file: file.parent.name.removeprefix("offline-"))
+    return [TrackedRun(str(file), _size_of(file), partial(_send, file)) for file in distinct]
+
+
+def _send(file: Path, sending: Sending) -> Json:
+    """The server says which pictures and tables the run names and lacks, and only those follow."""
+    folder = f"run-{file.stem.removeprefix('run-')}"
+    own = {f"{folder}/{file.name}": file.read_bytes()}
+
+    def with_files(found: dict[str, bytes]) -> dict[str, bytes]:
+        return own | {f"{folder}/files/{path}": data for path, data in found.items()}
+
+    reply = sending.upload(with_files(dict(_read(file.parent / "files", _SIDE_FILES))))
+    for run in reply["runs"]:
+        for batch in _batches(_read(file.parent / "files", run.pop("missing_media", ()))):
+            sending.upload(with_files(batch))
+            run["outcome"] = run["outcome"].replace("unchanged", "extended")
+    return reply
+
+
+def _read(folder: Path, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """Only what lies in the folder, whatever the run's file or the server names."""
+    for path in paths:
+        with suppress(OSError, ValueError):
+            file = (folder / path).resolve()
+            if file.is_relative_to(folder.resolve()) and file.stat().st_size <= MAX_ATTACHMENT_MB * 2**20:
+                yield path, file.read_bytes()
+
+
+def _batches(files: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:
+    batch: dict[str, bytes] = {}
+    size = 0
+    for path, data in files:
+        batch[path], size = data, size + len(data)
+        if size > _REQUEST_BYTES or len(batch) == _REQUEST_FILES:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch
+
+
+def _size_of(file: Path) -> int | None:
+    try:
+        return file.stat().st_size
+    except OSError:
+        return None

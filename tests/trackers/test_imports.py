@@ -1,0 +1,127 @@
+"""Imports, on small file stores that are written by hand. `test_clients.py` has MLflow's own."""
+
+import json
+
+import pytest
+
+from tests.support.files import logged_curves, real
+from tests.support.mlflow import START, Mlflow
+from tests.support.servers import run_command
+
+
+def write_run(store, number, metrics, name=None, experiment="ocr", status=3, **tags):
+    """Each metric is a list of a time, a value and a step."""
+    folder = store / "mlruns" / "1" / f"{number:032x}"
+    files = {"../meta.yaml": f"name: {experiment}\n", "tags/mlflow.runName": name or f"run {number}"}
+    files["meta.yaml"] = f"status: {status}\nstart_time: {START + number}\nlifecycle_stage: active\n"
+    files |= {f"tags/{key}": text for key, text in tags.items()}
+    for metric, points in metrics.items():
+        files[f"metrics/{metric}"] = "".join(f"{START + time} {value} {step}\n" for time, value, step in points)
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, text in files.items():
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_text(text)
+    return folder
+
+
+def losses(first, last, shift=0, after=0):
+    return [(after + step, 1 / step + shift, step) for step in range(first, last + 1)]
+
+
+def push(store, *options):
+    return run_command({}, "push", store / "mlruns", *options)
+
+
+def test_a_run_that_cannot_be_read_is_named_and_costs_no_other(client_board, tmp_path):
+    folders = [write_run(tmp_path, number, {"loss": losses(1, 3)}) for number in range(5)]
+    (folders[1] / "meta.yaml").write_text("")
+    (folders[2] / "metrics" / "loss").write_text("not a line\n")
+    with (folders[3] / "metrics" / "loss").open("a") as file:
+        file.write(f"{START + 9} 0.2")
+    (folders[4] / "meta.yaml").write_text("status: 3\nlifecycle_stage: deleted\n")
+    result = push(tmp_path)
+    assert (result.returncode, client_board.names(), client_board.names(trash=True)) == (
+        1,
+        ["run 3", "run 0"],
+        ["run 4"],
+    )
+    assert f"{folders[1]}/meta.yaml is empty or damaged" in result.stderr
+    assert f"{folders[2]}/metrics/loss has a line" in result.stderr
+    assert ("5 runs in" in result.stderr, "3 new" in result.stderr, "2 not read" in result.stderr) == (True,) * 3
+    assert [run["step"] for run in client_board.read("/api/runs")["runs"]] == [3, 3]
+
+
+def test_importing_again_adds_what_is_new_wherever_the_run_has_gone(client_board, tmp_path):
+    board = client_board
+    write_run(tmp_path, 1, {}, status=1)
+    push(tmp_path)
+    (run,) = board.read("/api/runs")["runs"]
+    board.change(run, project="elsewhere")
+    write_run(tmp_path, 1, {"loss": losses(1, 10) + losses(7, 12, shift=1, after=100)}, name="later", stage="done")
+    assert "1 with news" in push(tmp_path).stderr
+    run = board.run(run)
+    assert (run["name"], run["project"], run["status"], run["tags"]) == (
+        "later",
+        "elsewhere",
+        "finished",
+        ["stage:done"],
+    )
+    assert (board.total(), board.series(run, "loss", tail=1)["steps"], run["step"]) == (1, [7, 8, 9, 10], 12)
+
+
+def test_steps_that_begin_again_stay_one_run(client_board, tmp_path):
+    write_run(tmp_path, 1, {"loss": losses(1, 5) + losses(1, 5, shift=1, after=100)})
+    push(tmp_path)
+    (run,) = client_board.read("/api/runs")["runs"]
+    assert len(client_board.points(run, "loss")) == 10
+
+
+def test_an_imported_run_is_resumed_by_its_old_id(client_board, tmp_path):
+    key, mlflow = write_run(tmp_path, 1, {"loss": losses(1, 10)}, status=4).name, Mlflow(client_board)
+    push(tmp_path)
+    mlflow("runs/update", run_id=key, status="RUNNING")
+    mlflow.log(key, *(("loss", 2.0, step) for step in (9, 10, 11)))
+    assert mlflow.run(key)["status"] == "running"
+    mlflow("runs/update", run_id=key, status="FINISHED")
+    push(tmp_path)
+    run = mlflow.run(key)
+    assert (run["status"], client_board.points(run, "loss")[7:]) == ("finished", [(8, 1 / 8), (9, 2), (10, 2), (11, 2)])
+    assert len(mlflow.history(key, "loss")) == 13
+
+
+@pytest.fixture
+def trainers_store(tmp_path):
+    metrics = {}
+    for time, entry in enumerate(json.loads(real("healthy").read_text())["log_history"]):
+        for name in entry.keys() - {"step"}:
+            metrics.setdefault(name, []).append((time, entry[name], entry["step"]))
+    write_run(tmp_path, 1, metrics, name="tracked")
+    return tmp_path
+
+
+@pytest.mark.parametrize("import_first", [True, False])
+def test_a_trainer_run_that_is_imported_and_pushed_is_one_run(client_board, trainers_store, import_first):
+    paths = [trainers_store / "mlruns", real("healthy").parent]
+    for path in (paths if import_first else paths[::-1]) * 2:
+        assert run_command({}, "push", path).returncode == 0
+    (run,) = map(client_board.run, client_board.read("/api/runs")["runs"])
+    curves = logged_curves(json.loads(real("healthy").read_text()))
+    assert (run["name"], run["project"], run["status"], run["tails"]) == ("tracked", "ocr", "finished", [])
+    assert {name: client_board.points(run, name) for name in curves} == curves
+
+
+def test_an_import_into_a_private_project_adds_nothing_to_an_open_run(server, team, trainers_store):
+    owner, colleague = team.member("owner", "editor"), team.member("colleague", "editor")
+    owner.post("/projects", data={"name": "ocr", "private": True})
+    colleague.upload(real("healthy"), name="theirs")
+    owner.upload(real("healthy"), name="open", project="other")
+    token = team.with_token("owner").headers["Authorization"].split()[1]
+    run_command({"TRAINBOARD_TOKEN": token}, "push", trainers_store / "mlruns", "--url", server.url)
+    assert [len(colleague.run(run)["sources"]) for run in colleague.read("/api/runs")["runs"]] == [1, 1]
+    assert owner.names(project="ocr") == ["tracked"]
+
+
+def test_a_store_inside_a_pushed_folder_is_pointed_out(client_board, tmp_path):
+    write_run(tmp_path / "project", 1, {})
+    assert "mlruns is another tracker's" in run_command({}, "push", tmp_path / "project").stderr
+    assert client_board.total() == 0
