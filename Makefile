@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BIOME := 2.6.12
+OLDER_TRACKERS := mlflow-skinny==2.22.5 wandb==0.15.12 numpy==1.26.4 pandas==2.2.3 pillow setuptools==79.0.1
 INSTALL := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: run demo trainer test lint benchmark peers faults screenshots chromium
@@ -14,6 +15,8 @@ demo: .venv/installed
 # torch is large, so the tests with the real frameworks run only after this.
 trainer: .venv/installed-dev
 	$(INSTALL) --editable '.[trainer-tests]'
+	$(PYTHON) -m venv .venv/older
+	.venv/older/bin/pip install --quiet --disable-pip-version-check $(OLDER_TRACKERS)
 
 test: chromium
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
@@ -35,6 +38,7 @@ benchmark: chromium
 	$(BIN)/python -m benchmarks.samples
 
 peers: chromium
+	$(BIN)/python -m benchmarks.trackers
 	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 faults: .venv/installed-dev

@@ -1,0 +1,156 @@
+"""Plays many calls to MLFLOW_TRACKING_URI, and prints the answers with ids and clock times taken out."""
+
+import json
+import math
+import sys
+import tempfile
+from pathlib import Path
+
+import mlflow
+import pandas as pd
+from mlflow.entities import Metric, Param, RunTag, ViewType
+
+client, answers, name = mlflow.MlflowClient(), {}, sys.argv[1]
+START = 1_700_000_000_000
+
+
+def refusal(call, *arguments, **options):
+    try:
+        call(*arguments, **options)
+    except mlflow.MlflowException as error:
+        return error.error_code
+
+
+def shown(value):
+    """MLflow's database keeps an infinity as the largest number."""
+    return repr(math.copysign(math.inf, value) if abs(value) > 1e308 else value)
+
+
+def described(key):
+    run = client.get_run(key)
+    info = {field: getattr(run.info, field) for field in ("run_name", "status", "lifecycle_stage")}
+    tags = {tag: "..." if tag.startswith("mlflow.") else text for tag, text in run.data.tags.items()}
+    metrics = {metric: shown(value) for metric, value in run.data.metrics.items()}
+    inputs = [
+        (one.dataset.name, one.dataset.digest, [tag.value for tag in one.tags]) for one in run.inputs.dataset_inputs
+    ]
+    return [info, run.data.params, tags, metrics, inputs]
+
+
+def history(key, metric):
+    return [(one.step, one.timestamp, shown(one.value)) for one in client.get_metric_history(key, metric)]
+
+
+def found(text="", **options):
+    return [run.info.run_name for run in client.search_runs([experiment], text, **options)]
+
+
+experiment = client.create_experiment(name, tags={"team": "ocr"})
+client.set_experiment_tag(experiment, "stage", "early")
+told = client.get_experiment_by_name(name)
+answers["experiment"] = [told.experiment_id == experiment, told.name, told.lifecycle_stage, told.tags]
+answers["no experiment"] = [client.get_experiment_by_name("none"), refusal(client.get_experiment, "987")]
+answers["taken name"] = refusal(client.create_experiment, name)
+answers["experiments"] = [one.name for one in client.search_experiments(filter_string=f"name ILIKE '{name.upper()}%'")]
+
+keys = {}
+for number, (run, rate, loss) in enumerate(
+    [("a", "0.1", 0.5), ("b", "1e-05", 0.25), ("c", "007", math.nan), ("d", "", None)]
+):
+    key = keys[run] = client.create_run(experiment, START + number, {"kind": run * 2}, run).info.run_id
+    losses = [] if loss is None else [Metric("val/loss", loss, START + 10, 1)]
+    client.log_batch(
+        key, losses, [Param("lr", rate), Param("model name", f"Bert-{run}")], [RunTag("even", str(number % 2))]
+    )
+key = keys["a"]
+odd = [
+    (1, 5, 1.5),
+    (1, 5, 1.5),
+    (1, 5, 2.5),
+    (0, 9, math.inf),
+    (7, 2, -math.inf),
+    (-1, 3, 0.0),
+    (3, 4, math.nan),
+    (2, 6, 1e-300),
+]
+for _ in range(2):
+    client.log_batch(key, [Metric("odd", value, START + time, step) for step, time, value in odd])
+client.log_metric(key, "odd", 9.0, 123, 4)
+client.log_metric(key, "step", 3.0, START, 1)
+for step in range(3):
+    client.log_metric(key, "system/cpu_utilization_percentage", 10.5 * step, START + 100 * step, step)
+client.log_param(key, "lr", "0.1")
+client.set_tag(key, "gone", "soon")
+client.delete_tag(key, "gone")
+answers["history"] = [history(key, one) for one in ("odd", "step", "system/cpu_utilization_percentage", "none")]
+answers["refusals"] = [
+    refusal(client.log_param, key, "lr", "0.2"),
+    refusal(client.get_run, "0" * 32),
+    refusal(client.delete_tag, key, "gone"),
+    refusal(found, "metrics.loss <"),
+    refusal(found, "params.lr > 1"),
+    refusal(found, "nothing = 'x'"),
+]
+client.set_terminated(keys["b"], "FAILED", START + 99)
+client.update_run(keys["d"], name="renamed")
+answers["runs"] = [described(one) for one in keys.values()]
+answers["times"] = [client.get_run(keys["b"]).info.start_time, client.get_run(keys["b"]).info.end_time]
+filters = (
+    "metrics.`val/loss` < 0.4",
+    "metrics.\"val/loss\" >= 0.25 AND params.lr != '0.1'",
+    "params.`model name` LIKE 'Bert-_' and tags.even = '1'",
+    "params.`model name` LIKE 'bert%'",
+    "params.`model name` ILIKE 'bert%'",
+    "attributes.status = 'FAILED'",
+    "run_name = 'renamed'",
+    "tags.mlflow.runName = 'c'",
+    f"start_time > {START + 1}",
+    f"attributes.run_id IN ('{keys['a']}', '{keys['c']}')",
+)
+answers["filters"] = [found(text) for text in filters]
+orders = (
+    "metrics.`val/loss`",
+    "metrics.`val/loss` DESC",
+    "params.lr DESC",
+    "start_time ASC",
+    "attributes.run_name DESC",
+)
+answers["orders"] = [found(order_by=[order]) for order in orders] + [found(order_by=["tags.even", "tags.kind"])]
+first = client.search_runs([experiment], max_results=3)
+answers["pages"] = [len(first), found(max_results=3, page_token=first.token)]
+client.delete_run(keys["c"])
+answers["deleted"] = [found(), found(run_view_type=ViewType.DELETED_ONLY), refusal(client.set_tag, keys["c"], "a", "b")]
+client.restore_run(keys["c"])
+answers["restored"] = found()
+
+
+class Echo(mlflow.pyfunc.PythonModel):
+    def predict(self, context, model_input):
+        return model_input
+
+
+mlflow.set_experiment(name)
+with mlflow.start_run(run_name="parent") as parent:
+    mlflow.log_input(mlflow.data.from_pandas(pd.DataFrame({"a": [1]}), name="lines"), "training")
+    mlflow.log_metric("cer", 0.5, step=1, timestamp=START)
+    mlflow.log_text("first", "notes/a b.txt")
+    mlflow.log_text("zwölf", "notes/a b.txt")
+    mlflow.log_text("", "notes/deep/empty.txt")
+    mlflow.log_dict({"a": 1}, "config.json")
+    model = mlflow.pyfunc.log_model("model", python_model=Echo(), pip_requirements=[])
+    with mlflow.start_run(run_name="child", nested=True):
+        mlflow.log_params({"depth": 2}, synchronous=False).wait()
+key = parent.info.run_id
+with mlflow.start_run(key):
+    mlflow.log_metric("cer", 0.25, step=2, timestamp=START + 1)
+answers["parent"] = [described(key), history(key, "cer"), found(f"tags.mlflow.parentRunId = '{key}'")]
+answers["by data set"] = found("datasets.name = 'lines' AND datasets.context = 'training'")
+answers["files"] = [
+    [(one.path, one.is_dir, one.file_size) for one in client.list_artifacts(key, at)] for at in (None, "notes", "none")
+]
+with tempfile.TemporaryDirectory() as folder:
+    files = Path(client.download_artifacts(key, "notes", folder)).rglob("*.txt")
+    answers["downloads"] = sorted((str(file.relative_to(folder)), file.read_text()) for file in files)
+answers["model"] = [mlflow.pyfunc.load_model(uri).predict([7]) for uri in (model.model_uri, f"runs:/{key}/model")]
+answers["frame"] = mlflow.search_runs(order_by=["start_time"])["params.lr"].fillna("none").tolist()
+print(json.dumps(answers))
