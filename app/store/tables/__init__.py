@@ -1,7 +1,7 @@
 """The schema. After a change, `python scripts/migrations.py new "what changed"` drafts its migration."""
 
 from .columns import metadata, now
-from .files import Attachment, FilePiece, IncomingContent, Original, StagedPart
+from .files import Attachment, BucketHold, FilePiece, IncomingContent, LooseObject, Original, StagedPart
 from .mlflow import MlflowExperiment, MlflowModel, MlflowRun, WaitingPoints
 from .notices import Notice, Webhook
 from .runs import (
@@ -25,8 +25,10 @@ from .samples import Medium, SampleColumn, StoredSamples
 from .sources import Chunk, EntryChunk, Job, Machine, StoredSource, Tombstone, Track
 from .team import (
     Account,
+    Activity,
     ApiToken,
     Comment,
+    FormerProjectName,
     Invitation,
     LoginAttempt,
     LoginSession,
@@ -39,9 +41,11 @@ from .team import (
 __all__ = [
     "OUTDATED",
     "Account",
+    "Activity",
     "Alias",
     "ApiToken",
     "Attachment",
+    "BucketHold",
     "Checkpoint",
     "Chunk",
     "Comment",
@@ -50,11 +54,13 @@ __all__ = [
     "EntryChunk",
     "FilePiece",
     "FormerLabel",
+    "FormerProjectName",
     "IncomingContent",
     "Invitation",
     "Job",
     "LoginAttempt",
     "LoginSession",
+    "LooseObject",
     "Machine",
     "Mark",
     "Medium",

@@ -69,3 +69,24 @@ class FilePiece(SQLModel, table=True):
     sha256: str = Field(primary_key=True)
     number: int = Field(primary_key=True)
     data: bytes
+    # Once it has moved to the bucket, it is there under this name, and `data` is empty.
+    object_key: str | None = Field(default=None, index=True)
+
+
+class LooseObject(SQLModel, table=True):
+    """An object that may be in the bucket though no piece names it: one on its way there, or one to be deleted."""
+
+    __tablename__ = "loose_object"
+
+    key: str = Field(primary_key=True)
+    since: datetime = Field(default_factory=now)
+    is_doomed: bool = False
+
+
+class BucketHold(SQLModel, table=True):
+    """While a backup is being taken, nothing is deleted from the bucket."""
+
+    __tablename__ = "bucket_hold"
+
+    id: int = row_id()
+    until: datetime

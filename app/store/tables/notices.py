@@ -11,9 +11,10 @@ from .columns import JsonText, now, owner, row_id
 class Webhook(SQLModel, table=True):
     project_id: int = owner("project.id", primary_key=True)
     address: str
-    # The server's address as the admin reached it, for links where no public address is set.
+    # The server's address as it was last reached, for links where no public address is set.
     link_base: str
     last_result: str
+    last_called_at: datetime | None = None
 
 
 class Notice(SQLModel, table=True):

@@ -29,6 +29,7 @@ class Project(SQLModel, table=True):
     # What its runs are judged by, unless a run says otherwise.
     main_evaluation: str | None = None
     directions: dict[str, str] = json_object()
+    quota_bytes: int | None = Field(default=None, sa_type=BigInteger)
 
     @property
     def has_choices(self) -> bool:
@@ -88,6 +89,8 @@ class Run(SQLModel, table=True):
     sparkline: bytes | None = None
     is_starred: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     trashed_at: datetime | None = None
+    # It is kept up to date only while the project has a quota.
+    stored_bytes: int = Field(default=0, sa_type=BigInteger, sa_column_kwargs={"server_default": "0"})
     # Rises with every change, for caches and live pages.
     revision: int = 0
     created_at: datetime = Field(default_factory=now)

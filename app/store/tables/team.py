@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import BigInteger, Text, UniqueConstraint, false
+from sqlalchemy import BigInteger, Index, Text, UniqueConstraint, false
 from sqlmodel import Field, SQLModel
 
 from .columns import now, owner, reference, row_id
@@ -11,13 +11,20 @@ from .columns import now, owner, reference, row_id
 class Account(SQLModel, table=True):
     """Never deleted, so that runs and comments keep their author and the server never falls back to no login."""
 
+    __table_args__ = (Index(None, "issuer", "subject", unique=True),)
+
     id: int = row_id()
     name: str
     # The name as it is looked up: whatever its case.
     key: str = Field(unique=True)
     role: str
-    # None from an admin's reset until its link is used.
+    # None from an admin's reset until its link is used, and for someone who only uses single sign-on.
     password_hash: str | None
+    # Who it is for single sign-on.
+    issuer: str | None = None
+    subject: str | None = None
+    # Whether it came in by a group or a domain, and so must still have one at each login.
+    is_by_rule: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     is_disabled: bool = False
     created_at: datetime = Field(default_factory=now)
 
@@ -54,10 +61,13 @@ class ApiToken(SQLModel, table=True):
     is_upload_only: bool
     created_at: datetime = Field(default_factory=now)
     last_used_at: datetime | None = None
+    expires_at: datetime | None = None
+    # With one, the token sees no other project.
+    project_id: int | None = owner("project.id", default=None)
 
 
 class Invitation(SQLModel, table=True):
-    """A one-time link. It sets the password of `account_id`, or without one creates an account."""
+    """A one-time link. It sets the password of `account_id` or logs that in, and without one creates an account."""
 
     __table_args__ = ({"sqlite_autoincrement": True},)
 
@@ -68,6 +78,8 @@ class Invitation(SQLModel, table=True):
     # None for the first admin's link.
     created_by_id: int | None = owner("account.id", default=None)
     expires_at: datetime
+    label: str = Field(default="", sa_column_kwargs={"server_default": ""})
+    logs_in: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
 
 
 class Member(SQLModel, table=True):
@@ -85,6 +97,7 @@ class Comment(SQLModel, table=True):
     step: int | None = Field(sa_type=BigInteger)
     text: str = Field(sa_type=Text)
     created_at: datetime = Field(default_factory=now)
+    edited_at: datetime | None = None
 
 
 class SavedView(SQLModel, table=True):
@@ -110,6 +123,7 @@ class ShareLink(SQLModel, table=True):
     created_at: datetime = Field(default_factory=now)
     expires_at: datetime
     with_samples: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    label: str = Field(default="", sa_column_kwargs={"server_default": ""})
 
 
 class SharedRun(SQLModel, table=True):
@@ -117,3 +131,22 @@ class SharedRun(SQLModel, table=True):
 
     share_id: int = owner("share_link.id", primary_key=True)
     run_id: int = owner("run.id", primary_key=True, index=True)
+
+
+class FormerProjectName(SQLModel, table=True):
+    """Jobs that still send it reach the project, and do not make an open one of that name."""
+
+    __tablename__ = "former_project_name"
+
+    key: str = Field(primary_key=True)
+    project_id: int = owner("project.id", index=True)
+
+
+class Activity(SQLModel, table=True):
+    """It names runs and projects in words, so that it outlives them."""
+
+    id: int = row_id()
+    at: datetime = Field(default_factory=now)
+    # None for the command line.
+    account_id: int | None = reference("account.id")
+    text: str = Field(sa_type=Text)
