@@ -5,13 +5,17 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tests.support.board import Board
+from tests.support.files import real
 from tests.support.programs import UNPRIVILEGED, require
-from trainboard.web.guards import locality
-from trainboard.web.guards.socket_owner import ask_kernel, owner_of, parse_address, search_table
+from trainboard.domain.addresses import parse_address
+from trainboard.web.guards import locality, socket_owner
+from trainboard.web.guards.socket_owner import ask_kernel, is_own_user, owner_of, search_table
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who owns a connection")
 
@@ -41,10 +45,15 @@ def test_a_listener_is_not_taken_for_the_client():
         assert owner_of(listening, (listening[0], 1)) is None
 
 
-def test_another_user_is_refused_except_for_health(server, monkeypatch):
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_another_user_is_refused_except_for_health(server, monkeypatch, platform):
+    monkeypatch.setattr(socket_owner, "sys", SimpleNamespace(platform=platform))
+    own = [require("curl"), "--silent", "--noproxy", "*", "-F", f"file=@{real('healthy')}", f"{server.url}/runs"]
+    assert '"created"' in subprocess.run(own, capture_output=True, text=True).stdout
     if not UNPRIVILEGED:
         # Only root can become another user, so the server plays the other one.
         monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+        monkeypatch.setattr(psutil, "process_iter", lambda _: ())
 
     def fetch(path):
         command = [require("curl"), "--silent", "--noproxy", "*", "--write-out", " %{http_code}", server.url + path]
@@ -57,7 +66,7 @@ def test_another_user_is_refused_except_for_health(server, monkeypatch):
 
 def test_the_kernel_is_asked_once_per_connection(server, monkeypatch):
     asked = []
-    monkeypatch.setattr(locality, "owner_of", lambda *ends: asked.append(ends) or owner_of(*ends))
+    monkeypatch.setattr(locality, "is_own_user", lambda *ends: asked.append(ends) or is_own_user(*ends))
     for _ in range(2):
         with Board(server.url) as board:
             assert [board.total() for _ in range(3)] == [0, 0, 0]

@@ -1,12 +1,15 @@
-"""Which system user is at the other end of a loopback connection. Linux only."""
+"""Which system user is at the other end of a loopback connection."""
 
+import os
 import socket
 import struct
 import sys
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
-Address = IPv4Address | IPv6Address
+from ...domain.addresses import Address, parse_address
+
 End = tuple[Address, int]
 
 # From linux/netlink.h, linux/sock_diag.h and linux/inet_diag.h.
@@ -21,12 +24,23 @@ _UID_AND_INODE = struct.Struct("=II")
 _UID_OFFSET = _HEADER.size + 64
 
 
-def parse_address(text: str) -> Address | None:
-    try:
-        address = ip_address(text)
-    except ValueError:
-        return None
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+def is_own_user(client: End, server: End) -> bool:
+    """Whether it is the one that runs the server. Linux's root counts too, who can read the data anyway."""
+    return owner_of(client, server) in (0, os.geteuid()) if sys.platform == "linux" else is_among_own(client, server)
+
+
+def is_among_own(client: End, server: End) -> bool:
+    """macOS and Windows tell a user the connections of their own processes. The newest is the likeliest."""
+    import psutil
+
+    user = psutil.Process().username()
+    own = (one for one in psutil.process_iter(["username", "create_time"]) if one.info["username"] == user)
+    for process in sorted(own, key=lambda one: one.info["create_time"] or 0, reverse=True):
+        with suppress(psutil.Error):
+            for found in process.net_connections("tcp"):
+                if [(parse_address(end[0]), end[1]) for end in (found.laddr, found.raddr) if end] == [client, server]:
+                    return True
+    return False
 
 
 def owner_of(client: End, server: End) -> int | None:
