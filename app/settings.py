@@ -1,7 +1,7 @@
 """Every setting, read from `TRAINBOARD_*` environment variables."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from platformdirs import user_data_path
 from pydantic import Field, HttpUrl, PositiveInt, SecretStr, ValidationError
@@ -16,7 +16,19 @@ class Settings(BaseSettings):
 
     data_dir: Path = Field(default_factory=lambda: user_data_path("trainboard", appauthor=False))
     database_url: SecretStr | None = None
+    files_url: str | None = Field(default=None, pattern=r"^s3://[^/\s]+(/\S*)?$")
     public_url: HttpUrl | None = None
+    # As Docker Compose publishes it: a port, or an address and a port.
+    publish: str | None = None
+    oidc_issuer: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = "openid email profile"
+    oidc_groups: str = ""
+    oidc_groups_claim: str = "groups"
+    oidc_domains: str = ""
+    oidc_role: Literal["viewer", "editor"] = "editor"
+    passwords: bool = True
     trusted_proxies: str = "127.0.0.1,::1"
     lost_after_seconds: float = Field(default=120, gt=0, le=10**7)
     stall_seconds: float = Field(default=60, gt=0, le=10**7)
@@ -35,6 +47,10 @@ class Settings(BaseSettings):
         except ValidationError as error:
             problem = error.errors()[0]
             raise SettingError(f"TRAINBOARD_{str(problem['loc'][0]).upper()} is not valid: {problem['msg']}") from None
+        if (self.oidc_issuer is None) != (self.oidc_client_id is None):
+            raise SettingError("Single sign-on needs both TRAINBOARD_OIDC_ISSUER and TRAINBOARD_OIDC_CLIENT_ID.")
+        if not self.passwords and self.oidc_issuer is None:
+            raise SettingError("TRAINBOARD_PASSWORDS can be off only with single sign-on; set TRAINBOARD_OIDC_ISSUER.")
 
     @property
     def limits(self) -> Limits:

@@ -59,12 +59,13 @@ def serve(paths: Sequence[Path], host: str, port: int, workers: int) -> None:
     from ..store.database import Database
     from ..store.migrate import migrate
     from ..store.team import accounts, invitations
+    from ..web.guards.stalls import ImpatientProtocol
 
     with explained("Can't open the history"), closing(Database(settings := Settings(), create=True)) as database:
         migrate(database)
         with explained(f"Can't listen on {host}, port {port} (--host and --port choose another)"):
             listener = _listen(host, port)
-        address = settings.public_base or _local_address(listener)
+        address = settings.public_base or _local_address(listener, settings.publish)
         click.echo(f"Trainboard is at {address}")
         click.echo(f"The data is in {database.backend.location}")
         with database.reading(OWNER) as session:
@@ -81,6 +82,7 @@ def serve(paths: Sequence[Path], host: str, port: int, workers: int) -> None:
         "trainboard.main:create_app",
         factory=True,
         workers=workers,
+        http=ImpatientProtocol,
         forwarded_allow_ips=settings.trusted_proxies,
         log_config=_LOGGING,
         server_header=False,
@@ -109,7 +111,11 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _local_address(listener: socket.socket) -> str:
+def _local_address(listener: socket.socket, published: str | None) -> str:
+    """In a container, the port that counts is the one outside."""
     host, port = listener.getsockname()[:2]
+    if published:
+        outside, _, port = published.rpartition(":")
+        host = outside.strip("[]") or host
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
