@@ -18,13 +18,27 @@ addEventListener(
   "click",
   (event) => {
     const question = event.target.dataset.confirms;
-    if (question && !confirm(question)) {
+    // The second click of a double click can come after the first one's reply, and even on the next page.
+    const isRepeated = event.detail > 1 && event.target.closest("form button, button[data-calls]");
+    if (isRepeated || (question && !confirm(question))) {
       event.preventDefault();
       event.stopPropagation();
     }
   },
   { capture: true },
 );
+
+// A form that is on its way is not sent again, since the page would show the second reply.
+const sent = new Set();
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.getAttribute("method") !== "post" || event.defaultPrevented) return;
+  if (sent.has(form)) return event.preventDefault();
+  sent.add(form);
+  // The reader may have stopped it.
+  setTimeout(() => sent.delete(form), 10_000);
+});
+addEventListener("pageshow", () => sent.clear());
 
 addEventListener("change", ({ target }) => {
   if ("submits" in target.dataset) target.form.requestSubmit();

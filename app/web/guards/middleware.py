@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ...domain.access import STRANGER
+from ...domain.access import STRANGER, Credential
 from ...domain.errors import NotLoggedInError, TrainboardError
 from ...settings import Settings
 from ..errors import reply_to
@@ -48,7 +48,9 @@ class Guard:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
-                headers.setdefault("Cache-Control", "private, no-cache" if request.method == "GET" else "no-store")
+                # A browser's Back shows what it has kept without asking, also after a logout.
+                may_keep = request.method == "GET" and request.state.caller.credential is Credential.LOCAL
+                headers.setdefault("Cache-Control", "private, no-cache" if may_keep else "no-store")
             await send(message)
 
         path = self._route(scope)
