@@ -28,6 +28,18 @@ class ConflictError(TrainboardError):
     pass
 
 
+class UnconfirmedError(ConflictError):
+    """The request can be sent again with that field set. The message says what would happen, and then a semicolon."""
+
+    def __init__(self, message: str, field: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class QuotaError(TrainboardError):
+    """The same request can succeed once there is room, so a job keeps what it could not send."""
+
+
 class NotFoundError(TrainboardError):
     pass
 
@@ -60,6 +72,10 @@ class ThrottledError(TrainboardError):
 
 class UnavailableError(TrainboardError):
     """The database can't be used just now. The same request can succeed later."""
+
+
+class BucketError(UnavailableError):
+    """The bucket of files can't be used just now."""
 
 
 class UnreachableError(TrainboardError):

@@ -36,7 +36,7 @@ class Inbox:
         """False if these points need the run's whole attention."""
         if points.steps.min() < 0:
             return False
-        with self._database.writing(caller) as session:
+        with self._database.writing_runs(caller) as session:
             is_taken = mlflow.let_wait(session, key, points.names, points.pack())
         self._last_taken = object()
         return is_taken
@@ -64,7 +64,7 @@ class Inbox:
 
     def _fold(self, run_id: int) -> None:
         try:
-            with self._database.writing(OWNER) as session:
+            with self._database.writing_runs(OWNER) as session:
                 run, record = session.get(Run, run_id), session.get(MlflowRun, run_id)
                 if run and record:
                     Tracking(session, run, record, _NO_LIMITS).log()

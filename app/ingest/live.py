@@ -21,8 +21,10 @@ from ..runs.finder import Finder
 from ..runs.review import review_in_time
 from ..runs.writer import Writer
 from ..store.database import Database
+from ..store.locks import lock
 from ..store.runs import curves, machines, metrics, runs, sources
 from ..store.tables import Job, Run
+from ..store.team import quotas
 from .job_files import Keeping
 from .jobs import keep_time, next_log, register
 from .paths import UploadedPath, derive_name
@@ -42,7 +44,10 @@ def receive(
     """Returns only after the commit. `files` are from `prepare_files`."""
     news = read_batches(delivery.batches, limits, salvage=delivery.salvage)
     starting = read_start(delivery.start, limits) if delivery.start else None
-    with database.writing(caller) as session:
+    with database.writing_runs(caller) as session:
+        if delivery.start is not None:
+            # A start that is sent again can reach another server while the first still works on it.
+            lock(session, [f"job {delivery.job}"])
         found = sources.of_job(session, delivery.job)
         if found is None:
             if delivery.start is None or starting is None or delivery.first:
@@ -68,6 +73,7 @@ def receive(
         for keep in (one for number in range(len(batches)) for one in files.get(job.batches + number, ())):
             keep(session, run, source)
         job.batches += len(batches)
+        quotas.enforce(session, [run] if batches else [])
         if source.is_whole:
             keep_time(job, run, curve, _clock_in(batches))
     if any(batch.ending or batch.results or batch.main_metric or batch.directions for batch in batches):
@@ -103,7 +109,8 @@ def _start(
             next_log(opening.entries, None, Job(key=job.key, outcome=job.outcome), source, 0, 0),
             proof_length(opening.entries),
         )
-    newcomer, finder = Training([known_by], start.folder), Finder(session, labels)
+    newcomer = Training([known_by], start.folder)
+    finder = Finder(session, labels, [newcomer])
     decision = finder.decide(newcomer)
     run = finder.run_for(newcomer, decision, "run")
     if decision.home is not None:

@@ -79,7 +79,7 @@ class Tracking:
         runs.mark_changed(self.run)
 
     def _labels(self) -> list[str]:
-        parent = mlflow.find(self._session, self.record.tags.get(meaning.PARENT_TAG, ""))
+        parent = mlflow.find(self._session, self.record.tags.get(meaning.PARENT_TAG, ""), only_to_look=True)
         # The name of a private run stays in its project.
         is_beside = parent is not None and parent[0].project_id == self.run.project_id
         return meaning.tags_of(self.record.tags, parent[0].name if parent and is_beside else None)

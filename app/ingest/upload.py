@@ -1,7 +1,8 @@
-"""An upload from start to end. It is stored whole or not at all."""
+"""An upload from start to end. It is stored whole or not at all, unless it must make way for live jobs."""
 
+import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlmodel import Session
@@ -9,6 +10,7 @@ from sqlmodel import Session
 from ..analysis.identity.decision import Decision
 from ..analysis.identity.evidence import Training
 from ..domain.access import Caller
+from ..domain.errors import TrainboardError
 from ..domain.labels import Labels
 from ..domain.limits import MAX_STEP, Limits
 from ..domain.logs import Columns
@@ -23,11 +25,14 @@ from ..store.runs import checkpoints, runs, samples, sources
 from ..store.runs.runs import Fork
 from ..store.series import logs
 from ..store.tables import Run
+from ..store.team import quotas
 from .envelopes import Envelope, IncomingFile, SkippedFile
 from .files import nothing_to_store, read_files
 from .folders import Folders
 from .imports import keep_files, keep_record, labels_for
 from .paths import derive_name
+
+_SECONDS_AT_ONCE = 0.6
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,13 @@ def ingest(
         raise nothing_to_store(skipped)
     packed = {source: _packed(source, envelopes[source]) for training in trainings for source in training.sources}
 
-    with database.writing(caller) as session:
-        upload = _Upload(session, labels, limits, envelopes, packed)
-        upload.store(trainings)
-        stored = [replace(one, fork=runs.fork_of(session, one.run)) for one in upload.stored.values()]
+    with database.writing_runs(caller) as session:
+        upload = _Upload(session, Finder(session, labels, trainings), labels, limits, envelopes, packed)
+        upload.store(trainings, database)
+        stored = [
+            replace(upload.stored[run.id], run=run, fork=runs.fork_of(session, run))
+            for run in runs.existing(session, [one.run.public_id for one in upload.stored.values()])
+        ]
     review_in_time(database, [one.run for one in stored], upload.curves_at_hand)
     return Receipt(stored, skipped + upload.skipped, all(one.samples and one.log is None for one in packed))
 
@@ -76,6 +84,7 @@ class _Upload:
     def __init__(
         self,
         session: Session,
+        finder: Finder,
         labels: Labels,
         limits: Limits,
         envelopes: Mapping[Source, Envelope],
@@ -83,16 +92,34 @@ class _Upload:
     ) -> None:
         self._session, self._labels, self._limits = session, labels, limits
         self._envelopes, self._packed = envelopes, packed
-        self._finder = Finder(session, labels)
+        self._finder = finder
         self.stored: dict[int, StoredRun] = {}
         self.skipped: list[SkippedFile] = []
         # By run, so that its review need not read them back.
         self.curves_at_hand: dict[int, Columns] = {}
 
-    def store(self, trainings: Sequence[Training]) -> None:
+    def store(self, trainings: Sequence[Training], database: Database) -> None:
+        kept, turn_ends = 0, time.monotonic() + _SECONDS_AT_ONCE
+        # With one writer at a time, a large sweep would hold up running jobs. It lets them in between two of its runs.
+        may_pause = not database.backend.has_many_writers and self._labels.run is None
+        try:
+            for _ in self._one_by_one(trainings):
+                if may_pause and time.monotonic() > turn_ends and runs.is_another_running(self._session, self.stored):
+                    database.make_way(self._session)
+                    self.curves_at_hand.clear()
+                    kept, turn_ends = len(self.stored), time.monotonic() + _SECONDS_AT_ONCE
+        except TrainboardError as error:
+            if kept:
+                error.args = (
+                    f"{error} The upload's first {kept:,} runs are stored, and sending it again adds the rest.",
+                )
+            raise
+
+    def _one_by_one(self, trainings: Sequence[Training]) -> Iterator[None]:
         # With each, the runs that its files were found not to be of.
         waiting = deque((training, list[int]()) for training in trainings)
         while waiting:
+            yield
             training, refused_by = waiting.popleft()
             decision = self._finder.decide(training, leaving_out=refused_by)
             if decision.home is None and (reason := self._reason_for_no_run(training, decision, bool(refused_by))):
@@ -130,6 +157,7 @@ class _Upload:
             keep_record(self._session, run, first, is_new=is_new, is_named=self._labels.name is not None)
         has_new_files, lacking = keep_files(self._session, run, first, self._envelopes[first])
         outcome = outcome.unless(Outcome.EXTENDED) if is_told_anew or has_new_files else outcome
+        quotas.enforce(self._session, [run])
         outcome = Outcome.CREATED if is_new else outcome.unless(earlier.outcome if earlier else outcome)
         is_main = earlier is None or training.sources[0].kind is Kind.TRAINER
         sent_as = self._envelopes[training.sources[0]].sent_as if is_main or earlier is None else earlier.sent_as

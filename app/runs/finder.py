@@ -7,13 +7,17 @@ from sqlmodel import Session
 
 from ..analysis.identity.decision import Decision, decide
 from ..analysis.identity.evidence import Training
+from ..domain.access import Credential
+from ..domain.errors import ForbiddenError
 from ..domain.labels import Labels
 from ..domain.runs import Status
-from ..domain.text import DEFAULT_PROJECT
+from ..domain.sources import Source
+from ..store.locks import lock_many
 from ..store.runs import edits, runs, sources
 from ..store.runs.runs import Fork
 from ..store.tables import NameSource, Project, Run, now
 from ..store.team import projects
+from ..store.visibility import caller_of
 
 HEARTBEAT_SECONDS = 4
 # A requeued job can be back before its run counts as lost.
@@ -25,9 +29,12 @@ MOST_RIVALS = 30
 class Finder:
     """Lives for one request."""
 
-    def __init__(self, session: Session, labels: Labels) -> None:
+    def __init__(self, session: Session, labels: Labels, newcomers: Sequence[Training]) -> None:
         self._session, self._labels = session, labels
-        self._named = None if labels.run is None else runs.get(session, labels.run)
+        # Two requests that could come to one new run have a mark in common, and so take turns.
+        marks = {mark for newcomer in newcomers for source in newcomer.sources for mark in _marks_of(source)}
+        lock_many(session, marks, shared=labels.within.split(",") if labels.within else ())
+        self._named = None if labels.run is None else _named_run(session, labels.run)
         self._projects: dict[str, Project | None] = {}
         # By run, the folder of this request that went to it.
         self._claimed: dict[int, str | None] = {}
@@ -67,7 +74,7 @@ class Finder:
 
     def _wanted_by(self, newcomer: Training) -> str:
         record = newcomer.sources[0].record
-        return self._labels.project or (record and record.project) or DEFAULT_PROJECT
+        return self._labels.project or (record and record.project) or projects.default_name(self._session)
 
     def _project(self, name: str) -> Project | None:
         self._projects[name] = self._projects.get(name) or projects.named(self._session, name)
@@ -80,7 +87,9 @@ class Finder:
             return False
         if not first.is_imported or run.id in sources.runs_of_family(self._session, first.family):
             return True
-        return (default := self._project(DEFAULT_PROJECT)) is not None and run.project_id == default.id
+        return (
+            default := self._project(projects.default_name(self._session))
+        ) is not None and run.project_id == default.id
 
     def _project_for(self, newcomer: Training, decision: Decision) -> Project:
         """With no project named, nothing from the folder of a private run is published."""
@@ -124,3 +133,18 @@ class Finder:
 
     def _run_of(self, training: Training) -> Run:
         return self._session.get_one(Run, training.run_id)
+
+
+def _named_run(session: Session, public_id: str) -> Run:
+    if caller_of(session).credential is Credential.UPLOAD_TOKEN and not runs.existing(session, [public_id]):
+        raise ForbiddenError(
+            f"This token can add only to its owner's runs, and {public_id!r} is not one that it reaches."
+        )
+    return runs.get(session, public_id)
+
+
+def _marks_of(source: Source) -> set[str]:
+    """What `_related` finds it by."""
+    first = str(source.log.fingerprints[0]) if source.log else None
+    digest = source.digest if source.weights or source.samples or source.log is not None else None
+    return {mark for mark in (source.origin, source.place, source.family, digest, first) if mark}

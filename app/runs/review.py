@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from sqlmodel import Session
@@ -34,6 +35,7 @@ from .derivation import sparkline_of
 
 # The reply to an upload waits this long for findings. The rest follow in the background.
 _SECONDS_FOR_A_REPLY = 3
+_RECORDED_AT_ONCE = 50
 _log = logging.getLogger("trainboard.rules")
 
 
@@ -102,9 +104,13 @@ def review(
             if run.reviewed_with != edition() and time.monotonic() < deadline:
                 curves_now = at_hand.get(run.id) if run.revision == revisions[run.id] else None
                 judged[run.id] = run.public_id, run.revision, judge(session, run, curves_now)
-    if not judged:
-        return
-    with database.writing(OWNER) as session:
+    waiting = iter(judged.items())
+    while part := dict(islice(waiting, _RECORDED_AT_ONCE)):
+        _record_all(database, part)
+
+
+def _record_all(database: Database, judged: Mapping[int, tuple[str, int, Judgement]]) -> None:
+    with database.writing_runs(OWNER) as session:
         for run in (run for run, _ in runs.with_ids(session, judged, None) if run.reviewed_with != edition()):
             public_id, revision, judgement = judged[run.id]
             # SQLite gives the number of a run that was deleted meanwhile to the next.

@@ -2,8 +2,9 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,16 +14,20 @@ from sqlmodel import Session
 from ..domain.access import Caller
 from ..domain.errors import BadInputError, StorageFullError, UnavailableError
 from ..settings import Settings
+from .files.bucket import Bucket
+from .locks import lock
 from .postgresql import PostgreSql
 from .sqlite import Sqlite
 from .visibility import CallersSession
 
+_SECONDS_FOR_OTHERS = 0.3
 _log = logging.getLogger("trainboard")
 
 
 class Database:
     def __init__(self, settings: Settings, *, create: bool = False) -> None:
         self.backend = _backend_for(settings, create=create)
+        self.bucket = Bucket(settings.files_url)
         # Threads queue here in turn, rather than each hold a connection and wait for the database's lock.
         self._write_lock = threading.Lock()
 
@@ -34,12 +39,26 @@ class Database:
 
     @contextmanager
     def writing(self, caller: Caller) -> Iterator[Session]:
-        """One writer at a time, across all servers. Commits on leaving, or rolls everything back."""
-        with self._write_lock, self._failures_explained():
-            session = CallersSession(self.backend.writer, info={"caller": caller}, expire_on_commit=False)
-            with session, session.begin():
-                yield session
-            self.backend.confirm_commit()
+        """One such writer at a time, across all servers. Commits on leaving, or rolls everything back."""
+        with self._write_lock, self._transaction(caller) as session:
+            lock(session, ["team"])
+            yield session
+
+    @contextmanager
+    def writing_runs(self, caller: Caller) -> Iterator[Session]:
+        """For what adds to runs. Where the database allows it, writers of different runs don't wait for each other."""
+        with nullcontext() if self.backend.has_many_writers else self._write_lock, self._transaction(caller) as session:
+            yield session
+
+    def make_way(self, session: Session) -> None:
+        """Commits what a long transaction has so far, and lets other writers have their turn before it goes on."""
+        session.commit()
+        session.expunge_all()
+        self._write_lock.release()
+        try:
+            time.sleep(_SECONDS_FOR_OTHERS)
+        finally:
+            self._write_lock.acquire()
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
@@ -49,6 +68,15 @@ class Database:
 
     def close(self) -> None:
         self.backend.reader.dispose()
+
+    @contextmanager
+    def _transaction(self, caller: Caller) -> Iterator[Session]:
+        info = {"caller": caller, "locks": self.backend.has_many_writers}
+        with self._failures_explained():
+            with CallersSession(self.backend.writer, info=info, expire_on_commit=False) as session:
+                yield session
+                session.commit()
+            self.backend.confirm_commit()
 
     @contextmanager
     def _failures_explained(self) -> Iterator[None]:

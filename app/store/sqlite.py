@@ -8,9 +8,11 @@ from pathlib import Path
 
 from sqlalchemy import Connection, QueuePool, create_engine, event
 
-from ..domain.errors import ConflictError, NotFoundError, UnavailableError
+from ..domain.errors import ConflictError, NotFoundError, SettingError, UnavailableError
 from ..domain.retries import attempts
 
+# The first with RETURNING.
+_OLDEST = (3, 35)
 _BUSY_SECONDS = 60
 _PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "journal_size_limit=4194304")
 # A quota or a limit on file size shows as a failed write.
@@ -18,7 +20,14 @@ _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOER
 
 
 class Sqlite:
+    has_many_writers = False
+
     def __init__(self, path: Path, *, create: bool) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise SettingError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and Trainboard needs {_OLDEST[0]}.{_OLDEST[1]} "
+                "or newer; use a Python from conda-forge or uv, the Docker image, or PostgreSQL."
+            )
         self.path = path.expanduser().absolute()
         self.location = str(self.path)
         if not self.path.exists():

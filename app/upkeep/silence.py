@@ -23,7 +23,7 @@ class Silence:
             with self._database.reading(OWNER) as session:
                 if self._listening_since > cutoff or not runs.silent_since(session, cutoff):
                     return False
-            with self._database.writing(OWNER) as session:
+            with self._database.writing_runs(OWNER) as session:
                 for run in runs.silent_since(session, cutoff):
                     Writer(session, run, Limits()).lose_jobs()
         except UnavailableError:

@@ -37,6 +37,9 @@ class Context:
     def writing(self) -> AbstractContextManager[Session]:
         return self.database.writing(self.caller)
 
+    def writing_runs(self) -> AbstractContextManager[Session]:
+        return self.database.writing_runs(self.caller)
+
     @contextmanager
     def reading_run(self, run_id: str) -> Iterator[tuple[Session, Run]]:
         with self.reading() as session:

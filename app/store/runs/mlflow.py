@@ -9,6 +9,7 @@ from sqlmodel import Session, col, delete, func, insert, select
 from ...domain.errors import NotFoundError
 from ...domain.trackers import Record
 from ..database import batches
+from ..locks import unlocked
 from ..tables import Metric, MlflowExperiment, MlflowModel, MlflowRun, Project, Run, WaitingPoints
 
 Tracked = tuple[Run, MlflowRun]
@@ -21,7 +22,8 @@ _KNOWN_NAMES = select(func.count()).where(
 _OPEN_RUN = (
     select(Run.id, _KNOWN_NAMES.scalar_subquery())
     .join(MlflowRun)
-    .where(_BY_KEY, col(Run.trashed_at).is_(None))
+    .join(Project)
+    .where(_BY_KEY, col(Run.trashed_at).is_(None), col(Project.quota_bytes).is_(None))
     .order_by(col(Run.id))
     .limit(1)
 )
@@ -29,8 +31,12 @@ _WAIT = insert(WaitingPoints)
 _LARGE_COLUMNS = ("params", "tags", "latest", "links", "early_points")
 
 
-def find(session: Session, key: str) -> Tracked | None:
-    return session.exec(_RUN, params={"key": key}).first() if key.isprintable() else None
+def find(session: Session, key: str, *, only_to_look: bool = False) -> Tracked | None:
+    return (
+        session.exec(unlocked(_RUN) if only_to_look else _RUN, params={"key": key}).first()
+        if key.isprintable()
+        else None
+    )
 
 
 def get(session: Session, key: str) -> Tracked:
@@ -54,7 +60,7 @@ def load_whole(session: Session, run_ids: Sequence[int]) -> None:
 
 def started_at(session: Session, project: Project, start_time: int) -> Sequence[Tracked]:
     found = select(Run, MlflowRun).join(MlflowRun).where(Run.project_id == project.id)
-    return session.exec(found.where(MlflowRun.start_time == start_time)).all()
+    return session.exec(unlocked(found.where(MlflowRun.start_time == start_time))).all()
 
 
 def keep_imported(session: Session, run: Run, record: Record) -> None:
@@ -70,7 +76,7 @@ def keep_imported(session: Session, run: Run, record: Record) -> None:
 
 
 def let_wait(session: Session, key: str, names: Sequence[str], points: bytes) -> bool:
-    """Only for a run that is open and has all these metrics, so that nothing can refuse the points later."""
+    """Only for an open run with all these metrics and no quota, so that nothing can refuse the points later."""
     run_id, known = session.exec(_OPEN_RUN, params={"key": key, "names": names}).first() or (None, None)
     if known == len(names):
         session.connection().execute(_WAIT, {"run_id": run_id, "points": points})

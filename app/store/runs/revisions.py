@@ -20,4 +20,6 @@ def of_history(session: Session) -> str:
     latest = session.exec(select(Run.updated_at).order_by(col(Run.updated_at).desc()).limit(1)).first()
     # Emptying the trash leaves no run to bear its time.
     trashed = session.exec(select(func.count()).where(col(Run.trashed_at).is_not(None))).one()
-    return "" if latest is None else f"{latest.isoformat()} {trashed}"
+    # A long upload can commit after a later change.
+    newest = session.exec(select(Run.id).order_by(col(Run.id).desc()).limit(1)).first()
+    return "" if latest is None else f"{latest.isoformat()} {trashed} {newest}"

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import Session, col, select
@@ -11,6 +11,7 @@ from sqlmodel import Session, col, select
 from ...domain.errors import NotFoundError
 from ...domain.runs import Status
 from ..database import batches
+from ..locks import unlocked
 from ..tables import OUTDATED, FormerLabel, NameSource, Project, Run, Tag, now
 from ..team import accounts
 from ..visibility import caller_of, unrestricted
@@ -110,7 +111,7 @@ def fork_of(session: Session, run: Run) -> Fork | None:
     """None too if the caller may not see the parent."""
     if run.forked_from_id is None or run.forked_at_step is None:
         return None
-    parent = session.exec(select(Run).where(Run.id == run.forked_from_id)).first()
+    parent = session.exec(unlocked(select(Run).where(Run.id == run.forked_from_id))).first()
     return None if parent is None else Fork(parent, run.forked_at_step)
 
 
@@ -167,7 +168,12 @@ def unreviewed(
 
 def silent_since(session: Session, moment: datetime) -> Sequence[Run]:
     is_overdue = col(Run.quiet_until).is_(None) | (col(Run.quiet_until) < now())
-    return session.exec(select(Run).where(col(Run.heard_at) < moment, is_overdue)).all()
+    return session.exec(select(Run).where(col(Run.heard_at) < moment, is_overdue).order_by(col(Run.id))).all()
+
+
+def is_another_running(session: Session, run_ids: Collection[int]) -> bool:
+    running = session.exec(unrestricted(select(Run.id).where(col(Run.heard_at) > datetime.min.replace(tzinfo=UTC))))
+    return any(run_id not in run_ids for run_id in running)
 
 
 def check_access(session: Session) -> None:

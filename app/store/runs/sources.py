@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Integer, LargeBinary, Row, bindparam, case, cast, func, or_, select
 from sqlmodel import Session, col
+from sqlmodel import select as select_rows
 
 from ...domain.environment import Failure
 from ...domain.errors import ForbiddenError, GoneError
@@ -23,6 +24,9 @@ _source = _table.c
 _FIELDS = [field.name for field in fields(Source) if field.name in _source]
 _OF_RUNS = select(_table).where(_source.run_id.in_(bindparam("runs", expanding=True))).order_by(_source.id)
 _BY_ID = select(_table).where(_source.id == bindparam("source"))
+_JOB_AND_RUN = select_rows(Job, Run).where(
+    col(Job.key) == bindparam("key"), _source.id == Job.source_id, _source.run_id == Run.id
+)
 _IS_SOURCE = select(_source.id).where(_source.id == bindparam("source"))
 _UPDATE = _table.update().where(_source.id == bindparam("source"))
 _OTHERS_REACH = select(func.max(_source.reach)).where(
@@ -46,13 +50,14 @@ def of_run(session: Session, run: Run) -> dict[int, Source]:
 
 def of_job(session: Session, key: str) -> tuple[Job, Run, Source, int] | None:
     """With the fingerprint of the job's last entry. Only the length of its source's log can be used."""
-    if (job := session.get(Job, key)) is None:
-        return None
-    if job.source_id is None:
-        raise GoneError("This job's run was deleted for good, so nothing more of it is stored.")
-    row = session.connection().execute(_BY_ID, {"source": job.source_id}).one()
-    if (run := session.scalar(select(Run).where(col(Run.id) == row.run_id))) is None:
+    if (found := session.exec(_JOB_AND_RUN, params={"key": key}).first()) is None:
+        if (job := session.get(Job, key)) is None:
+            return None
+        if job.source_id is None:
+            raise GoneError("This job's run was deleted for good, so nothing more of it is stored.")
         raise ForbiddenError("You may no longer add to this job's run; ask to be a member of its project.")
+    job, run = found
+    row = session.connection().execute(_BY_ID, {"source": job.source_id}).one()
     return job, run, _source_of(session, row, {}), row.last_fingerprint or 0
 
 

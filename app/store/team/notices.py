@@ -7,6 +7,7 @@ from sqlmodel import Session, col, delete, select
 
 from ...domain.findings import Finding
 from ...domain.runs import Status
+from ..locks import unlocked
 from ..runs import sources
 from ..tables import Notice, Run, Webhook, now
 
@@ -35,7 +36,7 @@ def forget_endings(session: Session, run: Run) -> None:
 
 def next_due(session: Session, busy_projects: Collection[int]) -> tuple[Notice, Run] | None:
     due = select(Notice, Run).join(Run).where(col(Notice.due_at) <= now(), col(Run.project_id).not_in(busy_projects))
-    return session.exec(due.order_by(col(Notice.id)).limit(1)).first()
+    return session.exec(unlocked(due).order_by(col(Notice.id)).limit(1)).first()
 
 
 def _add(session: Session, run: Run, event: str, detail: str) -> None:

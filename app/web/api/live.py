@@ -21,8 +21,8 @@ from .schemas import Reply
 
 router = APIRouter(prefix="/api")
 
-# There is one writer anyway. The others wait here, where they hold none of the threads that pages need.
-TAKEN_AT_ONCE = 1
+# The others wait here, where they hold none of the threads that pages need. SQLite takes one at a time anyway.
+TAKEN_AT_ONCE = 4
 _BEATS_UNTIL_LOST = 8
 
 
