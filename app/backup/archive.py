@@ -9,17 +9,18 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import func, select
+from sqlalchemy import func, inspect, select
 from sqlmodel import Session, delete
 
 from ..domain.access import OWNER
-from ..domain.errors import BadInputError, ConflictError, NotFoundError
+from ..domain.errors import BadInputError, ConflictError, NotFoundError, UnavailableError
 from ..settings import Settings
 from ..store.database import Database
+from ..store.files import moving
 from ..store.migrate import migrate, version_of
 from ..store.tables import Account, Invitation, Project, Run, now
 from .rows import copy_rows
@@ -37,13 +38,13 @@ def write_backup(database: Database, path: Path) -> int:
         raise ConflictError(f"{path} exists and is not a Trainboard backup; choose another name.")
     with TemporaryDirectory(prefix=".trainboard-", dir=path.parent) as name:
         folder = Path(name)
-        with database.reading(OWNER) as source, _scratch_database(folder) as copy:
+        with _bucket_held(database), database.reading(OWNER) as source, _scratch_database(folder) as copy:
             version = version_of(source.connection())
             if version is None:
                 raise NotFoundError(f"There is no history in {database.backend.location}; check the settings.")
             migrate(copy, version)
             with copy.writing(OWNER) as target:
-                copy_rows(source.connection(), target.connection(), schema=target.connection())
+                copy_rows(source.connection(), target.connection(), schema=target.connection(), bucket=database.bucket)
                 runs = _count(target, Run)
         header = {"trainboard_backup": _LAYOUT, "format": version, "created_at": now().isoformat(), "runs": runs}
         partial = folder / "backup.zip"
@@ -72,13 +73,23 @@ def restore_backup(settings: Settings, path: Path) -> int:
                         raise ConflictError(f"{database.backend.location} holds data; restore into an empty database.")
                     # A server that has started on the empty database has left its link for the first admin.
                     target.exec(delete(Invitation))
-                    copy_rows(source.connection(), target.connection(), schema=source.connection())
+                    copy_rows(source.connection(), target.connection(), schema=source.connection(), bucket=copy.bucket)
+                # What the bucket does not take now, the server moves later.
+                with suppress(UnavailableError):
+                    while database.bucket.url and moving.move_some(database):
+                        pass
                 return _count(source, Run)
+
+
+def _bucket_held(database: Database) -> AbstractContextManager[None]:
+    with database.reading(OWNER) as session:
+        is_in_use = database.bucket.url and inspect(session.connection()).has_table("bucket_hold")
+    return moving.holding(database) if is_in_use else nullcontext()
 
 
 @contextmanager
 def _scratch_database(folder: Path) -> Iterator[Database]:
-    with closing(Database(Settings(data_dir=folder, database_url=None), create=True)) as database:
+    with closing(Database(Settings(data_dir=folder, database_url=None, files_url=None), create=True)) as database:
         yield database
 
 

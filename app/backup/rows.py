@@ -6,20 +6,24 @@ from typing import Any
 
 from sqlalchemy import Connection, LargeBinary, MetaData, Table, func, select
 
-# Not part of a history: who is logged in, and who tried to.
-_LEFT_OUT = ("alembic_version", "login_session", "login_attempt")
+from ..store.files.bucket import Bucket
+
+# Not part of a history: who is logged in, who tried to, and what is going on in the bucket.
+_LEFT_OUT = ("alembic_version", "login_session", "login_attempt", "loose_object", "bucket_hold")
 _ROWS_AT_ONCE = 1000
 # In older formats an original is one row, which can be hundreds of megabytes.
 _LARGE_ROWS_AT_ONCE = {"original": 1, "file_piece": 4, "staged_part": 4, "sample_column": 4}
 _BLOB_ROWS_AT_ONCE = 100
 
 
-def copy_rows(source: Connection, target: Connection, schema: Connection) -> None:
-    """`schema` is the side that holds Trainboard's tables and no others."""
+def copy_rows(source: Connection, target: Connection, schema: Connection, bucket: Bucket) -> None:
+    """`schema` is the side that holds Trainboard's tables and no others. Moved pieces come out of the `bucket`."""
     names = [table.name for table in _reflect(schema).sorted_tables if table.name not in _LEFT_OUT]
     sources, targets = (_reflect(side, names).tables for side in (source, target))
     for name in names:
         for rows in _batches(source, sources[name]):
+            for row in (row for row in rows if row.get("object_key")):
+                row |= {"data": bucket.get(row["object_key"]), "object_key": None}
             target.execute(targets[name].insert(), rows)
         _continue_numbering(target, targets[name])
 

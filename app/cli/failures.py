@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import click
 
-from ..domain.errors import SettingError, TrainboardError, UnavailableError
+from ..domain.errors import BucketError, SettingError, TrainboardError, UnavailableError
 from ..domain.wording import printable
 
 
@@ -19,7 +19,9 @@ def explained(what_failed: str = "", *, exit_code: int = 1) -> Iterator[None]:
     try:
         yield
     except UnavailableError as error:
-        message = f"Can't use the database: {error.__cause__ or error}"
+        message = (
+            str(error) if isinstance(error, BucketError) else f"Can't use the database: {error.__cause__ or error}"
+        )
     except OSError as error:
         message = prefix + (f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except SettingError as error:

@@ -1,5 +1,7 @@
 """A run's files: those that it came from, and those that its jobs logged."""
 
+from itertools import chain
+
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
@@ -60,4 +62,7 @@ def download_attachment(ctx: Ctx, run_id: str, attachment_id: RowNumber) -> Resp
 
 def served(ctx: Context, key: str, size: int, name: str, media_type: str | None = None) -> Response:
     headers = attachment(name.rpartition("/")[2], inline=media_type is not None) | {"Content-Length": str(size)}
-    return Download(contents.stream(ctx.reading, key, size), headers=headers, media_type=media_type)
+    pieces = contents.stream(ctx.reading, ctx.database.bucket, key, size)
+    # Before the status is sent, so that a bucket that is down gives an error and no empty file.
+    first = next(pieces, b"")
+    return Download(chain([first], pieces), headers=headers, media_type=media_type)

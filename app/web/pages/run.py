@@ -25,6 +25,7 @@ from ...domain.metrics import curve_named, curves_of
 from ...domain.text import Verbatim
 from ...runs.review import subject_of
 from ...runs.samples import advise, metrics_of_sets
+from ...store.files.bucket import Bucket
 from ...store.runs import checkpoints, findings, marks, metrics
 from ...store.runs.samples import Catalogue, Evaluation
 from ...store.series import chunks
@@ -167,7 +168,9 @@ def run_page(
             advice=advice,
             latest_samples=catalogue.find(None, None) if catalogue.sets and not as_report else None,
             sample_steps={metric: (name, list(catalogue.sets[name])) for metric, (name, _) in explained.items()},
-            reported_samples=_reported_samples(session, run) if with_samples and catalogue.sets else None,
+            reported_samples=_reported_samples(session, ctx.database.bucket, run)
+            if with_samples and catalogue.sets
+            else None,
             ledger=ledger_table(subject, ledger, advice, with_paths=not is_for_outsiders),
             summaries=summary_rows(summaries, run.results, run.step)[-_MAX_SUMMARIES:],
             config=subject.config,
@@ -181,10 +184,10 @@ def run_page(
         )
 
 
-def _reported_samples(session: Session, run: Run) -> tuple[Evaluation, Overview, list[SampleRow]]:
+def _reported_samples(session: Session, bucket: Bucket, run: Run) -> tuple[Evaluation, Overview, list[SampleRow]]:
     chosen = Chosen(session, run, SampleChoice.model_validate({}))
     rows = rows_in_context(session, chosen, chosen.rows[:PAGE_SIZE].tolist())
-    return chosen.evaluation, overview_of(session, chosen), with_media_inside(session, run, rows)
+    return chosen.evaluation, overview_of(session, chosen), with_media_inside(session, bucket, run, rows)
 
 
 def _judged_by(subject: Subject) -> JudgedBy | None:

@@ -12,6 +12,7 @@ from ...analysis.samples.markup import Piece, pieces_of
 from ...analysis.samples.scored import MEASURES, Scored, Task
 from ...domain.samples import Cell
 from ...store.files import contents, media
+from ...store.files.bucket import Bucket
 from ...store.tables import Run
 from ..sample_view import Chosen
 
@@ -77,13 +78,13 @@ def rows_in_context(session: Session, chosen: Chosen, rows: Sequence[int]) -> li
     return found
 
 
-def with_media_inside(session: Session, run: Run, rows: Sequence[SampleRow]) -> list[SampleRow]:
+def with_media_inside(session: Session, bucket: Bucket, run: Run, rows: Sequence[SampleRow]) -> list[SampleRow]:
     """For a report, which has no server to ask."""
     room, found = _MEDIA_BYTES_OF_A_REPORT, []
     for row in rows:
         medium, address = media.get(session, run, row.media) if row.media else None, ""
         if medium is not None and (room := room - medium.size) >= 0:
-            data = b"".join(contents.stream(lambda: nullcontext(session), medium.sha256, medium.size))
+            data = b"".join(contents.stream(lambda: nullcontext(session), bucket, medium.sha256, medium.size))
             address = f"data:{medium.media_type};base64,{b64encode(data).decode()}"
         found.append(replace(row, media=address))
     return found
