@@ -4,20 +4,21 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from html import escape
+from urllib.parse import urlsplit
 
 from sqlmodel import Session
 
 from ..analysis.facts import failure_of
+from ..client.webhook import as_text, deliver
 from ..domain.access import OWNER
+from ..domain.addresses import is_loopback
 from ..domain.errors import UnavailableError
 from ..domain.wording import format_number
 from ..store.database import Database
 from ..store.runs import metrics, sources
 from ..store.tables import Notice, Project, Run, Webhook, now
-from ..store.team import notices
+from ..store.team import notices, webhooks
 
-_TIMEOUT_SECONDS = 10
 _MOST_ATTEMPTS = 6
 _LONGEST_ERROR = 300
 _FIRST_RETRY = timedelta(seconds=5)
@@ -29,13 +30,28 @@ class _Call:
     project_id: int
     address: str
     text: str
+    link: str
+
+
+class PresentAddress:
+    """Where links lead. With no public address, that is where members last reached this server."""
+
+    def __init__(self, public_base: str | None) -> None:
+        self._public_base = public_base
+        self._seen: str | None = None
+
+    def see(self, base: str) -> None:
+        self._seen = _better(base, self._seen or base)
+
+    def instead_of(self, former: str) -> str:
+        return self._public_base or _better(self._seen or former, former)
 
 
 class Announcer:
     """One call at a time for each project, in a thread of its own, so that a dead receiver holds up no other."""
 
-    def __init__(self, database: Database, public_base: str | None) -> None:
-        self._database, self._public_base = database, public_base
+    def __init__(self, database: Database, address: PresentAddress) -> None:
+        self._database, self._address = database, address
         self._busy: set[int] = set()
 
     def __call__(self) -> bool:
@@ -54,39 +70,25 @@ class Announcer:
         notice.due_at, notice.attempts = None, notice.attempts + 1
         if (webhook := session.get(Webhook, run.project_id)) is None:
             return None
-        link = f"{self._public_base or webhook.link_base}/runs/{run.public_id}"
-        return _Call(notice.id, run.project_id, webhook.address, f"{announcement(session, notice, run)} {link}")
+        webhook.link_base = self._address.instead_of(webhook.link_base)
+        link = f"{webhook.link_base}/runs/{run.public_id}"
+        return _Call(notice.id, run.project_id, webhook.address, _announcement(session, notice, run), link)
 
     def _send(self, call: _Call) -> None:
         try:
-            result, may_retry = _post(call)
+            result, may_retry = deliver(call.address, call.text, call.link)
             with suppress(UnavailableError), self._database.writing(OWNER) as session:
-                if webhook := session.get(Webhook, call.project_id):
-                    webhook.last_result = result
+                webhooks.note_call(session, call.project_id, result)
                 if may_retry and (notice := session.get(Notice, call.notice_id)) and notice.attempts < _MOST_ATTEMPTS:
                     notice.due_at = now() + _FIRST_RETRY * 3 ** (notice.attempts - 1)
         finally:
             self._busy.discard(call.project_id)
 
 
-def _post(call: _Call) -> tuple[str, bool]:
-    """How it went, and whether the receiver has surely not taken it."""
-    import httpx
-
-    try:
-        with httpx.stream("POST", call.address, json={"text": call.text}, timeout=_TIMEOUT_SECONDS) as reply:
-            status = reply.status_code
-    except (httpx.ConnectError, httpx.ConnectTimeout):
-        return "could not connect", True
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError):
-        return "got no answer", False
-    return ("was delivered" if reply.is_success else f"got status {status}"), status == httpx.codes.TOO_MANY_REQUESTS
-
-
-def announcement(session: Session, notice: Notice, run: Run) -> str:
-    """Escaped, since Slack reads <...> as links and mentions."""
-    project = session.get_one(Project, run.project_id).name
-    return escape(f"{project} / {run.name} {_news(session, notice, run)}", quote=False)
+def _announcement(session: Session, notice: Notice, run: Run) -> str:
+    return (
+        f"{as_text(session.get_one(Project, run.project_id).name)} / {as_text(run.name)} {_news(session, notice, run)}"
+    )
 
 
 def _news(session: Session, notice: Notice, run: Run) -> str:
@@ -95,14 +97,18 @@ def _news(session: Session, notice: Notice, run: Run) -> str:
         return f"is lost: its job went silent at {step}."
     if notice.event == "failed":
         failure = failure_of(sources.of_run(session, run).values(), run.status)
-        return (
-            f"failed at {step}: {' '.join(failure.error.split())[:_LONGEST_ERROR]}" if failure else f"failed at {step}."
-        )
+        return f"failed at {step}: {as_text(failure.error[:_LONGEST_ERROR])}" if failure else f"failed at {step}."
     if notice.event != "ended":
-        return f"has an error: {notice.detail}"
+        return f"has an error: {as_text(notice.detail)}"
     name = run.main_evaluation or ""
     found = metrics.named(session, [run], [name])[run.id].get(name)
-    best = f" Best {name}: {format_number(found.best)}." if found and found.best is not None else ""
+    best = f" Best {as_text(name)}: {format_number(found.best)}." if found and found.best is not None else ""
     if run.level is not None:
-        best = f" Smoothed {name}: {format_number(run.level)}."
+        best = f" Smoothed {as_text(name)}: {format_number(run.level)}."
     return f"{'stopped early' if run.max_steps and run.step < run.max_steps else 'finished'} at {step}.{best}"
+
+
+def _better(new: str, old: str) -> str:
+    """A job on the server's own machine must not turn everyone's links into loopback."""
+    is_new_local, is_old_local = (is_loopback(urlsplit(one).hostname or "") for one in (new, old))
+    return old if is_new_local and not is_old_local else new

@@ -1,17 +1,25 @@
 import json
 import queue
+import re
 import socket
 import threading
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from markdown_it import MarkdownIt
 from sqlmodel import select
 
+from tests.support.board import Board
 from tests.support.files import real, training
 from tests.support.jobs import FakeJob
-from tests.support.servers import eventually
+from tests.support.servers import eventually, serving
+from trainboard.client import network
+from trainboard.client.webhook import deliver
 from trainboard.domain.access import OWNER
+from trainboard.settings import Settings
 from trainboard.store.tables import Notice, Project
+from trainboard.upkeep.announcer import PresentAddress
 
 
 @pytest.fixture
@@ -20,8 +28,9 @@ def receiver():
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            calls.put((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]))
-            self.send_response(307 if self.path == "/moved" else 200)
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            calls.put((self.path, body.get("text", body)))
+            self.send_response({"/moved": 307, "/broken": 502}.get(self.path, 200))
             self.send_header("Location", "/elsewhere")
             self.end_headers()
 
@@ -113,3 +122,52 @@ def test_a_failure_is_named_in_the_first_line(server, board, receiver):
         calls.get(timeout=30)[1]
         == f"ocr / a failed at step 2: OutOfMemoryError: tried to allocate &lt;2 GB&gt; {run['url']}"
     )
+
+
+def test_a_name_is_no_mention_and_no_link(server, board, receiver):
+    url, calls = receiver
+    set_webhook(server, board, "ocr", url)
+    run = board.upload(real("healthy"), project="ocr", name="@channel [x](https://example.org) `*a*`")
+    text = calls.get(timeout=30)[1].removesuffix(run["url"])
+    assert not any(part in text for part in ("@channel", "](", "://"))
+    assert [one.type for one in MarkdownIt().parseInline(text)[0].children] == ["text", "code_inline", "text"]
+
+
+def test_discord_gets_its_own_shape_and_the_button_sends_a_test(server, board, receiver):
+    url, calls = receiver
+    set_webhook(server, board, "R&D", f"{url}/api/webhooks/123/secret")
+    board.post(re.search(r"/projects/\d+/webhook/test", board.page("/projects"))[0])
+    content = f"This is a test of the webhook of R&D. {server.url}/projects"
+    assert calls.get_nowait()[1] == {"content": content, "allowed_mentions": {"parse": []}}
+    assert "the last call was delivered, <time" in board.page("/projects")
+
+
+def test_a_receivers_failure_is_tried_again(server, board, receiver):
+    url, calls = receiver
+    set_webhook(server, board, "ocr", f"{url}/broken")
+    board.upload(real("healthy"), project="ocr")
+    eventually(lambda: "got status 502" in board.page("/projects"))
+    server.age(Notice.due_at, timedelta(minutes=1))
+    assert calls.get(timeout=30) == calls.get(timeout=30)
+
+
+@pytest.mark.parametrize("scheme", ["http", "ftp"])
+def test_a_proxy_that_refuses_or_is_set_wrongly_loses_no_notice(receiver, monkeypatch, scheme):
+    # The receiver stands in for a proxy, and knows no CONNECT.
+    monkeypatch.setattr(network, "proxy_for", lambda _: receiver[0].replace("http", scheme))
+    assert deliver("https://127.0.0.1:1/hook", "text", "link") == ("did not get through the proxy", True)
+
+
+def test_links_follow_the_server_to_another_port(receiver, tmp_path):
+    with serving(Settings(data_dir=tmp_path)) as server, Board(server.url) as board:
+        set_webhook(server, board, "ocr", receiver[0])
+    with serving(Settings(data_dir=tmp_path)) as server, Board(server.url) as board:
+        run = board.upload(real("healthy"), project="ocr")
+        assert receiver[1].get(timeout=30)[1].endswith(run["url"])
+
+
+def test_a_job_on_the_servers_own_machine_does_not_turn_links_into_loopback():
+    address = PresentAddress(None)
+    for base in ("http://lab.example:9000", "http://127.0.0.1:9000"):
+        address.see(base)
+    assert address.instead_of("http://lab.example:8000") == "http://lab.example:9000"

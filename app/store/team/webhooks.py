@@ -1,27 +1,58 @@
 """Each project's webhook. Its address is a secret, so only admins set it and nobody reads it back."""
 
+from datetime import datetime
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from sqlmodel import Session, select
 
 from ...domain.errors import ForbiddenError, NotFoundError
-from ..tables import Project, Webhook
+from ..tables import Project, Webhook, now
 from ..visibility import caller_of
+from . import activity, projects
+
+
+class Summary(NamedTuple):
+    host: str
+    last_result: str
+    last_called_at: datetime | None
 
 
 def set_address(session: Session, project_id: int, address: str, link_base: str) -> None:
     """An empty address turns it off."""
-    if session.exec(select(Project.id).where(Project.id == project_id)).first() is None:
-        raise NotFoundError("There is no such project; the projects page lists them.")
-    if not caller_of(session).is_admin:
-        raise ForbiddenError("Only an admin may set a webhook.")
+    project = projects.with_id(session, project_id)
+    _require_an_admin(session)
     if address:
-        session.merge(Webhook(project_id=project_id, address=address, link_base=link_base, last_result=""))
+        session.merge(
+            Webhook(project_id=project_id, address=address, link_base=link_base, last_result="", last_called_at=None)
+        )
+        activity.note(session, f"pointed the webhook of {project.name} at {urlsplit(address).hostname}")
     elif old := session.get(Webhook, project_id):
         session.delete(old)
+        activity.note(session, f"turned the webhook of {project.name} off")
 
 
-def summaries(session: Session) -> dict[int, tuple[str, str]]:
-    """By project, for admins: the receiver's host, and how the last call went."""
+def get(session: Session, project: Project) -> Webhook:
+    _require_an_admin(session)
+    if (webhook := session.get(Webhook, project.id)) is None:
+        raise NotFoundError("The project has no webhook; save one first.")
+    return webhook
+
+
+def note_call(session: Session, project_id: int, result: str) -> None:
+    if webhook := session.get(Webhook, project_id):
+        webhook.last_result, webhook.last_called_at = result, now()
+
+
+def summaries(session: Session) -> dict[int, Summary]:
+    """By project, and only for admins."""
     found = session.exec(select(Webhook)) if caller_of(session).is_admin else ()
-    return {one.project_id: (urlsplit(one.address).hostname or "", one.last_result) for one in found}
+    return {
+        one.project_id: Summary(urlsplit(one.address).hostname or "", one.last_result, one.last_called_at)
+        for one in found
+    }
+
+
+def _require_an_admin(session: Session) -> None:
+    if not caller_of(session).is_admin:
+        raise ForbiddenError("Only an admin may set or test a webhook.")
