@@ -15,27 +15,37 @@ def token() -> None:
 @click.argument("user")
 @click.option("--name", default="command line", help="Where it will be used.")
 @click.option("--upload-only", is_flag=True, help="It can upload, and read nothing.")
+@click.option("--project", default="", help="The only project that it reaches.")
+@click.option("--days", type=click.FloatRange(0, 3650, min_open=True), help="After this long, it expires.")
 @data_dir_option
-def create(user: str, name: str, upload_only: bool) -> None:
+def create(user: str, name: str, upload_only: bool, project: str, days: float | None) -> None:
     """Print a new token, and nothing else. It can't be shown again."""
     from ..store.team import accounts, tokens
 
     with local_transaction() as session:
-        secret = tokens.create(session, accounts.get(session, user), name, upload_only=upload_only)
+        secret = tokens.create(
+            session, accounts.get(session, user), name, upload_only=upload_only, project=project, days=days
+        )
     click.echo(secret)
 
 
 @token.command("list")
-@click.argument("user")
+@click.argument("user", required=False)
 @data_dir_option
-def list_tokens(user: str) -> None:
-    """List an account's tokens."""
+def list_tokens(user: str | None) -> None:
+    """List an account's tokens, or everyone's."""
     from ..store.team import accounts, tokens
 
     with local_transaction() as session:
-        found = tokens.of_account(session, accounts.get(session, user))
-    rows = [(one.id, one.name, "upload" if one.is_upload_only else "all", one.last_used_at or "never") for one in found]
-    print_table(("Number", "Name", "Allows", "Last used"), rows)
+        found = tokens.held_by(session, accounts.get(session, user) if user else None)
+    rows = [
+        (
+            *(one.token.id, one.token.name, "upload" if one.token.is_upload_only else "all"),
+            *(one.token.last_used_at or "never", one.owner, one.project or "all", one.token.expires_at or "never"),
+        )
+        for one in found
+    ]
+    print_table(("Number", "Name", "Allows", "Last used", "Owner", "Project", "Expires"), rows)
 
 
 @token.command()

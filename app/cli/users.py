@@ -53,16 +53,32 @@ def list_accounts() -> None:
 @user.command()
 @click.argument("name")
 @_stdin_option
+@click.option("--keep-tokens", is_flag=True, help="Its tokens go on working.")
 @data_dir_option
-def password(name: str, from_stdin: bool) -> None:
-    """Set a password, and end that account's sessions."""
+def password(name: str, from_stdin: bool, keep_tokens: bool) -> None:
+    """Set a password, and end that account's sessions and tokens."""
     from ..store.team import accounts, logins
 
     password_hash = _ask_for_password(from_stdin)
     with local_transaction() as session:
-        accounts.set_password(session, accounts.get(session, name), password_hash)
+        accounts.reset(session, accounts.get(session, name), password_hash, keep_tokens=keep_tokens)
         logins.forget_attempts(session, name)
-    click.echo("The password is set.")
+    click.echo(f"The password is set, and the tokens {'are kept' if keep_tokens else 'have ended'}.")
+
+
+@user.command()
+@click.argument("name")
+@data_dir_option
+def link(name: str) -> None:
+    """Print a link that logs an account in, once. It works with passwords off and single sign-on down."""
+    from ..settings import Settings
+    from ..store.team import accounts, invitations
+
+    with local_transaction() as session:
+        secret = invitations.for_login(session, accounts.get(session, name))
+    if (base := Settings().public_base) is None:
+        click.echo("Put the server's address before this:", err=True)
+    click.echo(f"{base or ''}/invite/{secret}")
 
 
 @user.command("role")
@@ -98,7 +114,7 @@ def enable(name: str) -> None:
     from ..store.team import accounts
 
     with local_transaction() as session:
-        accounts.get(session, name).is_disabled = False
+        accounts.enable(session, accounts.get(session, name))
     click.echo("The account is enabled.")
 
 

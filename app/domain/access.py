@@ -31,6 +31,8 @@ class Caller:
     share_id: int | None = None
     # False for a share link that was made without them.
     sees_samples: bool = True
+    # The one project that its token is limited to.
+    project_id: int | None = None
 
     @property
     def is_guest(self) -> bool:
@@ -42,10 +44,11 @@ class Caller:
 
     @property
     def is_admin(self) -> bool:
-        return not self.is_guest and self.role is Role.ADMIN
+        is_limited = self.credential is Credential.UPLOAD_TOKEN or self.project_id is not None
+        return not self.is_guest and not is_limited and self.role is Role.ADMIN
 
     def may_manage(self, creator_id: int | None) -> bool:
-        """For comments and projects: their maker, or an admin."""
+        """For runs, comments and projects: their maker, or an admin."""
         return self.is_admin or (self.may_write and creator_id == self.account_id)
 
 

@@ -47,6 +47,9 @@ def _criteria_for(caller: Caller) -> tuple[LoaderCriteriaOption, ...]:
         shared = metadata.tables["shared_run"].alias().c
         runs &= col(Run.id).in_(select(shared.run_id).where(shared.share_id == caller.share_id))
         runs &= col(Run.trashed_at).is_(None)
+    if caller.credential is Credential.UPLOAD_TOKEN:
+        # What was sent before there were accounts is nobody's in particular.
+        runs &= or_(col(Run.uploaded_by_id) == caller.account_id, col(Run.uploaded_by_id).is_(None))
     return (
         with_loader_criteria(Run, runs, include_aliases=True),
         with_loader_criteria(Project, among_visible_projects(Project.id, caller), include_aliases=True),
@@ -56,9 +59,12 @@ def _criteria_for(caller: Caller) -> tuple[LoaderCriteriaOption, ...]:
 def among_visible_projects(project_id: int, caller: Caller) -> ColumnElement[bool]:
     if caller.credential is Credential.NONE:
         return false()
+    allowed = true() if caller.project_id is None else col(project_id) == caller.project_id
     if caller.role is Role.ADMIN:
-        return true()
+        return allowed
     # Plain tables, to which the rule is not applied again.
     project, member = (metadata.tables[name].alias().c for name in ("project", "member"))
     memberships = select(member.project_id).where(member.account_id == caller.account_id)
-    return col(project_id).in_(select(project.id).where(or_(~project.is_private, project.id.in_(memberships))))
+    return allowed & col(project_id).in_(
+        select(project.id).where(or_(~project.is_private, project.id.in_(memberships)))
+    )

@@ -5,6 +5,7 @@ import sys
 import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
-from ...domain.errors import BadInputError
+from ...domain.errors import BadInputError, ForbiddenError
 from ...formats.registry import MLFLOW_OPENING
 from .runs import Json, Sending, TrackedRun
 
@@ -113,7 +114,10 @@ def _packed(info: Json, contents: Contents, parent_name: str | None) -> bytes:
 
 def _send_artifacts(sending: Sending, key: str, run: Json, artifacts: Iterable[Artifact]) -> int:
     """Those that the run has with the same size are not sent again."""
-    stored = sending.connection.json("GET", f"/api/runs/{run['id']}/attachments")["attachments"]
+    stored = []
+    # An upload-only token can't ask.
+    with suppress(ForbiddenError):
+        stored = sending.connection.json("GET", f"/api/runs/{run['id']}/attachments")["attachments"]
     sizes, count = {one["name"]: one["size"] for one in stored}, 0
     for one in artifacts:
         owner = f"models/{one.model_id}" if one.model_id else key

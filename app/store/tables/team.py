@@ -65,6 +65,10 @@ class ApiToken(SQLModel, table=True):
     # With one, the token sees no other project.
     project_id: int | None = owner("project.id", default=None)
 
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= now()
+
 
 class Invitation(SQLModel, table=True):
     """A one-time link. It sets the password of `account_id` or logs that in, and without one creates an account."""

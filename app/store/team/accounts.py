@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import count
 
 from sqlmodel import Session, col, delete, or_, select
 
 from ...domain.access import Role
 from ...domain.errors import BadInputError, ConflictError, NotFoundError
-from ..tables import Account, ApiToken, Invitation, LoginSession, ShareLink
-from . import shares
+from ..tables import Account, Activity, ApiToken, Invitation, LoginSession, ShareLink
+from . import activity, shares
 
 _NAME = re.compile(r"\w[\w.@+-]{0,63}")
 _ANY = select(Account.id).limit(1)
@@ -45,7 +46,7 @@ def names_of(session: Session, ids: Iterable[int | None]) -> dict[int | None, st
     )
 
 
-def create(session: Session, name: str, role: Role, password_hash: str) -> Account:
+def create(session: Session, name: str, role: Role, password_hash: str | None) -> Account:
     name = unicodedata.normalize("NFC", name.strip())
     if not _NAME.fullmatch(name):
         raise BadInputError("A name has up to 64 letters, digits and . _ - + @, and no spaces; choose another.")
@@ -57,7 +58,19 @@ def create(session: Session, name: str, role: Role, password_hash: str) -> Accou
     account = Account(name=name, key=key_of(name), role=role, password_hash=password_hash)
     session.add(account)
     session.flush()
+    session.add(Activity(account_id=account.id, text=f"joined as {role}"))
     return account
+
+
+def with_identity(session: Session, issuer: str, subject: str) -> Account | None:
+    return session.exec(select(Account).where(Account.issuer == issuer, Account.subject == subject)).first()
+
+
+def free_name(session: Session, wanted: str) -> str:
+    """As near to that as a new account's name can be."""
+    stem = re.sub(r"[^\w.@+-]+", "-", unicodedata.normalize("NFC", wanted)).lstrip(".@+-")[:56] or "member"
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return next(name for name in names if find(session, name) is None)
 
 
 def set_password(session: Session, account: Account, password_hash: str | None) -> None:
@@ -67,7 +80,18 @@ def set_password(session: Session, account: Account, password_hash: str | None) 
     session.exec(delete(Invitation).where(col(Invitation.account_id) == account.id))
 
 
+def reset(session: Session, account: Account, password_hash: str | None, *, keep_tokens: bool) -> None:
+    """Whoever knew the old password may have made tokens, or connected their own single sign-on."""
+    set_password(session, account, password_hash)
+    account.issuer, account.subject, account.is_by_rule = None, None, False
+    if not keep_tokens:
+        session.exec(delete(ApiToken).where(col(ApiToken.account_id) == account.id))
+    activity.note(session, f"reset the password of {account.name}, and {'kept' if keep_tokens else 'ended'} the tokens")
+
+
 def set_role(session: Session, account: Account, role: Role) -> None:
+    if role != account.role:
+        activity.note(session, f"changed the role of {account.name} from {account.role} to {role}")
     if role is not Role.ADMIN:
         _keep_an_admin(session, account)
         session.exec(delete(Invitation).where(col(Invitation.created_by_id) == account.id))
@@ -81,11 +105,17 @@ def disable(session: Session, account: Account) -> None:
     """Everything that the account has handed out ends with it, and does not come back if it is enabled again."""
     _keep_an_admin(session, account)
     account.is_disabled = True
+    activity.note(session, f"disabled {account.name}")
     for held in (LoginSession, ApiToken):
         session.exec(delete(held).where(col(held.account_id) == account.id))
     session.exec(delete(ShareLink).where(col(ShareLink.created_by_id) == account.id))
     involved = or_(col(Invitation.account_id) == account.id, col(Invitation.created_by_id) == account.id)
     session.exec(delete(Invitation).where(involved))
+
+
+def enable(session: Session, account: Account) -> None:
+    account.is_disabled = False
+    activity.note(session, f"enabled {account.name}")
 
 
 def _keep_an_admin(session: Session, leaving: Account) -> None:

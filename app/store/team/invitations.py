@@ -1,4 +1,4 @@
-"""One-time links: for the first admin, for a new member, and for a forgotten password."""
+"""One-time links: for the first admin, for a new member, for a forgotten password, and for logging in."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -9,29 +9,39 @@ from ...domain.access import Role
 from ...domain.errors import ConflictError, NotFoundError
 from ..tables import Account, Invitation, now
 from ..visibility import caller_of
-from . import accounts
+from . import accounts, activity
 from .secrets import hash_of, new_secret
 
 LIFETIME = timedelta(days=7)
+LOGIN_LIFETIME = timedelta(minutes=15)
 
 
-def invite(session: Session, role: Role) -> str:
+def invite(session: Session, role: Role, label: str = "") -> str:
     """Returns the link's secret. The first account is always an admin."""
     if not accounts.any_exist(session):
         return _create(session, Role.ADMIN, None)
     if caller_of(session).account_id is None:
         raise ConflictError("The first account has just been created; log in to invite others.")
-    return _create(session, role, None)
+    activity.note(session, f"invited {label or 'someone'} as {role}")
+    return _create(session, role, None, label=label)
 
 
-def reset_password(session: Session, account: Account) -> str:
+def reset_password(session: Session, account: Account, *, keep_tokens: bool) -> str:
     """The old password stops working at once, in case someone else knows it."""
     if account.is_disabled:
         raise ConflictError(f"The account {account.name} is disabled; enable it first.")
     if account.id == caller_of(session).account_id:
         raise ConflictError("A reset would log you out; change your own password on your account page.")
-    accounts.set_password(session, account, None)
+    accounts.reset(session, account, None, keep_tokens=keep_tokens)
     return _create(session, Role(account.role), account.id)
+
+
+def for_login(session: Session, account: Account) -> str:
+    """The way back in that needs neither a password nor the provider of single sign-on."""
+    if account.is_disabled:
+        raise ConflictError(f"The account {account.name} is disabled; enable it first.")
+    activity.note(session, f"made a login link for {account.name}")
+    return _create(session, Role(account.role), account.id, logs_in=True)
 
 
 def get(session: Session, secret: str) -> Invitation:
@@ -50,7 +60,7 @@ def withdraw(session: Session, invitation_id: int) -> None:
     session.exec(delete(Invitation).where(col(Invitation.id) == invitation_id))
 
 
-def _create(session: Session, role: Role, account_id: int | None) -> str:
+def _create(session: Session, role: Role, account_id: int | None, *, label: str = "", logs_in: bool = False) -> str:
     session.exec(delete(Invitation).where(col(Invitation.expires_at) <= now()))
     secret = new_secret()
     session.add(
@@ -59,7 +69,9 @@ def _create(session: Session, role: Role, account_id: int | None) -> str:
             role=role,
             account_id=account_id,
             created_by_id=caller_of(session).account_id,
-            expires_at=now() + LIFETIME,
+            expires_at=now() + (LOGIN_LIFETIME if logs_in else LIFETIME),
+            label=label,
+            logs_in=logs_in,
         )
     )
     return secret

@@ -15,6 +15,7 @@ from ...store.files import attachments, contents
 from ...store.files.streams import Stream
 from ...store.runs import mlflow, runs
 from ...store.tables import Attachment, MlflowRun, Project, Run
+from ...store.team import activity, quotas
 from ..api.files import served
 from ..dependencies import Context, Ctx
 from ..guards.body_size import ARTIFACTS
@@ -46,22 +47,27 @@ async def upload_artifact(ctx: Ctx, address: str) -> Response:
     """The reply comes once the whole file is stored. Until then, the one that it replaces stays."""
 
     def check() -> None:
-        with ctx.reading() as session:
-            _place_to_write(session, address)
+        """Before the file travels. What it replaces makes room for it."""
+        with ctx.writing_runs() as session:
+            run, _, name = _place_to_write(session, address)
+            declared = int(ctx.request.headers.get("content-length", 0))
+            replaced = sum(one.size for one in attachments.at(session, run, name) if one.name == name)
+            quotas.enforce(session, [run], on_its_way=max(declared - replaced, 0))
 
     def keep(rest: bytes) -> None:
         content = contents.pack(rest) if stream.is_empty else None
         if content is None and rest:
             stream.add(rest)
-        with ctx.writing() as session:
+        with ctx.writing_runs() as session:
             run, _, name = _place_to_write(session, address)
             kind = media_type_of(opening or rest)
             attachments.add(session, run, name, None, content or stream.content(session), kind, replaces=True)
+            quotas.enforce(session, [run])
             runs.mark_changed(run)
 
     Need.LOG.require(ctx.caller)
     await to_thread.run_sync(check)
-    stream, piece, opening = Stream(ctx.writing), bytearray(), b""
+    stream, piece, opening = Stream(ctx.writing_runs), bytearray(), b""
     try:
         async for data in ctx.request.stream():
             piece += data
@@ -101,6 +107,8 @@ def delete_artifacts(ctx: Ctx, address: str) -> Response:
         if not ctx.caller.may_manage(place.run.uploaded_by_id):
             raise ForbiddenError("Only the run's owner or an admin may delete its files.")
         attachments.remove(session, _below(session, place))
+        quotas.enforce(session, [place.run])
+        activity.note(session, f"deleted the files at {place.name!r} of {activity.of_runs([place.run])}")
         runs.mark_changed(place.run)
     return StrictJson({})
 

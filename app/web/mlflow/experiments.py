@@ -168,7 +168,7 @@ def _checked(name: str) -> str:
 
 
 def _default(session: Session) -> Project:
-    return projects.named(session, DEFAULT_PROJECT) or Project(id=0, name=DEFAULT_PROJECT)
+    return projects.named(session, projects.default_name(session)) or Project(id=0, name=DEFAULT_PROJECT)
 
 
 def project_of(session: Session, experiment_id: str) -> Project:
@@ -181,7 +181,11 @@ def project_of(session: Session, experiment_id: str) -> Project:
 
 def _stored(session: Session, experiment_id: str) -> Project:
     is_default = experiment_id == _DEFAULT_ID
-    return projects.for_upload(session, DEFAULT_PROJECT) if is_default else project_of(session, experiment_id)
+    return (
+        projects.for_upload(session, projects.default_name(session))
+        if is_default
+        else project_of(session, experiment_id)
+    )
 
 
 def _described(session: Session, project: Project) -> Json:

@@ -22,6 +22,7 @@ from ...runs.review import review_in_time
 from ...store.runs import edits, mlflow
 from ...store.runs.mlflow import Tracked
 from ...store.tables import MlflowRun, Project, Run, now
+from ...store.team import quotas
 from ..dependencies import Context
 from .calls import Json, Need, PageSize, View, as_pairs, by_key, call, is_in_view, page, present
 from .experiments import id_of, project_to_log_to, projects_among
@@ -118,7 +119,7 @@ class Query(Struct):
 
 @contextmanager
 def tracking(ctx: Context, key: str) -> Iterator[tuple[Session, Tracking]]:
-    with ctx.writing() as session:
+    with ctx.writing_runs() as session:
         run, record = mlflow.get(session, key)
         require_active(run, record)
         yield session, Tracking(session, run, record, ctx.settings.limits)
@@ -138,7 +139,7 @@ def create_run(ctx: Context, request: Creation) -> Json:
     tags = by_key(request.tags)
     if request.run_name and tags.setdefault(NAME_TAG, request.run_name) != request.run_name:
         raise BadInputError(f"`run_name` and the tag {NAME_TAG} give the run different names; leave one out.")
-    with ctx.writing() as session:
+    with ctx.writing_runs() as session:
         project = project_to_log_to(session, request.experiment_id)
         if (found := _asked_for_before(session, ctx, project, request.start_time, tags)) is None:
             new = Tracking.create(session, project, request.user_id, request.start_time, ctx.settings.limits)
@@ -197,6 +198,7 @@ def log_batch(ctx: Context, request: Batch) -> Json:
         if request.tags:
             own.tag(by_key(request.tags))
         _score_models(session, own.record, of_models)
+        quotas.enforce(session, [own.run])
     return {}
 
 
