@@ -1,4 +1,4 @@
-// Writing and deleting comments. A click on a chart's point fills in its step.
+// Writing, editing and deleting comments. A click on a chart's point fills in its step.
 
 import { attempt, call } from "./api.js";
 import { reloadParts } from "./parts.js";
@@ -21,7 +21,22 @@ form.addEventListener("submit", (event) => {
   });
 });
 
+const dialog = section.querySelector("#reword");
+const rewording = dialog.querySelector("form.stack");
+rewording.addEventListener("submit", (event) => {
+  event.preventDefault();
+  attempt(dialog, async () => {
+    await call("PATCH", rewording.action, { text: rewording.elements.text.value });
+    dialog.close();
+    await showChange();
+  });
+});
+
 section.addEventListener("click", ({ target }) => {
+  if (target.dataset.edits) {
+    [rewording.action, rewording.elements.text.value] = [target.dataset.edits, target.dataset.text];
+    dialog.showModal();
+  }
   if (target.dataset.deletes) attempt(section, () => call("DELETE", target.dataset.deletes).then(showChange));
 });
 

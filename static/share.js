@@ -14,7 +14,7 @@ dialog.addEventListener("close", () => (secret.hidden = true));
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(dialog, async () => {
-    const body = { run: dialog.querySelector("#share-links").dataset.runs.split(" "), days: Number(form.elements.days.value), samples: Boolean(form.elements.samples?.checked) };
+    const body = { run: dialog.querySelector("#share-links").dataset.runs.split(" "), days: Number(form.elements.days.value), samples: Boolean(form.elements.samples?.checked), label: form.elements.label.value };
     const link = new URL((await call("POST", form.action, body)).url);
     const shown = chartsView();
     shown.delete("run");

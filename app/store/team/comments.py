@@ -5,9 +5,10 @@ from datetime import datetime
 
 from sqlmodel import Session, col, select
 
+from ...domain.access import Caller
 from ...domain.errors import ForbiddenError, NotFoundError
 from ..runs import runs
-from ..tables import Comment, Run
+from ..tables import Comment, Run, now
 from ..visibility import caller_of
 from . import accounts
 
@@ -19,6 +20,8 @@ class Remark:
     step: int | None
     text: str
     created_at: datetime
+    edited_at: datetime | None
+    may_edit: bool
     may_delete: bool
 
 
@@ -29,10 +32,7 @@ def of_run(session: Session, run: Run) -> list[Remark]:
         return []
     rows = session.exec(select(Comment).where(Comment.run_id == run.id).order_by(col(Comment.id))).all()
     authors = accounts.names_of(session, (row.author_id for row in rows))
-    return [
-        Remark(row.id, authors.get(row.author_id), row.step, row.text, row.created_at, caller.may_manage(row.author_id))
-        for row in rows
-    ]
+    return [_remark(caller, row, authors.get(row.author_id)) for row in rows]
 
 
 def add(session: Session, run: Run, text: str, step: int | None) -> Remark:
@@ -41,14 +41,36 @@ def add(session: Session, run: Run, text: str, step: int | None) -> Remark:
     session.add(comment)
     runs.mark_changed(run)
     session.flush()
-    return Remark(comment.id, caller.name, step, text, comment.created_at, may_delete=True)
+    return _remark(caller, comment, caller.name)
+
+
+def edit(session: Session, run: Run, comment_id: int, text: str) -> Remark:
+    caller, comment = caller_of(session), _get(session, run, comment_id)
+    if comment.author_id != caller.account_id:
+        raise ForbiddenError("Only its author may edit a comment.")
+    if text != comment.text:
+        comment.text, comment.edited_at = text, now()
+        runs.mark_changed(run)
+    return _remark(caller, comment, caller.name)
 
 
 def remove(session: Session, run: Run, comment_id: int) -> None:
-    comment = session.get(Comment, comment_id)
-    if comment is None or comment.run_id != run.id:
-        raise NotFoundError(f"Run {run.public_id} has no comment {comment_id}; it may have been deleted already.")
+    comment = _get(session, run, comment_id)
     if not caller_of(session).may_manage(comment.author_id):
         raise ForbiddenError("Only its author or an admin may delete a comment.")
     session.delete(comment)
     runs.mark_changed(run)
+
+
+def _get(session: Session, run: Run, comment_id: int) -> Comment:
+    comment = session.get(Comment, comment_id)
+    if comment is None or comment.run_id != run.id:
+        raise NotFoundError(f"Run {run.public_id} has no comment {comment_id}; it may have been deleted already.")
+    return comment
+
+
+def _remark(caller: Caller, row: Comment, author: str | None) -> Remark:
+    is_own = caller.may_write and row.author_id == caller.account_id
+    return Remark(
+        row.id, author, row.step, row.text, row.created_at, row.edited_at, is_own, caller.may_manage(row.author_id)
+    )

@@ -11,6 +11,7 @@ from ...domain.access import Caller, Credential, Role
 from ...domain.errors import ConflictError, NotFoundError
 from ..tables import Account, Run, SharedRun, ShareLink, now
 from ..visibility import among_visible_projects, caller_of, unrestricted
+from . import activity
 from .secrets import hash_of, new_secret
 
 
@@ -21,9 +22,12 @@ class Share:
     expires_at: datetime
     run_count: int
     with_samples: bool
+    label: str
 
 
-def create(session: Session, runs: Sequence[Run], lifetime: timedelta, *, with_samples: bool) -> tuple[Share, str]:
+def create(
+    session: Session, runs: Sequence[Run], lifetime: timedelta, *, with_samples: bool, label: str
+) -> tuple[Share, str]:
     """Also returns the link's secret, which can't be read again."""
     caller = caller_of(session)
     if caller.account_id is None or caller.name is None:
@@ -37,11 +41,16 @@ def create(session: Session, runs: Sequence[Run], lifetime: timedelta, *, with_s
         created_by_id=caller.account_id,
         expires_at=now() + lifetime,
         with_samples=with_samples,
+        label=label,
     )
     session.add(link)
     session.flush()
     session.add_all(SharedRun(share_id=link.id, run_id=run.id) for run in runs)
-    return Share(link.id, caller.name, link.expires_at, len(runs), link.with_samples), secret
+    for_whom = f" for {label}" * bool(label)
+    activity.note(
+        session, f"made share link {link.id}{for_whom} to {activity.of_runs(runs)}{', with samples' * with_samples}"
+    )
+    return Share(link.id, caller.name, link.expires_at, len(runs), link.with_samples, link.label), secret
 
 
 def of_runs(session: Session, runs: Sequence[Run]) -> list[Share]:
@@ -52,7 +61,8 @@ def of_runs(session: Session, runs: Sequence[Run]) -> list[Share]:
     links = select(ShareLink, Account.name, run_count.correlate(ShareLink).scalar_subquery()).join(Account)
     links = links.where(col(ShareLink.id).in_(opening), ShareLink.expires_at > now()).order_by(col(ShareLink.id))
     return [
-        Share(link.id, name, link.expires_at, count, link.with_samples) for link, name, count in session.exec(links)
+        Share(link.id, name, link.expires_at, count, link.with_samples, link.label)
+        for link, name, count in session.exec(links)
     ]
 
 
@@ -61,6 +71,7 @@ def revoke(session: Session, share_id: int) -> None:
     if link is None:
         raise NotFoundError(f"There is no share link {share_id}; it may have expired.")
     session.delete(link)
+    activity.note(session, f"revoked share link {share_id}")
 
 
 def all_current(session: Session) -> list[tuple[Share, list[Run]]]:
@@ -75,7 +86,7 @@ def all_current(session: Session) -> list[tuple[Share, list[Run]]]:
     listed = []
     for (link, name), rows in groupby(found, key=lambda row: (row[0], row[1])):
         runs = [run for _, _, run in rows]
-        listed.append((Share(link.id, name, link.expires_at, len(runs), link.with_samples), runs))
+        listed.append((Share(link.id, name, link.expires_at, len(runs), link.with_samples, link.label), runs))
     return listed
 
 

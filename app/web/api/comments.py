@@ -13,8 +13,11 @@ from .schemas import Parameters, Reply, Time
 router = APIRouter(prefix="/api/runs/{run_id}/comments", responses=NOT_FOUND)
 
 
-class NewComment(Parameters):
+class CommentText(Parameters):
     text: Text = Field(min_length=1, max_length=10_000)
+
+
+class NewComment(CommentText):
     step: int | None = Field(None, ge=0, le=MAX_STEP, strict=True, description="The step that it points at.")
 
 
@@ -24,6 +27,7 @@ class Comment(Reply):
     step: int | None
     text: str
     created_at: Time
+    edited_at: Time | None
 
 
 class CommentList(Reply):
@@ -41,6 +45,13 @@ def list_comments(ctx: Ctx, run_id: str) -> CommentList:
 def add_comment(ctx: Ctx, run_id: str, comment: NewComment) -> Comment:
     with ctx.writing_run(run_id) as (session, run):
         return Comment.model_validate(comments.add(session, run, comment.text, comment.step))
+
+
+@router.patch("/{comment_id}")
+def edit_comment(ctx: Ctx, run_id: str, comment_id: RowNumber, changes: CommentText) -> Comment:
+    """For its author."""
+    with ctx.writing_run(run_id) as (session, run):
+        return Comment.model_validate(comments.edit(session, run, comment_id, changes.text))
 
 
 @router.delete("/{comment_id}", status_code=204)

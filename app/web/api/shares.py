@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from ...domain.limits import MAX_COMPARED
+from ...domain.limits import MAX_COMPARED, MAX_NAME_LENGTH
+from ...domain.text import Text
 from ...store.runs import runs
 from ...store.team import shares
 from ..dependencies import Ctx, RowNumber
@@ -23,6 +24,7 @@ class SharedRuns(Parameters):
 class NewShare(SharedRuns):
     days: float = Field(7, gt=0, le=365, description="How long the link works.")
     samples: bool = Field(False, description="Whether it also opens the samples of its one run, with their media.")
+    label: Text = Field("", max_length=MAX_NAME_LENGTH, description="Whom it is for. Only the team sees that.")
 
 
 class Share(Reply):
@@ -31,6 +33,7 @@ class Share(Reply):
     expires_at: Time
     run_count: int
     with_samples: bool
+    label: str
 
 
 class CreatedShare(Share):
@@ -54,7 +57,11 @@ def create_share(ctx: Ctx, share: NewShare) -> CreatedShare:
     with ctx.writing() as session:
         shared = runs.get_all(session, list(dict.fromkeys(share.run)))
         created, secret = shares.create(
-            session, shared, timedelta(days=share.days), with_samples=share.samples and len(shared) == 1
+            session,
+            shared,
+            timedelta(days=share.days),
+            with_samples=share.samples and len(shared) == 1,
+            label=share.label,
         )
     return CreatedShare(**vars(created), url=ctx.url(f"/share/{secret}"))
 
