@@ -10,7 +10,7 @@ export async function request(url, { alsoGood, ...options } = {}) {
   if (response.ok || response.status === alsoGood) return response;
   // A proxy in front may answer with a page of its own.
   const reply = await response.json().catch(() => null);
-  throw Object.assign(new Error(reply?.detail ?? `The server answered with status ${response.status}.`), { status: response.status });
+  throw Object.assign(new Error(reply?.detail ?? `The server answered with status ${response.status}.`), { status: response.status, toConfirm: response.headers.get("X-Confirm") });
 }
 
 /** Resolves to the reply's JSON. */

@@ -11,7 +11,13 @@ function send(source, fields) {
   // Fixed now, so that a retry reaches the same runs.
   const body = fields && { ...fields, ...("selected" in source.dataset && { ids: ticked() }) };
   return attempt(source.closest("dialog"), async () => {
-    await call(method, url, body);
+    try {
+      await call(method, url, body);
+    } catch (error) {
+      if (!error.toConfirm) throw error;
+      if (!confirm(`${error.message.replace(/;[^;]*$/, "")}. Go on?`)) return;
+      await call(method, url, { ...body, [error.toConfirm]: true });
+    }
     if ("unticks" in source.dataset) setTicked([]);
     location.reload();
   });

@@ -25,6 +25,7 @@ _STATUS = {
     errors.LimitError: 413,
     errors.BadInputError: 422,
     errors.ThrottledError: 429,
+    errors.QuotaError: 507,
     errors.StorageFullError: 507,
     errors.UnavailableError: 503,
 }
@@ -69,7 +70,7 @@ COMMON_RESPONSES: dict[int | str, dict[str, Any]] = documented(
         413: "The request is over a limit.",
         422: "The input can't be used.",
         503: "The database can't be used just now.",
-        507: "The server's disk is full.",
+        507: "The server's disk or the project's quota is full.",
     }
 ) | {500: {"model": Problem, "description": "A fault of the server."}}
 NOT_FOUND = documented({404: "There is no such run, or it has no such part."})
@@ -95,7 +96,8 @@ def status_of(error: TrainboardError) -> int:
 
 def reply_to(request: Request, error: TrainboardError) -> Response:
     status, is_unknown = status_of(error), isinstance(error, errors.NotOfferedError)
-    return _reply(request, status, str(error), _HEADERS.get(status), "ENDPOINT_NOT_FOUND" if is_unknown else None)
+    headers = {"X-Confirm": error.field} if isinstance(error, errors.UnconfirmedError) else _HEADERS.get(status)
+    return _reply(request, status, str(error), headers, "ENDPOINT_NOT_FOUND" if is_unknown else None)
 
 
 def install(app: FastAPI) -> None:

@@ -5,16 +5,18 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlmodel import Session, col, delete, select
+from sqlalchemy import ColumnElement, true
+from sqlmodel import Session, col, delete, func, select
 
-from ...domain.errors import BadInputError
+from ...domain.errors import BadInputError, UnconfirmedError
 from ...domain.meaning.directions import Direction
 from ...domain.metrics import own_name
 from ...domain.text import Name, Notes, SourceAddress, TagNames, Verbatim
 from ..database import batches
 from ..files import contents
 from ..tables import FormerLabel, NameSource, Project, Run, Tag, now
-from ..team import projects, shares
+from ..team import activity, projects, quotas, shares
+from ..visibility import caller_of
 from . import marks, metrics, runs, sources
 from .search import Selection, conditions_of
 
@@ -25,7 +27,8 @@ class Changes(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: Name | None = None
-    project: Name | None = Field(None, description="A new one is created, open to the team.")
+    project: Name | None = Field(None, description="A new one is created. For private runs, that is private too.")
+    publish: bool = Field(False, description="Needed to move a private run to a project that is open to the team.")
     tags: TagNames | None = Field(None, description="Replaces all tags.")
     add_tags: TagNames = []
     remove_tags: TagNames = []
@@ -45,7 +48,13 @@ class Changes(BaseModel):
 
 def apply(session: Session, targets: Sequence[Run], changes: Changes) -> None:
     """A run keeps its earlier names and projects, so that a job which still sends those finds it."""
-    project = None if changes.project is None else projects.for_upload(session, changes.project)
+    project = None if changes.project is None else _destination(session, targets, changes.project, changes.publish)
+    if moving := [run for run in targets if project and run.project_id != project.id]:
+        assert project is not None
+        audience = "private" if project.is_private else "open"
+        activity.note(session, f"moved {activity.of_runs(moving)} to the {audience} project {project.name}")
+    if turning := [run for run in targets if changes.trashed is (run.trashed_at is None)]:
+        activity.note(session, f"{'trashed' if changes.trashed else 'restored'} {activity.of_runs(turning)}")
     for run in targets:
         if changes.name is not None and changes.name != run.name:
             session.add(FormerLabel(run_id=run.id, name=run.name))
@@ -70,19 +79,45 @@ def apply(session: Session, targets: Sequence[Run], changes: Changes) -> None:
     for batch in batches([run.id for run in targets]):
         _retag(session, batch, changes)
     if project is not None:
+        quotas.enforce(session, moving, are_new=True)
         shares.end_those_out_of_sight(session)
 
 
 def empty_trash(session: Session, project: str, until: datetime | None = None) -> int:
-    """Deletes for good what the caller can see there. Returns the number of runs."""
-    trashed = select(Run.id).where(*conditions_of(Selection(project=project, in_trash=True)))
-    ids = session.exec(trashed if until is None else trashed.where(col(Run.trashed_at) <= until)).all()
-    for batch in batches(ids):
+    """Deletes for good what is the caller's there. Returns the number of runs."""
+    trashed = select(Run).where(*deletable_in(session, project)).order_by(col(Run.id))
+    doomed = session.exec(trashed if until is None else trashed.where(col(Run.trashed_at) <= until)).all()
+    if doomed:
+        activity.note(session, f"deleted {activity.of_runs(doomed)} for good")
+    for batch in batches([run.id for run in doomed]):
         files = contents.held_by(session, batch)
         sources.bury(session, batch)
         session.exec(delete(Run).where(col(Run.id).in_(batch)))
         contents.release(session, files)
-    return len(ids)
+    return len(doomed)
+
+
+def deletable_in(session: Session, project: str) -> list[ColumnElement[bool]]:
+    """Any editor may trash a run, but only its owner or an admin may delete it for good."""
+    caller = caller_of(session)
+    is_own = true() if caller.is_admin else col(Run.uploaded_by_id) == caller.account_id
+    return [*conditions_of(Selection(project=project, in_trash=True)), is_own]
+
+
+def count_deletable(session: Session, project: str) -> int:
+    return session.exec(select(func.count()).select_from(Run).where(*deletable_in(session, project))).one()
+
+
+def _destination(session: Session, targets: Sequence[Run], name: str, may_publish: bool) -> Project:
+    origins = [session.get_one(Project, one) for one in {run.project_id for run in targets}]
+    project = projects.for_move(session, name, origins)
+    if not project.is_private and not may_publish and any(one.is_private for one in origins):
+        raise UnconfirmedError(
+            f"The project {project.name!r} is open, so the whole team would see what is private now; "
+            "if you mean that, set `publish` to true.",
+            field="publish",
+        )
+    return project
 
 
 def _correct(session: Session, run: Run, changes: Changes) -> None:

@@ -1,25 +1,33 @@
 """Projects, and who belongs to the private ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import Session, case, col, delete, func, select, update
 
 from ...domain.errors import BadInputError, ConflictError, ForbiddenError, NotFoundError
 from ...domain.metrics import Choices
 from ...domain.text import DEFAULT_PROJECT
-from ..tables import OUTDATED, Account, Member, Project, Run
+from ..locks import lock
+from ..tables import OUTDATED, Account, FormerProjectName, Member, Project, Run
 from ..visibility import caller_of, unrestricted
-from . import accounts, shares
+from . import accounts, activity, shares
+
+_ALL_NAMES = unrestricted(select(Project.name))
+_RENAMED = unrestricted(select(Project.name).join(FormerProjectName).where(FormerProjectName.key == bindparam("key")))
 
 
 @dataclass(frozen=True)
 class Overview:
     project: Project
     run_count: int
-    # Of an open project: who uploaded to it, and so would expect to stay if it became private.
+    # Of an open project: who made it or uploaded to it, and so would expect to stay if it became private.
     members: Sequence[str]
+
+    @property
+    def access(self) -> str:
+        return _access(self.project, self.members)
 
 
 def names(session: Session) -> list[str]:
@@ -34,7 +42,8 @@ def overviews(session: Session) -> list[Overview]:
     )
     members = session.exec(select(Member.project_id, Account.name).join(Account).order_by(col(Account.key))).all()
     uploads = select(Run.project_id, Account.name).join(Account, col(Account.id) == Run.uploaded_by_id)
-    uploaders = session.exec(uploads.distinct()).all()
+    creators = select(Project.id, Account.name).join(Account, col(Account.id) == Project.created_by_id)
+    uploaders = sorted({*session.exec(uploads.distinct()), *session.exec(creators)})
     return [
         Overview(
             project,
@@ -45,53 +54,96 @@ def overviews(session: Session) -> list[Overview]:
     ]
 
 
+def default_name(session: Session) -> str:
+    """Where a run goes that names no project."""
+    own = caller_of(session).project_id
+    return DEFAULT_PROJECT if own is None else with_id(session, own).name
+
+
 def named(session: Session, name: str) -> Project | None:
     """None if there is none yet. One that the caller can't see is refused."""
-    project = session.exec(select(Project).where(Project.name == _spelling(session, name))).first()
-    if project is None and _spelling(session, name):
+    spelling = _spelling(session, name)
+    project = session.exec(select(Project).where(Project.name == spelling)).first() if spelling else None
+    if project is None and caller_of(session).project_id is not None:
+        raise ForbiddenError(f"This token is limited to one project, and that is not {name!r}.")
+    if project is None and spelling:
         raise ForbiddenError(f"You may not add to the project {name!r}; ask to be a member, or choose another project.")
     return project
 
 
 def for_upload(session: Session, name: str) -> Project:
     """A new project is open to the team."""
-    return named(session, name) or create(session, name, private=False)
+    if (project := named(session, name)) is None:
+        lock(session, [f"project {accounts.key_of(name)}"])
+    return project or named(session, name) or create(session, name, private=False)
 
 
-def create(session: Session, name: str, *, private: bool) -> Project:
-    if _spelling(session, name):
-        raise ConflictError(f"A project named {name!r} exists; choose another name.")
+def for_move(session: Session, name: str, sources: Sequence[Project]) -> Project:
+    """A new project for private runs may be a slip of the finger, so only those see it who saw all of them."""
+    if (project := named(session, name)) is not None:
+        return project
+    audiences = [set(_members_of(session, one)) for one in sources if one.is_private]
+    # The default project is always open.
+    is_private = bool(audiences) and accounts.key_of(name) != DEFAULT_PROJECT
+    return create(session, name, private=is_private, member_names=set.intersection(*audiences) if audiences else ())
+
+
+def create(session: Session, name: str, *, private: bool, member_names: Collection[str] = ()) -> Project:
+    if caller_of(session).project_id is not None:
+        raise ForbiddenError("This token is limited to one project, so it can't create another.")
+    _claim(session, name, None)
     project = Project(name=name, created_by_id=caller_of(session).account_id)
     session.add(project)
     session.flush()
     if private:
-        set_access(session, project.id, private=True, member_names=[])
+        set_access(session, project.id, private=True, member_names=member_names)
     return project
 
 
 def rename(session: Session, project: Project, name: str) -> None:
-    if not caller_of(session).may_manage(project.created_by_id):
-        raise ForbiddenError("Only the project's creator or an admin may rename it.")
+    _require_to_manage(session, project, "rename it")
+    if name == project.name:
+        return
     if DEFAULT_PROJECT in map(accounts.key_of, (project.name, name)):
         raise BadInputError(f"Uploads with no project go to {DEFAULT_PROJECT!r}, so that name stays where it is.")
-    if _spelling(session, name) not in (None, project.name):
-        raise ConflictError(f"A project named {name!r} exists; choose another name.")
+    _claim(session, name, project)
+    if accounts.key_of(name) != accounts.key_of(project.name):
+        session.merge(FormerProjectName(key=accounts.key_of(project.name), project_id=project.id))
+    activity.note(session, f"renamed the project {project.name} to {name}")
     project.name = name
 
 
-def set_access(session: Session, project_id: int, *, private: bool, member_names: Iterable[str]) -> None:
+def remove(session: Session, project: Project) -> None:
+    _require_to_manage(session, project, "delete it")
+    session.refresh(project, with_for_update=True)
+    if session.exec(unrestricted(select(Run.id).where(Run.project_id == project.id).limit(1))).first() is not None:
+        raise ConflictError(
+            f"The project {project.name!r} still has runs, perhaps in the trash; move or delete them first."
+        )
+    activity.note(session, f"deleted the empty project {project.name}")
+    session.delete(project)
+
+
+def set_access(
+    session: Session, project_id: int, *, private: bool, member_names: Collection[str], seen: str | None = None
+) -> None:
+    """`seen` is the `access` that the caller had before them when they chose."""
     caller, project = caller_of(session), with_id(session, project_id)
-    if not caller.may_manage(project.created_by_id):
-        raise ForbiddenError("Only the project's creator or an admin may change who sees it.")
+    _require_to_manage(session, project, "change who sees it")
+    if seen is not None and seen != (before := _access(project, _members_of(session, project))):
+        raise ConflictError(f"Someone has changed this meanwhile, and nothing was saved: {before}. Choose again.")
     if private and accounts.key_of(project.name) == DEFAULT_PROJECT:
         raise BadInputError("Uploads with no project go to this one, so it stays open; create a private project.")
+    if member_names and not private and not project.is_private:
+        raise BadInputError("Members count only in a private project, so nothing was saved; tick Private too.")
     member_ids = {accounts.get(session, name).id for name in member_names}
-    if caller.account_id is not None and caller.account_id == project.created_by_id:
-        member_ids.add(caller.account_id)
+    if project.created_by_id is not None and (not project.is_private or caller.account_id == project.created_by_id):
+        member_ids.add(project.created_by_id)
     session.exec(delete(Member).where(col(Member.project_id) == project.id))
     session.add_all(Member(project_id=project.id, account_id=member_id) for member_id in member_ids if private)
     project.is_private = private
     shares.end_those_out_of_sight(session)
+    activity.note(session, f"changed access: {_access(project, _members_of(session, project))}")
 
 
 def with_id(session: Session, project_id: int) -> Project:
@@ -117,8 +169,31 @@ def _one(session: Session, condition: ColumnElement[bool]) -> Project:
     return project
 
 
+def _require_to_manage(session: Session, project: Project, what: str) -> None:
+    if not caller_of(session).may_manage(project.created_by_id):
+        raise ForbiddenError(f"Only the project's creator or an admin may {what}.")
+
+
+def _members_of(session: Session, project: Project) -> Sequence[str]:
+    return session.exec(select(Account.name).join(Member).where(Member.project_id == project.id)).all()
+
+
+def _access(project: Project, members: Sequence[str]) -> str:
+    audience = f"private to {', '.join(sorted(members)) or 'admins'}" if project.is_private else "open to the team"
+    return f"{' '.join(project.name.split())} is {audience}"
+
+
+def _claim(session: Session, name: str, project: Project | None) -> None:
+    """The former name of an open project is free to take. Jobs that send a private one's must not be published."""
+    key, everything = accounts.key_of(name), unrestricted(select(Project))
+    holder = session.exec(everything.where(Project.name == _spelling(session, name))).first()
+    if holder is not None and holder is not project and (holder.is_private or accounts.key_of(holder.name) == key):
+        raise ConflictError(f"A project named {name!r} exists; choose another name.")
+    session.exec(delete(FormerProjectName).where(col(FormerProjectName.key) == key))
+
+
 def _spelling(session: Session, name: str) -> str | None:
     """That of the project with this name in any case, or a capital letter would publish a private project's run."""
-    existing = session.exec(unrestricted(select(Project.name))).all()
-    alike = (other for other in existing if accounts.key_of(other) == accounts.key_of(name))
-    return name if name in existing else next(alike, None)
+    existing, key = session.exec(_ALL_NAMES).all(), accounts.key_of(name)
+    alike = name if name in existing else next((other for other in existing if accounts.key_of(other) == key), None)
+    return alike or session.exec(_RENAMED, params={"key": key}).first()

@@ -15,12 +15,12 @@ from ...store.runs import edits, runs, search
 from ...store.runs.edits import Changes
 from ...store.tables import Run
 from ..dependencies import Context, Ctx
-from ..errors import NOT_FOUND
+from ..errors import NOT_FOUND, documented
 from ..history_table import SelectionParameters
 from .runs import get_run
 from .schemas import Parameters, Reply, RunDetail
 
-router = APIRouter(prefix="/api", responses=NOT_FOUND)
+router = APIRouter(prefix="/api", responses=NOT_FOUND | documented({409: "A private run would be published."}))
 
 
 class Matching(SelectionParameters, Parameters):
@@ -83,7 +83,7 @@ def change_runs(ctx: Ctx, changes: BulkChanges) -> Count:
 
 @router.delete("/trash")
 def empty_trash(ctx: Ctx, query: Annotated[TrashParameters, Query()]) -> Count:
-    """Deletes the runs in the trash for good."""
+    """Deletes your own runs in the trash for good, or everyone's if you are an admin."""
     with ctx.writing() as session:
         return Count(runs=edits.empty_trash(session, query.project, query.until))
 

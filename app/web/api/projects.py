@@ -1,4 +1,4 @@
-"""What a project's runs are judged by."""
+"""A project's name, and what its runs are judged by."""
 
 from typing import Literal
 
@@ -7,19 +7,22 @@ from pydantic import Field
 
 from ...domain.meaning.directions import Direction
 from ...domain.metrics import Choices
-from ...domain.text import MetricName, Text
+from ...domain.text import MetricName, Name, Text
 from ...runs.review import review_briefly
 from ...store.team import projects
 from ..dependencies import Ctx
-from ..errors import NOT_FOUND
+from ..errors import NOT_FOUND, documented
 from .schemas import Parameters, Reply
 
-router = APIRouter(prefix="/api/projects", responses=NOT_FOUND)
+router = APIRouter(
+    prefix="/api/projects", responses=NOT_FOUND | documented({409: "The name is taken, or the project is not empty."})
+)
 
 
 class ProjectChanges(Parameters):
     """What is left out stays as it is."""
 
+    name: Name | None = Field(None, description="Uploads that still give the old name reach the project.")
     main_evaluation: MetricName | Literal[""] | None = Field(None, description="Null or empty undoes it.")
     directions: dict[MetricName, Direction | None] | None = Field(None, max_length=1000, description="Replaces all.")
 
@@ -42,9 +45,18 @@ def change_project(ctx: Ctx, project: Text, changes: ProjectChanges) -> ProjectR
     given = changes.model_fields_set
     with ctx.writing() as session:
         found = projects.get(session, project)
+        if changes.name is not None:
+            projects.rename(session, found, changes.name)
         main = changes.main_evaluation or None if "main_evaluation" in given else found.main_evaluation
         directions = {name: way.value for name, way in (changes.directions or {}).items() if way}
         directions = directions if "directions" in given else found.directions
-        waiting = projects.set_choices(session, found, Choices(main, directions))
+        waiting = projects.set_choices(session, found, Choices(main, directions)) if given - {"name"} else {}
     review_briefly(ctx.database, waiting)
     return get_project(ctx, project)
+
+
+@router.delete("/{project:path}", status_code=204)
+def delete_project(ctx: Ctx, project: Text) -> None:
+    """Only one without runs, and only for its creator or an admin."""
+    with ctx.writing() as session:
+        projects.remove(session, projects.get(session, project))

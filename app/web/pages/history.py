@@ -21,7 +21,7 @@ from ...filters import tree
 from ...filters.parser import FilterError
 from ...runs.comparison import NAME_WIDTH, commonest, distinct_ids
 from ...runs.provenance import TracedWeights, trace_weights
-from ...store.runs import revisions, runs, search
+from ...store.runs import edits, revisions, runs, search
 from ...store.series import codec
 from ...store.tables import Metric, Setting
 from ...store.team import projects, views
@@ -98,6 +98,8 @@ class HistoryPage(Page):
     projects: Sequence[str]
     views: Sequence[Saved]
     trash_count: int
+    # How many of those the caller may delete for good.
+    deletable_count: int
     last_trashed: datetime | None
     filter_error: FilterError | None
     unknown_fields: Sequence[Unknown]
@@ -159,6 +161,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             projects=projects.names(session),
             views=views.of_project(session, query.project),
             trash_count=trash_count,
+            deletable_count=edits.count_deletable(session, query.project) if query.trash else 0,
             last_trashed=last_trashed,
             filter_error=error,
             unknown_fields=_unknown(session, as_columns([*asked, *query.columns()]), rows),

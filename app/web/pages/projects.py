@@ -1,12 +1,14 @@
 """Projects, and who may see them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Response
 from pydantic import BaseModel, Field
+from sqlmodel import Session
 
+from ...client.webhook import as_text, deliver
 from ...domain.errors import BadInputError
 from ...domain.meaning.directions import Direction
 from ...domain.metrics import Choices
@@ -27,9 +29,10 @@ class ProjectsPage(Page):
     template = "projects.html"
     overviews: Sequence[projects.Overview]
     people: Sequence[str]
-    # By project: the receiver's host, and how the last call went.
-    webhooks: Mapping[int, tuple[str, str]]
+    webhooks: Mapping[int, webhooks.Summary]
     problem: str | None
+    # What was sent with the form that was refused, so that it comes back as it was.
+    draft: Mapping[str, Any]
 
 
 class JudgingForm(BaseModel):
@@ -53,28 +56,52 @@ def show_projects(ctx: Ctx) -> Response:
 
 @router.post("")
 def create_project(ctx: Ctx, name: Annotated[Name, Form()], private: Switch = False) -> Response:
-    def action() -> Response:
-        with ctx.writing() as session:
-            projects.create(session, name, private=private)
-        return ctx.redirect("/projects")
-
-    return submit(ctx, action, lambda problem: _page(ctx, problem))
+    return _change(ctx, lambda session: projects.create(session, name, private=private), name=name, private=private)
 
 
 @router.post("/{project_id}/access")
 def set_project_access(
-    ctx: Ctx, project_id: RowNumber, member: Annotated[list[str], Form(default_factory=list)], private: Switch = False
+    ctx: Ctx,
+    project_id: RowNumber,
+    member: Annotated[list[str], Form(default_factory=list)],
+    private: Switch = False,
+    seen: Annotated[str | None, Form()] = None,
 ) -> Response:
-    with ctx.writing() as session:
-        projects.set_access(session, project_id, private=private, member_names=member)
-    return ctx.redirect("/projects")
+    draft = {"access_of": project_id, "seen": seen, "members": member}
+    return _change(
+        ctx,
+        lambda session: projects.set_access(session, project_id, private=private, member_names=member, seen=seen),
+        **draft,
+    )
+
+
+@router.post("/{project_id}/name")
+def rename_project(ctx: Ctx, project_id: RowNumber, name: Annotated[Name, Form()]) -> Response:
+    return _change(
+        ctx,
+        lambda session: projects.rename(session, projects.with_id(session, project_id), name),
+        name_of=project_id,
+        new_name=name,
+    )
+
+
+@router.post("/{project_id}/delete")
+def delete_empty_project(ctx: Ctx, project_id: RowNumber) -> Response:
+    return _change(ctx, lambda session: projects.remove(session, projects.with_id(session, project_id)))
 
 
 @router.post("/{project_id}/webhook")
 def set_project_webhook(ctx: Ctx, project_id: RowNumber, address: Annotated[WebAddress, Form()] = "") -> Response:
-    with ctx.writing() as session:
-        webhooks.set_address(session, project_id, address, ctx.url(""))
-    return ctx.redirect("/projects")
+    return _change(ctx, lambda session: webhooks.set_address(session, project_id, address, ctx.url("")))
+
+
+@router.post("/{project_id}/webhook/test")
+def test_project_webhook(ctx: Ctx, project_id: RowNumber) -> Response:
+    with ctx.reading() as session:
+        project = projects.with_id(session, project_id)
+        address = webhooks.get(session, project).address
+    result, _ = deliver(address, f"This is a test of the webhook of {as_text(project.name)}.", ctx.url("/projects"))
+    return _change(ctx, lambda session: webhooks.note_call(session, project_id, result))
 
 
 @router.post("/{project_id}/judging")
@@ -88,7 +115,16 @@ def set_project_judging(ctx: Ctx, project_id: RowNumber, form: Annotated[Judging
     return submit(ctx, action, lambda problem: _page(ctx, problem))
 
 
-def _page(ctx: Context, problem: str | None = None) -> ProjectsPage:
+def _change(ctx: Context, change: Callable[[Session], object], **draft: Any) -> Response:
+    def action() -> Response:
+        with ctx.writing() as session:
+            change(session)
+        return ctx.redirect("/projects")
+
+    return submit(ctx, action, lambda problem: _page(ctx, problem, draft))
+
+
+def _page(ctx: Context, problem: str | None = None, draft: Mapping[str, Any] = {}) -> ProjectsPage:
     with ctx.reading() as session:
         people = [account.name for account in accounts.everyone(session)]
-        return ProjectsPage(projects.overviews(session), people, webhooks.summaries(session), problem)
+        return ProjectsPage(projects.overviews(session), people, webhooks.summaries(session), problem, draft)
