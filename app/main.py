@@ -3,7 +3,6 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -11,13 +10,14 @@ from anyio import CapacityLimiter
 from fastapi import FastAPI
 from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
 
+from .auth.provider import Provider
 from .ingest.inbox import Inbox
 from .settings import Settings
 from .store.database import Database
 from .store.migrate import migrate
-from .upkeep.announcer import Announcer
+from .upkeep.announcer import Announcer, PresentAddress
 from .upkeep.chores import in_background
-from .upkeep.files import tidy_files
+from .upkeep.files import Files
 from .upkeep.reviews import Reviews
 from .upkeep.silence import Silence
 from .web import errors, request_log, routes, templates
@@ -34,9 +34,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         with closing(Database(settings, create=True)) as database:
             migrate(database)
             app.state.database, app.state.inbox = database, Inbox(database)
+            app.state.live_turns = CapacityLimiter(live.TAKEN_AT_ONCE if database.backend.has_many_writers else 1)
             threading.Thread(target=_warm_up, daemon=True).start()
             silence = Silence(database, settings.lost_after_seconds)
-            announcer, tidying = Announcer(database, settings.public_base), partial(tidy_files, database)
+            announcer, tidying = Announcer(database, app.state.address), Files(database)
             with in_background(app.state.inbox, Reviews(database), silence, announcer, tidying):
                 yield
 
@@ -53,9 +54,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
-    app.state.settings = settings
+    app.state.settings, app.state.provider = settings, Provider(settings)
+    app.state.address = PresentAddress(settings.public_base)
     app.state.upload_turns = CapacityLimiter(upload.PARSED_AT_ONCE)
-    app.state.live_turns = CapacityLimiter(live.TAKEN_AT_ONCE)
     request_log.hide_secrets()
     for router in routes.ROUTERS:
         app.include_router(router)

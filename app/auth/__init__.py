@@ -1,1 +1,1 @@
-"""Proving who someone is: passwords, logging in, and accepting invitations."""
+"""Proving who someone is: passwords, single sign-on, logging in, and accepting invitations."""

@@ -3,11 +3,12 @@
 from sqlmodel import Session
 
 from ..domain.access import STRANGER, Role
-from ..domain.errors import NotLoggedInError, ThrottledError
+from ..domain.errors import ConflictError, NotLoggedInError, ThrottledError
 from ..store.database import Database
-from ..store.tables import Account
+from ..store.tables import Account, Activity
 from ..store.team import accounts, invitations, logins
 from .passwords import hash_password, is_correct
+from .provider import Identity
 
 
 def log_in(database: Database, name: str, password: str, address: str, new_password: str | None = None) -> str:
@@ -47,6 +48,46 @@ def accept_invitation(database: Database, secret: str, name: str, password: str)
             return _start(session, accounts.create(session, name, role, password_hash))
         account = session.get_one(Account, account_id)
         accounts.set_password(session, account, password_hash)
+        return _start(session, account)
+
+
+def use_login_link(database: Database, secret: str) -> str:
+    with database.writing(STRANGER) as session:
+        invitation = invitations.get(session, secret)
+        if not invitation.logs_in:
+            raise NotLoggedInError("Passwords are turned off here; use single sign-on.")
+        invitations.withdraw(session, invitation.id)
+        return _start(session, session.get_one(Account, invitation.account_id))
+
+
+def sign_on(
+    database: Database, who: Identity, role: Role, *, invitation: str = "", connecting: int | None = None
+) -> str:
+    """An account is known by issuer and subject. A name or an address never leads to one that exists."""
+    with database.writing(STRANGER) as session:
+        account = accounts.with_identity(session, who.issuer, who.subject)
+        if invitation:
+            found = invitations.get(session, invitation)
+            role, connecting = Role(found.role), found.account_id
+            invitations.withdraw(session, found.id)
+        if connecting is not None:
+            if account is not None and account.id != connecting:
+                raise ConflictError(f"This single sign-on belongs to the account {account.name} already.")
+            account = session.get_one(Account, connecting)
+            session.add(Activity(account_id=account.id, text="connected single sign-on"))
+        elif account is None and (invitation or (who.is_allowed and accounts.any_exist(session))):
+            account = accounts.create(session, accounts.free_name(session, who.name), role, None)
+            account.is_by_rule = True
+        if account is None:
+            raise NotLoggedInError(
+                "Your provider knows you, but you are not in this team; ask an admin for an invitation."
+            )
+        account.issuer, account.subject = who.issuer, who.subject
+        account.is_by_rule &= not invitation
+        if account.is_by_rule and not who.is_allowed:
+            raise NotLoggedInError("You are no longer in a group or a domain that may log in here; ask an admin.")
+        if account.is_disabled:
+            raise NotLoggedInError("This account is disabled; an admin can enable it again.")
         return _start(session, account)
 
 

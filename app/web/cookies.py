@@ -1,20 +1,26 @@
-"""The session cookie."""
+"""The cookies of a login."""
+
+from datetime import timedelta
 
 from fastapi import Request, Response
 
 from ..store.team.logins import SESSION_LIFETIME
 from .replies import link
 
-SESSION_COOKIE = "trainboard_session"
+SESSION_COOKIE, SIGN_ON_COOKIE = "trainboard_session", "trainboard_sign_on"
 
 
 def with_session(request: Request, response: Response, secret: str | None) -> Response:
+    return with_cookie(request, response, SESSION_COOKIE, secret, SESSION_LIFETIME)
+
+
+def with_cookie(request: Request, response: Response, name: str, secret: str | None, lifetime: timedelta) -> Response:
     """None takes the cookie away."""
     public_base = request.app.state.settings.public_base or ""
     response.set_cookie(
-        SESSION_COOKIE,
+        name,
         secret or "",
-        max_age=int(SESSION_LIFETIME.total_seconds()) if secret else 0,
+        max_age=int(lifetime.total_seconds()) if secret else 0,
         path=link(request, "") or "/",
         secure=any(
             address.startswith("https")

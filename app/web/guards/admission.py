@@ -19,6 +19,7 @@ SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # By the first part of the path.
 OPEN_TO_ALL = ("healthz", "static")
 _OPEN_TO_STRANGERS = ("login", "invite")
+SIGN_ON = "/login/sso"
 _OWN_ACCOUNT = ("account", "logout")
 _ADMINS_ONLY = ("team",)
 
@@ -39,7 +40,7 @@ def admit(request: Request, path: str, database: Database, locality: Locality) -
             caller = logins.caller_for(session, cookie) if cookie else None
 
         if caller is None and not accounts.any_exist(session):
-            if section == "invite":
+            if section == "invite" or path.startswith(SIGN_ON):
                 return STRANGER
             locality.require_own_machine(request)
             caller = OWNER
@@ -54,6 +55,8 @@ def admit(request: Request, path: str, database: Database, locality: Locality) -
     if caller is None:
         raise _not_logged_in(request)
     _require_rights(caller, request.method, path, section)
+    if caller.may_write:
+        request.app.state.address.see(str(request.base_url).rstrip("/"))
     return caller
 
 
@@ -92,5 +95,7 @@ def _write_use(database: Database, token_id: int) -> None:
 
 def _not_logged_in(request: Request) -> NotLoggedInError:
     if bearer_token(request):
-        return NotLoggedInError("This token is unknown or was revoked; create a new one on your account page.")
+        return NotLoggedInError(
+            "This token is unknown, has expired or was revoked; create a new one on your account page."
+        )
     return NotLoggedInError("Log in, or send a token from your account page as `Authorization: Bearer TOKEN`.")

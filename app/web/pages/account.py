@@ -8,14 +8,14 @@ from fastapi import APIRouter, Form, Response
 
 from ...auth.login import log_in
 from ...domain.errors import ConflictError
-from ...domain.text import Name
-from ...store.tables import ApiToken
-from ...store.team import accounts, tokens
+from ...domain.text import Name, Text
+from ...store.tables import Account
+from ...store.team import accounts, projects, tokens
 from ..cookies import with_session
 from ..dependencies import Context, Ctx, RowNumber
 from ..templates import Page, render
 from .forms import client_address, confirmed, submit
-from .login import Field
+from .login import Field, Ways, require_passwords
 
 router = APIRouter(prefix="/account", include_in_schema=False)
 
@@ -23,7 +23,10 @@ router = APIRouter(prefix="/account", include_in_schema=False)
 @dataclass(frozen=True)
 class AccountPage(Page):
     template = "account.html"
-    tokens: Sequence[ApiToken]
+    account: Account
+    ways: Ways
+    tokens: Sequence[tokens.Held]
+    projects: Sequence[str]
     upload_command: str
     new_token: str | None
     password_changed: bool
@@ -38,6 +41,7 @@ def show_account(ctx: Ctx, changed: bool = False) -> Response:
 @router.post("/password")
 def change_password(ctx: Ctx, current: Field = "", password: Field = "", repeated: Field = "") -> Response:
     def action() -> Response:
+        require_passwords(ctx)
         secret = log_in(ctx.database, _own_name(ctx), current, client_address(ctx), confirmed(password, repeated))
         return with_session(ctx.request, ctx.redirect("/account?changed=1"), secret)
 
@@ -45,9 +49,16 @@ def change_password(ctx: Ctx, current: Field = "", password: Field = "", repeate
 
 
 @router.post("/tokens")
-def create_token(ctx: Ctx, name: Annotated[Name, Form()], upload_only: Annotated[bool, Form()] = False) -> Response:
+def create_token(
+    ctx: Ctx,
+    name: Annotated[Name, Form()],
+    upload_only: Annotated[bool, Form()] = False,
+    project: Annotated[Text, Form()] = "",
+    days: Annotated[float | None, Form(gt=0, le=tokens.MOST_DAYS)] = None,
+) -> Response:
     with ctx.writing() as session:
-        secret = tokens.create(session, accounts.get(session, _own_name(ctx)), name, upload_only=upload_only)
+        account = accounts.get(session, _own_name(ctx))
+        secret = tokens.create(session, account, name, upload_only=upload_only, project=project, days=days)
     return render(ctx.request, _page(ctx, new_token=secret))
 
 
@@ -62,8 +73,9 @@ def _page(
     ctx: Context, *, new_token: str | None = None, password_changed: bool = False, problem: str | None = None
 ) -> AccountPage:
     with ctx.reading() as session:
-        own = tokens.of_account(session, accounts.get(session, _own_name(ctx)))
-    return AccountPage(own, ctx.upload_command(), new_token, password_changed, problem)
+        account = accounts.get(session, _own_name(ctx))
+        own, names = tokens.held_by(session, account), projects.names(session)
+    return AccountPage(account, Ways.of(ctx), own, names, ctx.upload_command(), new_token, password_changed, problem)
 
 
 def _own_name(ctx: Context) -> str:
