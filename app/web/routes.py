@@ -36,6 +36,8 @@ from .pages import (
     run,
     samples,
     shared,
+    sign_on,
+    storage,
     system,
     team,
 )
@@ -69,8 +71,10 @@ _PAGES = (
     shared,
     projects,
     login,
+    sign_on,
     account,
     team,
+    storage,
 )
 ROUTERS = [
     module.router

@@ -288,7 +288,7 @@ def test_every_page_passes_axe_and_fits_its_window(demo, server, team, open_page
         check(url)
         page.get_by_role("button", name="Share").click()
         check(f"{url}, sharing")
-    for path in ("/?trash=1", "/projects", "/team", "/account"):
+    for path in ("/?trash=1", "/projects", "/team", "/team/activity", "/team/storage", "/account"):
         page.goto(server.url + path)
         check(path)
     assert {name: found for name, found in problems.items() if found} == {}

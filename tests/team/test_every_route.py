@@ -14,7 +14,14 @@ from tests.support.mlflow import Mlflow
 from tests.support.samples import png, predictions
 from trainboard.web.guards.body_size import MLFLOW_PATHS
 
-PUBLIC = {"/healthz", "/static/{asset_version}/{name}", "/login", "/invite/{secret}"}
+PUBLIC = {
+    "/healthz",
+    "/static/{asset_version}/{name}",
+    "/login",
+    "/login/sso",
+    "/login/sso/callback",
+    "/invite/{secret}",
+}
 NAMES_RUNS = {"/compare", "/compare/figure", "/api/compare", "/api/compare/report.html", "/api/shares"}
 SECRET_WORDS = ("covert", "classified", "hush")
 
@@ -88,8 +95,11 @@ class World:
             if template == "/api/checkpoints":
                 return {"params": {"sha256": "a000"}}
             return {"params": ({"run": ids} if needs_runs else {}) | ({"metric": "loss"} if needs_metric else {})}
+        if template == "/projects/{project_id}/name":
+            return {"data": {"name": "mine"}}
         bodies = {
             "/api/runs/{run_id}/comments": {"text": "hello"},
+            "/api/runs/{run_id}/comments/{comment_id}": {"text": "hello"},
             "/api/runs/{run_id}": {"name": "mine"},
             "/api/runs/{run_id}/checkpoints/{step}": {"aliases": ["mine"]},
             "/api/runs": {"matching": {}, "name": "mine"},
@@ -142,7 +152,7 @@ def test_for_a_non_member_a_private_run_does_not_exist(world, by_token):
     outsider = world.team.member("outsider", "editor")
     for method, template, response in world.walk(world.team.with_token("outsider") if by_token else outsider):
         world.assert_nothing_leaks(response)
-        if (
+        if not template.startswith("/team") and (
             re.search("{(run|project|experiment|share|view)_id}|{project:|{key}", template)
             or template in (*NAMES_RUNS, "/api/samples/compare")
             or (method, template) in (("POST", "/runs"), ("POST", "/api/views"))

@@ -1,14 +1,18 @@
-"""The admins' page: accounts, invitations and resets."""
+"""The admins' page: accounts, invitations, links and tokens, and the log of activity."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Form, Query, Response
 
 from ...domain.access import Role
-from ...store.tables import Account, Invitation, Run
-from ...store.team import accounts, invitations, shares
+from ...domain.addresses import is_loopback
+from ...domain.limits import MAX_NAME_LENGTH
+from ...domain.text import Text
+from ...store.tables import Account, Activity, Invitation, Run
+from ...store.team import accounts, activity, invitations, shares, tokens
 from ..dependencies import Context, Ctx, RowNumber
 from ..templates import Page, render
 from .forms import submit
@@ -16,11 +20,17 @@ from .login import Field
 
 router = APIRouter(prefix="/team", include_in_schema=False)
 
+_ENTRIES_ON_A_PAGE = 100
+
 
 @dataclass(frozen=True)
 class NewLink:
     purpose: str
     url: str
+
+    @property
+    def is_local(self) -> bool:
+        return is_loopback(urlsplit(self.url).hostname or "")
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,16 @@ class TeamPage(Page):
     accounts: Mapping[int, Account]
     invitations: Sequence[Invitation]
     links: Sequence[tuple[shares.Share, Sequence[Run]]]
+    tokens: Sequence[tokens.Held]
     new_link: NewLink | None
     problem: str | None
+
+
+@dataclass(frozen=True)
+class ActivityPage(Page):
+    template = "activity.html"
+    entries: Sequence[tuple[Activity, str | None]]
+    has_more: bool
 
 
 @router.get("")
@@ -38,13 +56,29 @@ def show_team(ctx: Ctx) -> Response:
     return render(ctx.request, _page(ctx))
 
 
-@router.post("/invitations")
-def invite(ctx: Ctx, role: Annotated[Role, Form()]) -> Response:
+@router.get("/activity")
+def show_activity(ctx: Ctx, before: Annotated[int | None, Query(ge=0, lt=2**63)] = None) -> Response:
+    with ctx.reading() as session:
+        found = activity.latest(session, before, _ENTRIES_ON_A_PAGE + 1)
+    return render(ctx.request, ActivityPage(found[:_ENTRIES_ON_A_PAGE], len(found) > _ENTRIES_ON_A_PAGE))
+
+
+@router.post("/tokens/{token_id}/revoke")
+def revoke_anyones_token(ctx: Ctx, token_id: RowNumber, name: Field) -> Response:
     with ctx.writing() as session:
-        path = f"/invite/{invitations.invite(session, role)}"
+        tokens.revoke(session, accounts.get(session, name), token_id)
+    return ctx.redirect("/team")
+
+
+@router.post("/invitations")
+def invite(
+    ctx: Ctx, role: Annotated[Role, Form()], label: Annotated[Text, Form(max_length=MAX_NAME_LENGTH)] = ""
+) -> Response:
+    with ctx.writing() as session:
+        path = f"/invite/{invitations.invite(session, role, label)}"
     if ctx.caller.account_id is None:
         return ctx.redirect(path)
-    return render(ctx.request, _page(ctx, NewLink(f"Invitation for one {role}", ctx.url(path))))
+    return render(ctx.request, _page(ctx, NewLink(f"Invitation for {label or f'one {role}'}", ctx.url(path))))
 
 
 @router.post("/invitations/{invitation_id}/withdraw")
@@ -60,6 +94,7 @@ def change_account(
     name: Field,
     change: Annotated[Literal["role", "disable", "enable", "reset"], Form()],
     role: Annotated[Role | None, Form()] = None,
+    keep_tokens: Annotated[bool, Form()] = False,
 ) -> Response:
     def action() -> Response:
         secret = None
@@ -71,9 +106,9 @@ def change_account(
                 case "disable":
                     accounts.disable(session, account)
                 case "enable":
-                    account.is_disabled = False
+                    accounts.enable(session, account)
                 case "reset":
-                    secret = invitations.reset_password(session, account)
+                    secret = invitations.reset_password(session, account, keep_tokens=keep_tokens)
         if secret is None:
             return ctx.redirect("/" if account.id == ctx.caller.account_id else "/team")
         return render(ctx.request, _page(ctx, NewLink(f"Reset link for {account.name}", ctx.url(f"/invite/{secret}"))))
@@ -84,4 +119,11 @@ def change_account(
 def _page(ctx: Context, new_link: NewLink | None = None, problem: str | None = None) -> TeamPage:
     with ctx.reading() as session:
         everyone = {account.id: account for account in accounts.everyone(session)}
-        return TeamPage(everyone, invitations.pending(session), shares.all_current(session), new_link, problem)
+        return TeamPage(
+            everyone,
+            invitations.pending(session),
+            shares.all_current(session),
+            tokens.held_by(session, None),
+            new_link,
+            problem,
+        )

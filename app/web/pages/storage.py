@@ -1,0 +1,40 @@
+"""How much each project stores, and its quota. It is for admins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Response
+from sqlmodel import select
+
+from ...store.tables import Project
+from ...store.team import projects, quotas
+from ..dependencies import Ctx, RowNumber
+from ..templates import Page, render
+
+router = APIRouter(prefix="/team/storage", include_in_schema=False)
+
+
+@dataclass(frozen=True)
+class StoragePage(Page):
+    template = "storage.html"
+    # In bytes, the largest first.
+    usage: Sequence[tuple[Project, int]]
+
+
+@router.get("")
+def show_storage(ctx: Ctx) -> Response:
+    with ctx.reading() as session:
+        used = quotas.used_by_project(session)
+        usage = [(project, used[project.id]) for project in session.exec(select(Project))]
+    return render(ctx.request, StoragePage(sorted(usage, key=lambda one: -one[1])))
+
+
+@router.post("/{project_id}")
+def set_quota(
+    ctx: Ctx, project_id: RowNumber, gigabytes: Annotated[float | None, Form(ge=0, le=10**6)] = None
+) -> Response:
+    with ctx.writing() as session:
+        quota = None if gigabytes is None else round(gigabytes * 10**9)
+        quotas.set_quota(session, projects.with_id(session, project_id), quota)
+    return ctx.redirect("/team/storage")
