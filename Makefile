@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BIOME := 2.6.12
-OLDER_TRACKERS := mlflow-skinny==2.22.5 wandb==0.15.12 numpy==1.26.4 pandas==2.2.3 pillow setuptools==79.0.1
+# What the tests run beside the product, and whose dependencies can't share its environment.
+OLDER := oidc-provider-mock==0.3.4 authlib==1.6.5 mlflow-skinny==2.22.5 wandb==0.15.12 numpy==1.26.4 pandas==2.2.3 pillow setuptools==79.0.1
 INSTALL := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: run demo trainer test lint benchmark peers faults screenshots chromium
@@ -16,7 +17,7 @@ demo: .venv/installed
 trainer: .venv/installed-dev
 	$(INSTALL) --editable '.[trainer-tests]'
 	$(PYTHON) -m venv .venv/older
-	.venv/older/bin/pip install --quiet --disable-pip-version-check $(OLDER_TRACKERS)
+	.venv/older/bin/pip install --quiet --disable-pip-version-check $(OLDER)
 
 test: chromium
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)

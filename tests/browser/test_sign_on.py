@@ -1,33 +1,31 @@
 """Single sign-on, with a real provider on loopback."""
 
 import re
-import threading
+import subprocess
 
-import oidc_provider_mock
 import pytest
 from playwright.sync_api import expect
-from werkzeug.serving import make_server
 
 from tests.browser.forms import log_in
 from tests.support.board import Board
+from tests.support.mlflow import PYTHONS
+from tests.support.programs import free_port, wait_for_port
 from tests.support.servers import run_command, serving, unused_url
 from tests.support.team import PASSWORD, Team, shown_secret
 from trainboard.settings import Settings
 
-# The provider itself uses older parts of Authlib.
-pytestmark = pytest.mark.filterwarnings("ignore::authlib.deprecate.AuthlibDeprecationWarning")
+pytestmark = pytest.mark.skipif(not PYTHONS["older"].exists(), reason="needs `make trainer`")
 
 
-@pytest.fixture
-def provider(monkeypatch):
-    # For the provider's own check. Trainboard needs none of it.
-    monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-    server = make_server("127.0.0.1", 0, oidc_provider_mock.app(require_nonce=True), threaded=True)
-    threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-    with Board(f"http://127.0.0.1:{server.server_port}") as provider:
-        yield provider
-    server.shutdown()
-    server.server_close()
+@pytest.fixture(scope="module")
+def provider():
+    command = [PYTHONS["older"].with_name("oidc-provider-mock"), "--port", str(port := free_port())]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process, Board(f"http://127.0.0.1:{port}") as provider:
+        try:
+            wait_for_port(port)
+            yield provider
+        finally:
+            process.terminate()
 
 
 @pytest.fixture
@@ -137,4 +135,5 @@ def test_with_passwords_off_and_the_provider_down_the_command_line_is_the_way_in
         page.goto(link)
         page.get_by_role("button", name="Log in").click()
         expect(page.locator(".me")).to_have_text("admin")
+        page.close()
         assert team.stranger().post(link).status_code == 404

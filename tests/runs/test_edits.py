@@ -62,7 +62,7 @@ def test_the_trash_keeps_a_run_until_it_is_emptied(board, server):
     assert (board.run(fork)["forked_from"], board.series(fork, "loss")["count"]) == (None, 60)
     board.delete(f"/api/runs/{fork['id']}")
     board.delete("/api/trash")
-    assert server.row_count() == 1, "only the project is left"
+    assert server.row_count() == 1 + 6, "only the project is left, and the log of who did this"
 
 
 def test_an_upload_brings_its_run_back_from_the_trash(board):

@@ -118,6 +118,7 @@ def test_real_replies_fit_the_openapi_document(team):
     values["comment_id"] = check("post", "/api/runs/{run_id}/comments", values, json={"text": "Hm"}).json()["id"]
     values["share_id"] = check("post", "/api/shares", json={"run": [parent["id"]]}).json()["id"]
     check("get", "/api/runs/{run_id}/comments", values)
+    check("patch", "/api/runs/{run_id}/comments/{comment_id}", values, json={"text": "Ah"})
     check("get", "/api/shares", params={"run": parent["id"]})
     check("get", "/api/compare/report.html", params={"run": [run["id"] for run in runs]})
     check("get", "/api/runs/{run_id}/series", values, params={"metric": "loss", "smoothing": 0.5})
@@ -134,4 +135,5 @@ def test_real_replies_fit_the_openapi_document(team):
     check("delete", "/api/trash")
     check("patch", "/api/projects/{project}", {"project": "default"}, json={"directions": {"a": "min", "b": None}})
     check("get", "/api/projects/{project}", {"project": "default"})
+    check("delete", "/api/projects/{project}", {"project": "default"})
     assert covered == {(path, method) for path, methods in document["paths"].items() for method in methods}
