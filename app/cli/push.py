@@ -148,8 +148,8 @@ class _Pushing:
             began = time.monotonic()
             try:
                 for run in (run for store in stores if store.exists() for run in runs_in(store)):
-                    if signatures.get(run.where) != run.signature:
-                        self._attempt(f"{run.where}: ", partial(send_tracked, run), "dim")
+                    if signatures.get(run.where) != run.signature and not run.is_empty:
+                        self._attempt(f"{run.where}: ", partial(send_tracked, run))
                         signatures[run.where] = run.signature
                 for file in own_spools():
                     with suppress(FileNotFoundError):
@@ -210,14 +210,14 @@ class _Pushing:
                 send_parcel(self._connection, more, {"run": run["id"], **automatic})
         self._report(reply)
 
-    def _attempt(self, prefix: str, work: Callable[[], None], style: str = "red") -> None:
+    def _attempt(self, prefix: str, work: Callable[[], None]) -> None:
         try:
             work()
         except _FATAL:
             raise
         except (OSError, errors.TrainboardError) as error:
             self.has_failed = True
-            self._say_once(f"{prefix}{error}", style)
+            self._say_once(f"{prefix}{error}", "red")
 
     def _report(self, reply: dict[str, Any], remark: str = "") -> None:
         news = [run for run in reply["runs"] if run["outcome"] != "unchanged" or run["id"] not in self.replies.runs]

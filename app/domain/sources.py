@@ -125,6 +125,9 @@ class Source:
     # The status of the finished run that the job only adds to, such as a later test score.
     kept_status: Status | None = None
 
+    # An import's: the name, tags and notes that its tracker gave, so that a later import applies only what changed.
+    labels: Mapping[str, Any] = field(default_factory=dict)
+
     # Given when it is stored.
     id: int = 0
     # Its first `borrowed` entries are those of the source `lender_id`, and are stored only there.

@@ -24,10 +24,7 @@ class LoggedFile(NamedTuple):
 
 @dataclass(eq=False)
 class Record:
-    name: str | None
     project: str | None
-    tags: Sequence[str] = ()
-    notes: str = ""
     is_deleted: bool = False
     environment: Environment | None = None
     # With the milliseconds since the start in place of steps.
@@ -36,6 +33,8 @@ class Record:
     # What MLflow's client reads back of the run and of its models, under the names of their tables' columns.
     mlflow_run: Mapping[str, Any] = field(default_factory=dict)
     mlflow_models: Sequence[Mapping[str, Any]] = ()
+    # Those of the source that this one has replaced.
+    earlier_labels: Mapping[str, Any] = field(default_factory=dict)
 
 
 def family_of(tracker: str, run_id: str) -> str:

@@ -67,6 +67,11 @@ class Term:
             return (found is None) == (self.operator == "is null")
         if found is None:
             return False
+        if isinstance(found, str) and isinstance(self.value, float):
+            try:
+                return self.holds_for(float(found))
+            except ValueError:
+                return False
         match self.operator:
             case "like":
                 return fnmatchcase(found, self.value.translate(_WILDCARDS))
@@ -139,11 +144,13 @@ def _field(text: str, attributes: Sequence[str]) -> Field:
 
 def _term(tree: Tree[Token], attributes: Sequence[str]) -> Term:
     name, sign, *values = (one for one in tree.children if isinstance(one, Token))
-    field, operator = _field(name, attributes), " ".join(sign.lower().split())
+    field, operator = _field(str(name), attributes), " ".join(sign.lower().split())
     is_number = bool(values) and values[0].type == "NUMBER"
     if field.is_numeric and not (is_number and operator in OPERATORS):
         raise BadInputError(f"{name} is a number; compare it with one, by =, !=, <, <=, > or >=.")
-    if not field.is_numeric and (is_number or operator[0] in "<>"):
+    # Unlike MLflow, it compares a param that is a number as one.
+    is_numeric = field.is_numeric or (field.kind == "params" and is_number and operator in OPERATORS)
+    if not is_numeric and (is_number or operator[0] in "<>"):
         raise BadInputError(f"{name} is text; compare it with a quoted text, by =, !=, LIKE or ILIKE.")
     texts = [one[1:-1] for one in values]
     return Term(field, operator, float(values[0]) if is_number else texts if sign.type == "AMONG" else "".join(texts))

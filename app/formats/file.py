@@ -133,7 +133,7 @@ class File:
     ) -> Source:
         closing = summary_entries(entries)
         log = log_of(entries, closing, fingerprints_of(known_by or entries), times)
-        last = 0 if kind is Kind.TRAINER else max(resumes_in(log, kind), default=0)
+        last = 0 if kind in (Kind.TRAINER, Kind.LOOP) else max(resumes_in(log, kind), default=0)
         epochs = entries.series.get("epoch")
         found = Source(
             self.format,

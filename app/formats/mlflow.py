@@ -105,15 +105,13 @@ def read(file: File) -> list[Source] | None:
     found = sort_out(points, milliseconds(started_at))
     check_early(len(found.early_points))
     outputs = [{"model_id": one.model_id, "step": one.step} for one in run.models]
+    name = as_name(tags.pop(NAME_TAG, run.name))
     record = Record(
-        as_name(tags.pop(NAME_TAG, run.name)),
         project_named(run.experiment),
-        tags_of(tags, run.parent_name),
-        notes_of(tags),
         run.is_deleted,
         environment_of(tags),
         found.readings,
-        mlflow_run={name: getattr(run, name) for name in ("user", "status", "start_time", "end_time")}
+        mlflow_run={one: getattr(run, one) for one in ("user", "status", "start_time", "end_time")}
         | {"key": run.run_id, "params": params, "tags": tags, "early_points": found.early_points}
         | {"latest": with_latest({}, points)}
         | {"links": {"dataset_inputs": [one.harmless() for one in run.inputs], "model_outputs": outputs}},
@@ -132,6 +130,7 @@ def read(file: File) -> list[Source] | None:
         started_at=started_at,
         seconds=max(end - milliseconds(started_at), 0) / 1000 if started_at else None,
         settings=settings_of(params),
+        labels={"name": name, "tags": tags_of(tags, run.parent_name), "notes": notes_of(tags), "mlflow_tags": tags},
         record=record,
         # MLflow goes on calling a run `RUNNING` whose job died years ago.
         **(ending_of(run.status) if run.status in _LIVES else {}),

@@ -36,6 +36,7 @@ from .wandb_records import OPENING, record_class, records_in
 _TRAINERS_STEP = "train/global_step"
 # A run that declares no step metric has one of these, or W&B's count of its calls.
 _USUAL_STEPS = (_TRAINERS_STEP, "trainer/global_step", "global_step", "step", "iter", "iteration")
+_AGGREGATES = ("min", "max", "mean", "best", "last", "first")
 _IS_A_TABLE = re.compile(rb'\s*\{\s*"columns"\s*:\s*\[[^\]]*\]\s*,\s*"data"\s*:\s*\[')
 
 
@@ -97,12 +98,14 @@ def _source(file: File, told: Account) -> list[Source]:
     readings = {name: _series(pairs, start) for name, pairs in told.readings.items()}
     ends = (*times[-1:].tolist(), *(int(one.steps[-1]) / 1000 for one in readings.values()))
     seconds = max((*ends, told.exit.seconds if told.exit else 0))
-    labels = {"group": run.group, "sweep": run.sweep}
+    kinds = {"group": run.group, "sweep": run.sweep}
+    labels = {
+        "name": as_name(text_of(run.name or run.id)),
+        "tags": as_tags([*map(text_of, run.tags), *(f"{kind}:{text_of(one)}" for kind, one in kinds.items() if one)]),
+        "notes": masked(text_of(run.notes))[:MAX_NOTES_LENGTH].strip(),
+    }
     record = Record(
-        as_name(text_of(run.name or run.id)),
-        as_name(text_of(run.project).removeprefix("uncategorized") and text_of(run.project)),
-        as_tags([*map(text_of, run.tags), *(f"{name}:{text_of(text)}" for name, text in labels.items() if text)]),
-        masked(text_of(run.notes))[:MAX_NOTES_LENGTH].strip(),
+        None if run.project == b"uncategorized" else as_name(text_of(run.project)),
         environment=_environment(told),
         readings=readings,
         files=[one._replace(step=int(steps[one.step])) for one in told.files],
@@ -118,21 +121,22 @@ def _source(file: File, told: Account) -> list[Source]:
         settings=flatten_config(config),
         results={name: value for name, value in told.summary.items() if _is_a_result(name, value, told)},
         directions={names.get(name, name): way for name, way in told.directions.items()},
+        labels=labels,
         record=record,
         **_ending(told, start + seconds),
     )
 
 
 def _step_metric(told: Account) -> str:
-    """A run has one axis here: that of its loss, else the one that most of its metrics have."""
+    """A run has one axis here: that of its loss, and with no loss the one that most of its metrics have."""
 
     def declared_for(name: str) -> str | None:
         patterns = (step for pattern, step in reversed(told.step_metrics.items()) if fnmatchcase(name, pattern))
         return told.step_metrics.get(name) or next(patterns, None)
 
     names = list(filter(is_a_metric, told.columns))
-    counts = Counter(map(declared_for, names))
-    for name in (declared_for(training_loss_among(names) or ""), *(one for one, _ in counts.most_common())):
+    loss = training_loss_among(names)
+    for name, _ in Counter(map(declared_for, [loss] if loss else names)).most_common(1):
         if name in told.columns and are_steps(told.column(name)[1]).all():
             return name
     for name in _USUAL_STEPS:
@@ -183,6 +187,9 @@ def _entries(told: Account, names: Mapping[str, str], steps: Ints) -> tuple[Entr
 
 def _is_a_result(name: str, value: float, told: Account) -> bool:
     """Most of the summary only repeats the last value of a curve."""
+    outer, _, last = name.rpartition("/")
+    if outer in told.columns and last in _AGGREGATES:
+        return False
     return name not in told.columns or repr(told.columns[name][1][-1]) != repr(value)
 
 

@@ -43,8 +43,7 @@ class Account:
                     self._take_row(part)
                 # Newer versions repeat each row as a summary.
                 case "summary" if part.updates and not part.updates[0].is_from_history:
-                    values = ((_name(one), as_float(_parsed(one.json))) for one in part.updates)
-                    self.summary |= {name: value for name, value in values if value is not None and is_a_metric(name)}
+                    self._take_results({_name(one): _parsed(one.json) for one in part.updates}, "")
                 case "config":
                     self._take_config(part)
                 case "run":
@@ -95,6 +94,14 @@ class Account:
                 if rows[-1:] != [self.rows]:
                     rows.append(self.rows)
                     numbers.append(number)
+
+    def _take_results(self, values: Mapping[str, Any], prefix: str) -> None:
+        for name, value in ((prefix + key, value) for key, value in values.items() if is_a_metric(prefix + key)):
+            if isinstance(value, dict) and "_type" not in value:
+                self._take_results(value, f"{name}/")
+            elif (number := as_float(value)) is not None:
+                self.summary[name] = number
+                self._file.allowance.check_metrics(len(self.summary))
 
     def _take_files(self, name: str, media: Mapping[str, Any]) -> None:
         """Their step is the number of their row, until the steps are known."""

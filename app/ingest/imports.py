@@ -1,9 +1,10 @@
 """The runs of other trackers in an upload: the files beside them, and what they tell beyond their logs."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from sqlmodel import Session, col, select
 
@@ -16,14 +17,17 @@ from ..domain.sources import WANDB, Source
 from ..domain.trackers import PATIENCE, LoggedFile
 from ..formats.file import read_file
 from ..store.files import attachments, contents
-from ..store.runs import machines, mlflow, runs, sources
-from ..store.tables import Attachment, NameSource, Run, now
+from ..store.runs import edits, machines, mlflow, runs
+from ..store.tables import Attachment, Run, now
 from .envelopes import Envelope, IncomingFile, PackedFile
 from .paths import Folder, UploadedPath
 
 Unpacked = tuple[str, IncomingFile, bytes]
 
 _RUN_FOLDER = re.compile(r"(offline-)?run-.+|latest-run")
+# W&B ends a file's name with the beginning of its hash, which tells several of one step apart.
+_MARK_LENGTH = 20
+_MARK = re.compile(rf"_([0-9a-f]{{{_MARK_LENGTH}}})\.[\w.]+\Z")
 
 
 class WandbFolders:
@@ -56,15 +60,13 @@ class WandbFolders:
 
 
 def labels_for(source: Source, labels: Labels) -> Labels:
-    """What the sender says comes first. Importing again brings nothing back from the trash, and undoes no edit."""
+    """What the sender says comes first. Importing again brings nothing back from the trash."""
     if source.record is None:
         return labels
-    own = {"name": labels.name or source.record.name, "tags": [*labels.tags, *source.record.tags]}
-    own |= {"notes": "\n\n".join(filter(None, (source.record.notes, labels.notes)))}
-    return labels.model_copy(update={"automatic": True} | (own if source.id else {}))
+    return labels.model_copy(update={"automatic": True, "name": labels.name or source.labels["name"]})
 
 
-def keep_record(session: Session, run: Run, source: Source, *, is_new: bool, is_named: bool) -> None:
+def keep_record(session: Session, run: Run, source: Source, *, is_new: bool) -> None:
     """For a source that has just been stored."""
     record = source.record
     assert record is not None
@@ -74,9 +76,7 @@ def keep_record(session: Session, run: Run, source: Source, *, is_new: bool, is_
         run.trashed_at = now()
     if run.status == Status.RUNNING:
         run.quiet_until = now() + PATIENCE[source.format]
-    # A script can rename its run.
-    if record.name and not is_new and not is_named and _is_named_by_its_tracker(session, run):
-        run.name, run.name_source = record.name, NameSource.GIVEN
+    _relabel(session, run, source.labels, record.earlier_labels)
     if record.environment:
         machines.describe(session, source, record.environment)
     machines.replace_readings(session, run, source, record.readings)
@@ -87,9 +87,12 @@ def keep_record(session: Session, run: Run, source: Source, *, is_new: bool, is_
 def keep_files(session: Session, run: Run, source: Source, envelope: Envelope) -> tuple[bool, set[str]]:
     """Returns whether any was new, and the paths of those that the run still lacks."""
     wanted = source.record.files if source.record else ()
-    own = select(Attachment.name, Attachment.step).where(col(Attachment.run_id) == run.id)
-    known = set(session.exec(own)) if wanted else set()
-    lacking = [one for one in wanted if one[:2] not in known]
+    own = select(Attachment.name, Attachment.step, Attachment.sha256).where(col(Attachment.run_id) == run.id)
+    stored = session.exec(own).all() if wanted else ()
+    known = {(name, step, mark) for name, step, sha256 in stored for mark in (None, sha256[:_MARK_LENGTH])}
+    lacking = [
+        one for one in wanted if (one.name, one.step, (found := _MARK.search(one.path)) and found[1]) not in known
+    ]
     for one in (one for one in lacking if one.path in envelope.files):
         attachments.add(session, run, one.name, one.step, *envelope.files[one.path], replaces=False)
         runs.mark_changed(run)
@@ -97,9 +100,15 @@ def keep_files(session: Session, run: Run, source: Source, envelope: Envelope) -
     return not paths.isdisjoint(envelope.files), paths - envelope.files.keys()
 
 
-def _is_named_by_its_tracker(session: Session, run: Run) -> bool:
-    was_renamed = any(name for _, name in runs.former_names(session, [run.id]))
-    return not was_renamed and len(sources.of_run(session, run)) == 1
+def _relabel(session: Session, run: Run, new: Mapping[str, Any], old: Mapping[str, Any]) -> None:
+    """Only what has changed in the tracker is applied, and only where nobody has changed it here."""
+    if new["name"] and run.name == old.get("name"):
+        run.name = new["name"]
+    if new["notes"] != old.get("notes", "") and run.notes == old.get("notes", ""):
+        run.notes = new["notes"]
+    added, removed = set(new["tags"]).difference(old.get("tags", ())), set(old.get("tags", ())).difference(new["tags"])
+    if added or removed:
+        edits.apply(session, [run], edits.Changes.model_validate({"add_tags": [*added], "remove_tags": [*removed]}))
 
 
 def _take_files(source: Source, beside: dict[str, bytes], allowance: Allowance) -> dict[str, PackedFile]:

@@ -25,7 +25,7 @@ def register(session: Session, job: Job, run: Run, source: Source) -> None:
 def next_log(entries: Entries, times: Floats | None, job: Job, source: Source, start: int, previous: int) -> Log:
     """Of entries that follow `start` others, the last of which has the fingerprint `previous`."""
     closing = np.zeros(len(entries), np.bool_)
-    if len(entries) and source.kind is Kind.TRAINER:
+    if len(entries) and (source.kind is Kind.TRAINER or source.tracker):
         closing = summary_entries_after(entries, was_closed=job.is_closed)
         job.is_closed = bool(closing[-1])
     return log_of(entries, closing, fingerprints_of(entries, start, previous), times)

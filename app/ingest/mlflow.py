@@ -24,6 +24,7 @@ from ..formats.tracked import opens_like_a_trainer, planned_steps
 from ..runs.writer import Writer
 from ..store.runs import curves, edits, machines, mlflow, runs, sources
 from ..store.series import chunks
+from ..store.series.excerpts import points_at
 from ..store.tables import Job, MlflowRun, NameSource, Project, Run, now
 from ..store.team import notices
 from .jobs import keep_time, next_log, register
@@ -155,17 +156,18 @@ class Tracking:
         return {name: value for name, value in facts.items() if name == "life" or value != getattr(source, name)}
 
     def _job(self, points: Logged) -> tuple[Job, Source, int]:
-        """The job that takes these points. It is a new one if the run was opened again and its loss goes back."""
+        """The job that takes these points. It is a new one if the run was opened again and its loss goes back.
+
+        Step 0 is where MLflow puts what names no step, so a loss there says nothing.
+        """
         record = self.record
         found = sources.of_job(self._session, record.job_key) if record.job_key else None
-        losses = points[
-            points.named([training_loss_among([*record.latest, *points.names]) or ""]) & (points.steps >= 0)
-        ]
+        losses = points[points.named([training_loss_among([*record.latest, *points.names]) or ""]) & (points.steps > 0)]
         is_back = len(losses) > 0 and 0 < self.run.step >= losses.steps.min()
         is_after_its_end = len(losses) > 0 and record.end_time is not None and losses.times.min() > record.end_time
         is_resumed = is_back and (record.is_reopened or (record.status != "RUNNING" and is_after_its_end))
         if found is None or is_resumed or (len(losses) and found[2].kept_status):
-            since = max(int(losses.steps.min()) - 1, 0) if is_resumed else self.run.step
+            since = self._last_loss_before(losses) if is_resumed else self.run.step
             self._start_job(
                 started_at=self._after_the_last_start(points),
                 resume_step=since if len(losses) else None,
@@ -181,6 +183,11 @@ class Tracking:
             record.status = "RUNNING" if is_resumed else record.status
         assert found is not None
         return found[0], found[2], found[3]
+
+    def _last_loss_before(self, losses: Logged) -> int:
+        track = curves.of_run(self._session, self.run).track_id
+        found = points_at(self._session, {track: int(losses.steps.min()) - 1}, [losses.names[losses.keys[0]]])[track]
+        return max((step for step, _ in found.values()), default=0)
 
     def _after_the_last_start(self, points: Logged) -> datetime:
         starts = [one.started_at for one in sources.of_run(self._session, self.run).values() if one.started_at]

@@ -154,7 +154,7 @@ class _Upload:
         first = training.sources[0]
         writer.label(labels_for(first, self._labels), next(filter(None, names), None), training.folder)
         if is_told_anew := bool(first.is_imported and first.id):
-            keep_record(self._session, run, first, is_new=is_new, is_named=self._labels.name is not None)
+            keep_record(self._session, run, first, is_new=is_new)
         has_new_files, lacking = keep_files(self._session, run, first, self._envelopes[first])
         outcome = outcome.unless(Outcome.EXTENDED) if is_told_anew or has_new_files else outcome
         quotas.enforce(self._session, [run])

@@ -6,14 +6,14 @@ from datetime import timedelta
 from sqlmodel import Session
 
 from ..analysis.identity.decision import Decision, decide
-from ..analysis.identity.evidence import Training
+from ..analysis.identity.evidence import Training, ending_of
 from ..domain.access import Credential
 from ..domain.errors import ForbiddenError
 from ..domain.labels import Labels
 from ..domain.runs import Status
 from ..domain.sources import Source
 from ..store.locks import lock_many
-from ..store.runs import edits, runs, sources
+from ..store.runs import edits, metrics, runs, sources
 from ..store.runs.runs import Fork
 from ..store.tables import NameSource, Project, Run, now
 from ..store.team import projects
@@ -106,6 +106,8 @@ class Finder:
         found = sources.runs_from(self._session, first.origin, first.place, most)
         found = found.union(*(sources.runs_from(self._session, None, place, most) for place in newcomer.within))
         found |= sources.runs_of_family(self._session, first.family)
+        for ending in filter(None, map(ending_of, newcomer.logs.values())):
+            found |= metrics.runs_whose_last(self._session, "train_runtime", ending[0])
         digests = {
             one.digest for one in newcomer.sources if one.digest and (one.weights or one.samples or one.log is not None)
         }

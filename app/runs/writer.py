@@ -194,6 +194,8 @@ class Writer:
         stored = list(self._derived.sources.values())
         if source.is_imported:
             earlier = next((one for one in stored if _is_the_same_job(one, source)), None)
+            if earlier is not None and source.record is not None:
+                source.record.earlier_labels = earlier.labels
             is_known = earlier is not None and not _is_a_later_account(source, than=earlier)
             return earlier if earlier and is_known else self._store_log(source, earlier, packed)
         copies = [one for one in stored if is_copy(source, of=one) and not _tells_more(source, than=one)]

@@ -59,6 +59,7 @@ def fill(server):
         board.put(f"{ARTIFACTS}/0/{key}/artifacts/zeros", content=bytes(2**22 + 1))
         mlflow("runs/update", run_id=key, status="FINISHED")
         mlflow("runs/delete", run_id=key)
+        board.patch("/api/projects/old", json={"name": "older"})
         share_path = board.share(run)["url"].removeprefix(server.url)
     # The server reviews a live run a moment later, which changes its row.
     eventually(lambda: _is_all_reviewed(server))
@@ -132,6 +133,9 @@ def assert_whole(server, version):
         if version >= "0012":
             (printed,) = board.read("/api/runs", trash=True, q="status:failed")["runs"]
             assert "does not tell steps" in board.run(printed)["sources"][0]["remark"]
+        if version >= "0014":
+            assert board.read("/api/projects/old")["name"] == "older"
+            assert "renamed the project old to older" in team.log_in("admin")[0].page("/team/activity")
         if version >= "0013":
             mlflow = Mlflow(board)
             experiment = mlflow("experiments/get-by-name", experiment_name="tracked")["experiment"]["experiment_id"]

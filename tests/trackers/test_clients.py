@@ -159,7 +159,10 @@ def test_a_wandb_script_is_live_and_then_whole(client_board, tmp_path, version):
     (run,) = runs_by_name(board).values()
     assert (run["name"], run["project"], run["status"], run["notes"]) == ("renamed", "ocr", "finished", "A try.")
     assert (run["tags"], run["withheld"], run["files"]) == (["group:seeds", "small"], ["hub_token"], [])
-    assert (run["config"], run["summary"]) == ({"lr": 3e-4, "optimizer.name": "adam", "late": 1}, {"test_cer": 0.25})
+    assert (run["config"], run["summary"]) == (
+        {"lr": 3e-4, "optimizer.name": "adam", "late": 1},
+        {"test_cer": 0.25, "scores/f1": 0.5},
+    )
     assert board.points(run, "loss") == [(step, 100 / step) for step in range(10, 3001, 10)]
     assert (board.points(run, "eval_cer"), run["metrics"]["odd"]["last"]) == ([(3000, 0.2)], "NaN")
     assert set(run["metrics"]) == {"train/loss", "val/cer", "odd"}
@@ -170,6 +173,7 @@ def test_a_wandb_script_is_live_and_then_whole(client_board, tmp_path, version):
     assert "proc.memory.rssMB" in board.read(f"/api/runs/{run['id']}/system")["series"]
     names = {"line.png", "lines/0.png", "lines/1.png", "texts.table.json"}
     assert {name: one["step"] for name, one in attachments_of(board, run).items()} == dict.fromkeys(names, 3000)
+    assert len(board.read(f"/api/runs/{run['id']}/attachments")["attachments"]) == len(names) + 1
     samples = board.read(f"/api/runs/{run['id']}/samples", set="texts")
     assert (samples["step"], samples["cer"], samples["samples"][0]["reference"]) == (3000, 0.2, "007")
 

@@ -125,3 +125,35 @@ def test_a_store_inside_a_pushed_folder_is_pointed_out(client_board, tmp_path):
     write_run(tmp_path / "project", 1, {})
     assert "mlruns is another tracker's" in run_command({}, "push", tmp_path / "project").stderr
     assert client_board.total() == 0
+
+
+@pytest.mark.parametrize("import_first", [True, False])
+def test_a_resumed_trainer_that_is_imported_and_pushed_is_one_run(client_board, tmp_path, import_first):
+    final, metrics = json.loads(real("resumed_same").read_text()), {}
+    lost = [one for one in json.loads(real("healthy").read_text())["log_history"] if one["step"] <= 280]
+    for time, entry in enumerate([*lost, *(one for one in final["log_history"] if one["step"] > 200)]):
+        for name in entry.keys() - {"step"}:
+            metrics.setdefault(name, []).append((time, entry[name], entry["step"]))
+    paths = [write_run(tmp_path, 1, metrics).parents[1], real("resumed_same")]
+    for path in paths if import_first else paths[::-1]:
+        assert run_command({}, "push", path).returncode == 0
+    (run,) = map(client_board.run, client_board.read("/api/runs")["runs"])
+    assert {name: client_board.points(run, name) for name in logged_curves(final)} == logged_curves(final)
+    assert (run["status"], client_board.series(run, "loss", tail=1)["steps"]) == ("finished", [*range(210, 281, 10)])
+
+
+def test_importing_again_undoes_no_edit(client_board, tmp_path):
+    key, mlflow = write_run(tmp_path, 1, {"loss": losses(1, 2)}, stage="dev", size="small").name, Mlflow(client_board)
+    push(tmp_path)
+    mlflow("runs/set-tag", run_id=key, key="stage", value="prod")
+    mlflow.log(key, ("test_cer", 0.1, 2))
+    write_run(tmp_path, 1, {"loss": losses(1, 3), "acc": losses(3, 3)}, stage="dev", size="large")
+    push(tmp_path)
+    told = mlflow("runs/get", run_id=key)["run"]["data"]
+    assert mlflow.run(key)["tags"] == ["size:large", "stage:prod"]
+    assert {"key": "stage", "value": "prod"} in told["tags"]
+    assert {one["key"]: one["step"] for one in told["metrics"]} == {"loss": 3, "acc": 3, "test_cer": 2}
+
+
+def test_trainboard_is_not_imported_into_itself(client_board):
+    assert "is a Trainboard" in run_command({}, "import", "mlflow", client_board.base_url).stderr

@@ -1,13 +1,14 @@
 """MLflow's protocol, call by call. `test_clients.py` has the real client."""
 
 import hashlib
+import json
 import random
 from datetime import timedelta
 
 import pytest
 from sqlmodel import func, select
 
-from tests.support.files import logged_curves, state, summary, training
+from tests.support.files import logged_curves, real, state, summary, training
 from tests.support.jobs import FakeJob
 from tests.support.mlflow import API, ARTIFACTS, START, Mlflow, pairs
 from tests.support.samples import png
@@ -286,7 +287,52 @@ def test_every_call_keeps_to_the_rights_of_its_caller(team):
         ), path
         if call.need in (Need.READ, Need.EDIT):
             assert uploader.refusal(path, method, **fields) == (403, "PERMISSION_DENIED")
-    for who, statuses in ((outsider, [404, 404, 404]), (viewer, [200, 403, 403]), (uploader, [403, 200, 403])):
+    for who, statuses in ((outsider, [404, 404, 404]), (viewer, [200, 403, 403]), (uploader, [200, 200, 403])):
         assert [who.board.request(method, address).status_code for method in ("GET", "PUT", "DELETE")] == statuses
     assert owner("runs/get", run_id=key) == before
+    owner("runs/update", run_id=key, status="FINISHED")
+    assert uploader.board.get(address).status_code == 403
     uploader.log(uploader.start("mine", experiment), ("loss", 1, 1))
+
+
+def test_a_later_score_with_no_step_is_no_resume(board, mlflow):
+    key = mlflow.start()
+    mlflow.log(key, *losses(1, 10))
+    for status in ("FINISHED", "RUNNING"):
+        mlflow("runs/update", run_id=key, status=status, end_time=START + 11)
+    mlflow.log(key, ("train/loss", 0.02, 0, START + 99), ("test_acc", 0.9, 0, START + 99))
+    run = mlflow.run(key)
+    assert (run["step"], run["tails"], run["metrics"]["train/loss"]["count"]) == (10, [], 11)
+
+
+def test_params_that_are_numbers_are_searched_as_numbers(mlflow):
+    for rate in ("1e-05", "0.01", "high"):
+        mlflow.log(mlflow.start(rate), lr=rate)
+    found = mlflow("runs/search", experiment_ids=["0"], filter="params.lr < 0.001")["runs"]
+    assert [one["info"]["run_name"] for one in found] == ["1e-05"]
+
+
+def test_a_colleagues_artifact_is_not_lost_to_another_of_its_name(team):
+    owner, colleague = team.member("owner", "editor"), team.member("colleague", "editor")
+    address = f"{ARTIFACTS}/0/{(key := Mlflow(owner).start())}/artifacts/notes.txt"
+    for board, text in ((owner, b"first"), (owner, b"second"), (colleague, b"")):
+        board.put(address, content=text)
+    kept = owner.read(f"/api/runs/{Mlflow(owner).run(key)['id']}/attachments")["attachments"]
+    assert [owner.get(one["url"]).content for one in kept] == [b"second", b""]
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_resumed_trainers_state_joins_its_run(board, mlflow, is_shuffled):
+    final = json.loads(real("resumed_same").read_text())
+    lost = [one for one in json.loads(real("healthy").read_text())["log_history"] if one["step"] <= 280]
+    key = mlflow.start("tiny", mlflow("experiments/create", name="ocr")["experiment_id"])
+    for job, entries in enumerate((lost, [one for one in final["log_history"] if one["step"] > 200])):
+        mlflow("runs/update", run_id=key, status="RUNNING")
+        calls = list(enumerate(entries, START + 1000 * job))
+        for time, one in (calls[1], calls[0], *calls[2:]) if is_shuffled and not job else calls:
+            mlflow.log(key, *((name, value, one["step"], time) for name, value in one.items() if name != "step"))
+    mlflow("runs/update", run_id=key, status="FINISHED")
+    assert (mlflow.run(key)["tails"][0]["resumed_at_step"], "train_loss" in mlflow.run(key)["summary"]) == (200, True)
+    run = board.stored(final)
+    assert (run["id"], len(run["tails"])) == (mlflow.run(key)["id"], 1)
+    assert {name: board.points(run, name) for name in logged_curves(final)} == logged_curves(final)

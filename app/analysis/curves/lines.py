@@ -287,7 +287,9 @@ class _Comparison:
         return [one if goes_along(one) else one.cut(step, self.entries_on([one])) for one in others]
 
     def _is_by_entry(self, other: Stretch) -> bool:
-        return self._stretch.source.kind is other.source.kind is Kind.TRAINER
+        """A tracker can have a Trainer's entries in another order than they were logged in."""
+        sources = (self._stretch.source, other.source)
+        return all(one.kind is Kind.TRAINER and not one.tracker for one in sources)
 
     def _shared(self, other: Stretch) -> int:
         if other.source not in self._shared_with:

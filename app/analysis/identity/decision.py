@@ -88,11 +88,21 @@ def _takes_files(pair: Pair) -> bool:
         return not (pair.clashes or pair.rivals or pair.settings_differ)
     if not pair.old.is_in_project and not _is_found_in_any_project(pair):
         return False
+    if _is_a_trackers_account(pair):
+        return True
     if not pair.new.logs or not pair.old.logs:
         return _takes_with_nothing_to_compare(pair)
     if pair.goes_beyond(pair.old) or pair.goes_beyond(pair.new):
         return False
     return _takes_a_copy(pair) if pair.copies else _takes_another_log(pair)
+
+
+def _is_a_trackers_account(pair: Pair) -> bool:
+    """A tracker keeps what a resume replaced, so its log is no copy of the Trainer's own."""
+    if not any(one.tracker for side in (pair.new, pair.old) for one in side.sources):
+        return False
+    is_one_past = pair.overlap.is_proven and not (pair.new.is_over or pair.old.is_over) and not pair.clashes
+    return pair.end_alike or is_one_past
 
 
 def _takes_a_copy(pair: Pair) -> bool:
@@ -145,6 +155,7 @@ def _is_found_in_any_project(pair: Pair) -> bool:
         return pair.is_own
     is_same_folder = pair.is_here or (None not in (pair.new.folder, pair.old.folder) and not pair.seems_elsewhere)
     is_surely_of_it = pair.is_here or pair.overlap.is_proven or (bool(pair.copies) and not pair.unheld)
+    is_surely_of_it = is_surely_of_it or _is_a_trackers_account(pair)
     return (pair.is_own and is_same_folder) or (is_surely_of_it and bool(jobs_in(pair.old.sources)))
 
 

@@ -153,6 +153,12 @@ class Pair:
         )
         return max(found, key=lambda one: one[:3], default=Overlap())
 
+    @property
+    def end_alike(self) -> bool:
+        """Whether both have one Trainer's closing summary. No two trainings share both its time and its mean loss."""
+        new, old = ({end for log in side.logs.values() if (end := ending_of(log))} for side in (self.new, self.old))
+        return bool(new & old)
+
     @cached_property
     def placements(self) -> list[Placement]:
         """How the newcomer's new entries would lie among the known ones."""
@@ -218,6 +224,11 @@ class Pair:
         """Whether that one of the two is over, and the other goes on further in another folder."""
         other = self.old if finished is self.new else self.new
         return finished.is_over and other.step > finished.step and self.seems_elsewhere
+
+
+def ending_of(log: Log) -> tuple[float, float] | None:
+    runtime, loss = (log.summaries.get(name) for name in ("train_runtime", "train_loss"))
+    return (float(runtime.values[-1]), float(loss.values[-1])) if runtime and loss else None
 
 
 def _is_one_user(known: Source, new: Source) -> bool:

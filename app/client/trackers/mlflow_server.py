@@ -43,6 +43,9 @@ class MlflowServer:
         self._http.close()
 
     def runs(self) -> list[Listed]:
+        with self._reply("GET", "/healthz", also_good=404) as reply:
+            if reply.read() == b'{"status":"ok"}':
+                raise BadInputError(f"{self._name} is a Trainboard; give the address of the MLflow server.")
         listed = []
         for experiment in self._pages("POST", "experiments/search", "experiments", view_type="ALL", max_results=1000):
             query = {

@@ -31,3 +31,5 @@ class TrackedRun:
     # Reads it, and returns the reply of `POST /runs`. It may have a count of `artifacts` too.
     send: Callable[[Sending], Json]
     is_deleted: bool = False
+    # Whether it has only just begun, so that a watcher waits for more.
+    is_empty: bool = False

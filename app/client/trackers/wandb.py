@@ -9,6 +9,7 @@ from ...domain.limits import MAX_ATTACHMENT_MB
 from .runs import Json, Sending, TrackedRun
 
 _SIDE_FILES = ("wandb-metadata.json", "requirements.txt")
+_OPENING_BYTES = 7
 _REQUEST_BYTES, _REQUEST_FILES = 2**25, 2000
 
 
@@ -27,7 +28,11 @@ def runs_at(path: Path) -> list[TrackedRun]:
         else [file for pattern in ("", "*/", "wandb/*/") for file in path.glob(f"{pattern}*.wandb")]
     )
     distinct = sorted({file.resolve() for file in files}, key=lambda file: file.parent.name.removeprefix("offline-"))
-    return [TrackedRun(str(file), _size_of(file), partial(_send, file)) for file in distinct]
+    sizes = {file: _size_of(file) for file in distinct}
+    return [
+        TrackedRun(str(file), size, partial(_send, file), is_empty=size <= _OPENING_BYTES)
+        for file, size in sizes.items()
+    ]
 
 
 def _send(file: Path, sending: Sending) -> Json:
@@ -67,8 +72,8 @@ def _batches(files: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:
         yield batch
 
 
-def _size_of(file: Path) -> int | None:
+def _size_of(file: Path) -> int:
     try:
         return file.stat().st_size
     except OSError:
-        return None
+        return 0

@@ -33,6 +33,9 @@ _READ_ALIKE = _READ_OWN.where(
         )
     )
 )
+_WITH_LAST = (
+    select(_metric.run_id).where(_metric.name == bindparam("name"), _metric.last == bindparam("last")).limit(30)
+)
 _DROP_ALL = _table.delete().where(_metric.run_id == bindparam("run"))
 _DROP = _DROP_ALL.where(_metric.name == bindparam("metric"))
 _INSERT = _table.insert()
@@ -83,6 +86,10 @@ def for_chart(session: Session, runs: Sequence[Run], metric: str) -> ByRun:
     standard = meaning_of(metric).standard
     ending = "/_" + standard.rpartition("_")[2].replace("/", "//").replace("%", "/%")
     return _read(session, runs, _READ_ALIKE, names=[metric, standard, "loss", *SOURCE_METRICS], ending=ending)
+
+
+def runs_whose_last(session: Session, name: str, value: float) -> set[int]:
+    return set(session.connection().scalars(_WITH_LAST, {"name": name, "last": value}))
 
 
 def _read(session: Session, runs: Sequence[Run], query: Executable, **parameters: Any) -> ByRun:

@@ -64,12 +64,15 @@ def started_at(session: Session, project: Project, start_time: int) -> Sequence[
 
 
 def keep_imported(session: Session, run: Run, record: Record) -> None:
-    """What was logged to the run here stays, unless the import says otherwise."""
+    """What was logged to the run here stays."""
     told = MlflowRun(run_id=run.id, **record.mlflow_run)
     if (known := session.get(MlflowRun, run.id)) is None:
         session.add(told)
     elif known.key == told.key:
-        merged = {name: getattr(known, name) | getattr(told, name) for name in ("params", "tags")}
+        before = record.earlier_labels.get("mlflow_tags", {})
+        tags = known.tags | {name: text for name, text in told.tags.items() if before.get(name) != text}
+        newer = {name: last for name, last in told.latest.items() if last[:2] > known.latest.get(name, last)[:2]}
+        merged = {"params": told.params | known.params, "tags": tags, "latest": told.latest | known.latest | newer}
         known.sqlmodel_update(merged if known.job_key else {**record.mlflow_run, **merged})
     for model in (one for one in record.mlflow_models if session.get(MlflowModel, (run.id, one["key"])) is None):
         session.add(MlflowModel(run_id=run.id, **model))

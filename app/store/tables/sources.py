@@ -68,6 +68,7 @@ class StoredSource(SQLModel, table=True):
     failure: dict[str, str] | None = Field(sa_type=JsonText)
     kept_status: str | None
     remark: str | None
+    labels: dict[str, Any] = json_object()
 
 
 class Machine(SQLModel, table=True):

@@ -44,7 +44,7 @@ class _Place(NamedTuple):
 
 @router.put("/{address:path}")
 async def upload_artifact(ctx: Ctx, address: str) -> Response:
-    """The reply comes once the whole file is stored. Until then, the one that it replaces stays."""
+    """The reply comes once the whole file is stored. Only on one's own run does an earlier one then go."""
 
     def check() -> None:
         """Before the file travels. What it replaces makes room for it."""
@@ -61,7 +61,15 @@ async def upload_artifact(ctx: Ctx, address: str) -> Response:
         with ctx.writing_runs() as session:
             run, _, name = _place_to_write(session, address)
             kind = media_type_of(opening or rest)
-            attachments.add(session, run, name, None, content or stream.content(session), kind, replaces=True)
+            attachments.add(
+                session,
+                run,
+                name,
+                None,
+                content or stream.content(session),
+                kind,
+                replaces=ctx.caller.may_manage(run.uploaded_by_id),
+            )
             quotas.enforce(session, [run])
             runs.mark_changed(run)
 
@@ -91,9 +99,10 @@ def list_artifacts(ctx: Ctx, path: str = "") -> Response:
 
 @router.get("/{address:path}")
 def download_artifact(ctx: Ctx, address: str) -> Response:
-    Need.READ.require(ctx.caller)
     with ctx.reading() as session:
-        run, _, name = _place_of(session, address)
+        run, record, name = _place_of(session, address)
+        # To add rows to a table, a job reads it back.
+        (Need.LOOK_UP if record.status == "RUNNING" else Need.READ).require(ctx.caller)
         if not (found := [one for one in attachments.at(session, run, name) if one.name == name]):
             raise NotFoundError(f"The run has no artifact {name!r}.")
     return served(ctx, found[-1].content_key, found[-1].size, name)

@@ -83,7 +83,7 @@ def get_experiment_by_name(ctx: Context, request: ByName) -> Json:
         return {"experiment": _described(session, project)}
 
 
-@call("GET POST", "experiments/search", Need.LOOK_UP)
+@call("GET POST", "experiments/search", Need.READ)
 def search_experiments(ctx: Context, request: Query) -> Json:
     def read(one: Json, field: Field) -> Any:
         tags = {tag["key"]: tag["value"] for tag in one.get("tags", ())}

@@ -8,12 +8,14 @@ from typing import Any, Literal
 from msgspec import Struct
 from sqlmodel import Session
 
-from ...domain.errors import NotFoundError
+from ...domain.errors import ForbiddenError, NotFoundError
 from ...filters.mlflow import Field, Search
 from ...formats.mlflow import NAME_TAG, Key, Label, Pair, harmless, milliseconds
 from ...ingest.mlflow import Tracking
-from ...store.runs import mlflow
+from ...store.files import attachments
+from ...store.runs import mlflow, runs
 from ...store.tables import MlflowModel, MlflowRun, Project, Run, now
+from ...store.team import activity
 from ..dependencies import Context
 from .calls import Json, Need, PageSize, as_pairs, by_key, call, page, present
 from .experiments import id_of, project_to_log_to, projects_among
@@ -120,6 +122,18 @@ def untag_model(ctx: Context, request: Untagging) -> Json:
         if request.tag_key not in model.tags:
             raise NotFoundError(f"The model has no tag {request.tag_key!r}.")
         model.tags = {name: text for name, text in model.tags.items() if name != request.tag_key}
+    return {}
+
+
+@call("DELETE", "logged-models/{model_id}", Need.EDIT)
+def delete_model(ctx: Context, request: OfModel) -> Json:
+    with _changing(ctx, request.model_id) as (session, (run, _, model)):
+        if not ctx.caller.may_manage(run.uploaded_by_id):
+            raise ForbiddenError("Only the run's owner or an admin may delete its models.")
+        attachments.remove(session, attachments.at(session, run, folder_of(model.key)))
+        activity.note(session, f"deleted the model {model.name} of {activity.of_runs([run])}")
+        session.delete(model)
+        runs.mark_changed(run)
     return {}
 
 

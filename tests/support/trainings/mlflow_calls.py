@@ -88,7 +88,7 @@ answers["refusals"] = [
     refusal(client.get_run, "0" * 32),
     refusal(client.delete_tag, key, "gone"),
     refusal(found, "metrics.loss <"),
-    refusal(found, "params.lr > 1"),
+    refusal(found, "tags.kind > 1"),
     refusal(found, "nothing = 'x'"),
 ]
 client.set_terminated(keys["b"], "FAILED", START + 99)

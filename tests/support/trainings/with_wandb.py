@@ -20,6 +20,8 @@ pictures = [wandb.Image(np.full((8, 8, 3), shade, np.uint8)) for shade in (0, 10
 wandb.log(
     {"val/cer": 0.2, "line": pictures[0], "lines": pictures[1:], "texts": table, "weights": wandb.Histogram([1, 2])}
 )
+wandb.log({"line": wandb.Image(np.full((8, 8, 3), 50, np.uint8))})
+run.summary["scores"] = {"f1": 0.5}
 wandb.config.update({"late": 1})
 run.summary["test_cer"] = 0.25
 run.name = "renamed"
