@@ -229,7 +229,7 @@ def test_an_artifact_that_breaks_off_leaves_nothing_and_replaces_nothing(server,
     assert board.get(address).content == b"old"
 
     # As if its server had been killed.
-    Stream(lambda: server.database.writing(OWNER)).add(b"left")
+    Stream(server.database).add(b"left")
     server.age(IncomingContent.heard_at, timedelta(hours=1))
     eventually(lambda: rows_in(server, FilePiece) == 1)
 

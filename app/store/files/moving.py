@@ -5,7 +5,7 @@ is on record as loose before it is written, so a kill leaves nothing that is not
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
@@ -25,21 +25,25 @@ _LONGEST_BACKUP = timedelta(hours=12)
 def move_some(database: Database) -> bool:
     """Returns whether there were any."""
     with database.reading(OWNER) as session:
-        pieces = {secrets.token_hex(16): piece for piece in _waiting(session)}
-    if not pieces:
-        return False
+        waiting = list(_waiting(session))
+    if waiting:
+        move(database, waiting)
+    return bool(waiting)
+
+
+def move(database: Database, waiting: Sequence[FilePiece]) -> None:
+    pieces = {secrets.token_hex(16): piece for piece in waiting}
     with database.writing_runs(OWNER) as session:
         session.add_all(LooseObject(key=key) for key in pieces)
-    moved: list[str] = []
+    is_there = False
     try:
         with ThreadPoolExecutor(_THREADS) as threads:
             list(threads.map(database.bucket.put, pieces, [piece.data for piece in pieces.values()]))
-        moved = list(pieces)
+        is_there = True
     finally:
         with database.writing_runs(OWNER) as session:
             for key, piece in pieces.items():
-                _settle(session, key, piece if moved else None)
-    return True
+                _settle(session, key, piece if is_there else None)
 
 
 def sweep(database: Database, given_up_after: timedelta = GIVEN_UP_AFTER) -> bool:

@@ -2,23 +2,24 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from datetime import timedelta
 
 from sqlmodel import Session, col, select
 
-from ...domain.errors import UnavailableError
+from ...domain.access import OWNER
+from ...domain.errors import BucketError, UnavailableError
+from ..database import Database
 from ..series import codec
 from ..tables import Attachment, FilePiece, IncomingContent, now
-from . import contents
+from . import contents, moving
 
 _GIVEN_UP_AFTER = timedelta(minutes=15)
 
 
 class Stream:
-    def __init__(self, writing: Callable[[], AbstractContextManager[Session]]) -> None:
-        self._writing, self._key = writing, secrets.token_hex(16)
+    def __init__(self, database: Database) -> None:
+        self._database, self._key = database, secrets.token_hex(16)
+        self._has_a_bucket = database.bucket.url is not None
         self._hash, self._size, self._pieces = hashlib.sha256(), 0, 0
 
     @property
@@ -28,12 +29,18 @@ class Stream:
     def add(self, data: bytes) -> None:
         self._hash.update(data)
         piece = codec.compress(data)
-        with self._writing() as session:
+        with self._database.writing_runs(OWNER) as session:
             claim = self._claim(session) if self._pieces else IncomingContent(content_key=self._key)
             claim.heard_at = now()
             session.add(claim)
             contents.keep_piece(session, self._key, self._pieces, piece)
         self._size, self._pieces = self._size + len(data), self._pieces + 1
+        try:
+            # At once, or the database would grow by the whole file. What is left, the server moves later.
+            if self._has_a_bucket:
+                moving.move(self._database, [FilePiece(sha256=self._key, number=self._pieces - 1, data=piece)])
+        except BucketError:
+            self._has_a_bucket = False
 
     def content(self, session: Session) -> contents.Content:
         """It must get a holder in this transaction. If the store had the file already, that copy is the one."""
@@ -48,8 +55,8 @@ class Stream:
 
     def close(self) -> None:
         """Drops its pieces, unless they have found a holder."""
-        if self._pieces:
-            with self._writing() as session:
+        if self._size:
+            with self._database.writing_runs(OWNER) as session:
                 _drop(session, self._key)
 
     def _claim(self, session: Session) -> IncomingContent:

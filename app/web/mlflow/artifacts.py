@@ -75,7 +75,7 @@ async def upload_artifact(ctx: Ctx, address: str) -> Response:
 
     Need.LOG.require(ctx.caller)
     await to_thread.run_sync(check)
-    stream, piece, opening = Stream(ctx.writing_runs), bytearray(), b""
+    stream, piece, opening = Stream(ctx.database), bytearray(), b""
     try:
         async for data in ctx.request.stream():
             piece += data
