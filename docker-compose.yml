@@ -1,4 +1,4 @@
-# `docker compose up` serves on port 8000 with SQLite. docs/team.md has the rest, PostgreSQL included.
+# `docker compose up` serves on port 8000 with SQLite. docs/server.md has the rest, PostgreSQL included.
 name: trainboard
 
 services:
