@@ -73,7 +73,7 @@ def import_all(
         left = len(runs) - tally.total()
         counts = ", ".join(f"{count:,} {word}" for word, count in (tally + Counter({"left": left})).items())
         sentences = [f"{counted(len(runs), 'run')} in {where}{': ' * bool(counts)}{counts}."]
-        sentences += [f"{counted(artifacts, 'artifact')} came along."] * sending.with_artifacts
+        sentences += [f"{counted(artifacts, 'artifact')} came along."] * bool(artifacts)
         sentences += [f"The trash has the {deleted:,} that had been deleted."] * bool(deleted)
         sentences += ["Run the command again to go on."] * bool(left)
         say(" ".join(sentences), stderr=True)

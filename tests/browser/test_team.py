@@ -16,7 +16,7 @@ from tests.support.team import PASSWORD
 
 
 def documented_location(port):
-    (location,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/team.md").read_text(), re.DOTALL)
+    (location,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/server.md").read_text(), re.DOTALL)
     return location.replace(":8000", f":{port}")
 
 
