@@ -74,21 +74,37 @@ def sign_on(
             if account is not None and account.id != connecting:
                 raise ConflictError(f"This single sign-on belongs to the account {account.name} already.")
             account = session.get_one(Account, connecting)
+            account.is_sign_on_suspended = False
             session.add(Activity(account_id=account.id, text="connected single sign-on"))
         elif account is None and (invitation or (who.is_allowed and accounts.any_exist(session))):
             account = accounts.create(session, accounts.free_name(session, who.name), role, None)
-            account.is_by_rule = True
+            account.is_by_rule = not invitation
+        elif account is not None and invitation:
+            _invite_back(session, account, who, role)
         if account is None:
             raise NotLoggedInError(
                 "Your provider knows you, but you are not in this team; ask an admin for an invitation."
             )
         account.issuer, account.subject = who.issuer, who.subject
-        account.is_by_rule &= not invitation
-        if account.is_by_rule and not who.is_allowed:
-            raise NotLoggedInError("You are no longer in a group or a domain that may log in here; ask an admin.")
         if account.is_disabled:
             raise NotLoggedInError("This account is disabled; an admin can enable it again.")
+        if account.is_sign_on_suspended:
+            raise NotLoggedInError(
+                "An admin has reset this account's login; open the link that they gave you, "
+                "or connect single sign-on again on your account page."
+            )
+        if account.is_by_rule and not who.is_allowed:
+            raise NotLoggedInError("You are no longer in a group or a domain that may log in here; ask an admin.")
         return _start(session, account)
+
+
+def _invite_back(session: Session, account: Account, who: Identity, role: Role) -> None:
+    """Only for someone whom no group or domain lets in any more. Anyone else would just use up the link."""
+    if who.is_allowed or not account.is_by_rule:
+        raise ConflictError(f"You have the account {account.name} already; the invitation still works for another.")
+    accounts.set_role(session, account, role)
+    account.is_by_rule = False
+    session.add(Activity(account_id=account.id, text="came back by an invitation"))
 
 
 def _start(session: Session, account: Account) -> str:

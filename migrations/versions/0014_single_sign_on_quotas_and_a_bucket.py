@@ -37,7 +37,7 @@ def upgrade() -> None:
     op.create_table(
         "former_project_name",
         sa.Column("key", sa.String(), nullable=False),
-        sa.Column("project_id", ROW_ID, nullable=False),
+        sa.Column("project_id", ROW_ID, nullable=True),
         sa.ForeignKeyConstraint(
             ["project_id"], ["project.id"], name=op.f("fk_former_project_name_project_id"), ondelete="CASCADE"
         ),
@@ -48,6 +48,7 @@ def upgrade() -> None:
     op.add_column("account", sa.Column("issuer", sa.String(), nullable=True))
     op.add_column("account", sa.Column("subject", sa.String(), nullable=True))
     op.add_column("account", sa.Column("is_by_rule", sa.Boolean(), server_default=sa.false(), nullable=False))
+    op.add_column("account", sa.Column("is_sign_on_suspended", sa.Boolean(), server_default=sa.false(), nullable=False))
 
     op.create_index("ix_account_issuer_subject", "account", ["issuer", "subject"], unique=True)
 

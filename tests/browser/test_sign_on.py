@@ -108,6 +108,21 @@ def test_with_no_rule_it_takes_an_invitation_or_an_account(start, sign_on, open_
         expect(sign_on(server.url, "guest").get_by_role("alert")).to_contain_text("disabled")
 
 
+def test_a_reset_or_an_invitation_makes_no_second_account(start, sign_on):
+    with start(oidc_groups="vision") as server, Team(server) as team:
+        admin, claims = team.member("admin"), {"groups": ["vision"], "preferred_username": "member"}
+        sign_on(server.url, "3", **claims)
+        invitation = shown_secret(admin.post("/team/invitations", data={"role": "viewer"}))
+        expect(sign_on(invitation, "3", **claims).get_by_role("alert")).to_contain_text("account member already")
+        link = shown_secret(admin.post("/team/accounts", data={"name": "member", "change": "reset"}))
+        expect(sign_on(server.url, "3", **claims).get_by_role("alert")).to_contain_text("has reset")
+        assert name_on(sign_on(link, "3", **claims)) == "member"
+        assert name_on(sign_on(invitation, "3", groups=[])) == "member"
+        for change in ("reset", "disable"):
+            admin.post("/team/accounts", data={"name": "member", "change": change})
+        expect(sign_on(server.url, "3", **claims).get_by_role("alert")).to_contain_text("disabled")
+
+
 def test_a_login_that_began_in_another_browser_is_refused(start, provider):
     with start(oidc_groups="vision") as server, Team(server) as team:
         team.member("admin")

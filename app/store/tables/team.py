@@ -25,6 +25,8 @@ class Account(SQLModel, table=True):
     subject: str | None = None
     # Whether it came in by a group or a domain, and so must still have one at each login.
     is_by_rule: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    # From a reset until it is connected again. It is still known, so that it leads to no second account.
+    is_sign_on_suspended: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     is_disabled: bool = False
     created_at: datetime = Field(default_factory=now)
 
@@ -143,7 +145,8 @@ class FormerProjectName(SQLModel, table=True):
     __tablename__ = "former_project_name"
 
     key: str = Field(primary_key=True)
-    project_id: int = owner("project.id", index=True)
+    # None for a private project that was deleted.
+    project_id: int | None = owner("project.id", index=True)
 
 
 class Activity(SQLModel, table=True):

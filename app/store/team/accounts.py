@@ -83,10 +83,10 @@ def set_password(session: Session, account: Account, password_hash: str | None) 
 def reset(session: Session, account: Account, password_hash: str | None, *, keep_tokens: bool) -> None:
     """Whoever knew the old password may have made tokens, or connected their own single sign-on."""
     set_password(session, account, password_hash)
-    account.issuer, account.subject, account.is_by_rule = None, None, False
+    account.is_sign_on_suspended = account.issuer is not None
     if not keep_tokens:
         session.exec(delete(ApiToken).where(col(ApiToken.account_id) == account.id))
-    activity.note(session, f"reset the password of {account.name}, and {'kept' if keep_tokens else 'ended'} the tokens")
+    activity.note(session, f"reset the login of {account.name}, and {'kept' if keep_tokens else 'ended'} the tokens")
 
 
 def set_role(session: Session, account: Account, role: Role) -> None:
