@@ -10,6 +10,7 @@ from sqlmodel import Session
 from ..analysis.curves.logs import proof_length
 from ..analysis.identity.evidence import Training
 from ..domain.access import Caller
+from ..domain.errors import QuotaError
 from ..domain.limits import MAX_SETTINGS, Limits
 from ..domain.logs import Entries
 from ..domain.runs import Outcome, Status
@@ -42,6 +43,17 @@ def receive(
     database: Database, caller: Caller, delivery: Delivery, files: Mapping[int, Sequence[Keeping]], limits: Limits
 ) -> Acknowledgement:
     """Returns only after the commit. `files` are from `prepare_files`."""
+    try:
+        return _receive(database, caller, delivery, files, limits)
+    except QuotaError:
+        # The job is still there, and keeps its points until there is room.
+        _receive(database, caller, delivery.model_copy(update={"batches": [], "start": None}), {}, limits)
+        raise
+
+
+def _receive(
+    database: Database, caller: Caller, delivery: Delivery, files: Mapping[int, Sequence[Keeping]], limits: Limits
+) -> Acknowledgement:
     news = read_batches(delivery.batches, limits, salvage=delivery.salvage)
     starting = read_start(delivery.start, limits) if delivery.start else None
     with database.writing_runs(caller) as session:

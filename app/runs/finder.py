@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlmodel import Session
 
-from ..analysis.identity.decision import Decision, decide
+from ..analysis.identity.decision import Decision, decide, is_the_same_training
 from ..analysis.identity.evidence import Training, ending_of
 from ..domain.access import Credential
 from ..domain.errors import ForbiddenError
@@ -17,7 +17,7 @@ from ..store.runs import edits, metrics, runs, sources
 from ..store.runs.runs import Fork
 from ..store.tables import NameSource, Project, Run, now
 from ..store.team import projects
-from ..store.visibility import caller_of
+from ..store.visibility import as_its_owner, caller_of
 
 HEARTBEAT_SECONDS = 4
 # A requeued job can be back before its run counts as lost.
@@ -92,12 +92,21 @@ class Finder:
         ) is not None and run.project_id == default.id
 
     def _project_for(self, newcomer: Training, decision: Decision) -> Project:
-        """With no project named, nothing from the folder of a private run is published."""
-        for neighbour in decision.neighbours if self._labels.project is None else ():
-            if (project := self._session.get_one(Project, self._run_of(neighbour).project_id)).is_private:
-                return project
+        """A copy of a private run, or anything from its folder, is published only to an open project that is named."""
         name = self._wanted_by(newcomer)
-        return self._project(name) or projects.for_upload(self._session, name)
+        if self._labels.project is not None and (project := self._project(name)):
+            return project
+        private = self._private_homes(newcomer, decision) if projects.any_is_private(self._session) else []
+        if private and self._labels.project is None:
+            return private[0]
+        return self._project(name) or projects.for_runs(self._session, name, private)
+
+    def _private_homes(self, newcomer: Training, decision: Decision) -> list[Project]:
+        with as_its_owner(self._session):
+            related = self._trainings(runs.with_ids(self._session, self._related(newcomer), None))
+            kin = [*decision.neighbours, *(one for one in related if is_the_same_training(newcomer, one))]
+            homes = [self._session.get_one(Project, self._run_of(one).project_id) for one in kin]
+        return [project for project in homes if project.is_private]
 
     def _related(self, newcomer: Training) -> set[int]:
         first = newcomer.sources[0]

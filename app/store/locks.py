@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Collection
 from typing import TypeVar
 
-from sqlalchemy import Executable, Select, event, text
+from sqlalchemy import Executable, GenerativeSelect, Select, event, text
 from sqlalchemy.orm import ORMExecuteState
 from sqlmodel import Session
 
@@ -24,6 +24,7 @@ _LOCK = text(
 )
 
 _Statement = TypeVar("_Statement", bound=Executable)
+_Query = TypeVar("_Query", bound=GenerativeSelect)
 
 
 def lock(session: Session, names: Collection[str], shared: Collection[str] = ()) -> None:
@@ -39,6 +40,11 @@ def lock_many(session: Session, names: Collection[str], shared: Collection[str])
     else:
         lock(session, (), [_ALL_NAMES])
         lock(session, names, shared)
+
+
+def kept(session: Session, statement: _Query) -> _Query:
+    """Nobody can delete the rows that it finds until the transaction ends."""
+    return statement.with_for_update(read=True, key_share=True) if session.info.get("locks") else statement
 
 
 def unlocked(statement: _Statement) -> _Statement:

@@ -4,6 +4,9 @@ Every session is opened for a caller, and the rule is added to each of its ORM q
 in joins and subqueries too. A query across runs of any other table must therefore join `Run`.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
@@ -24,6 +27,18 @@ class CallersSession(Session):
 def caller_of(session: Session) -> Caller:
     caller: Caller = session.info["caller"]
     return caller
+
+
+@contextmanager
+def as_its_owner(session: Session) -> Iterator[None]:
+    """An upload-only token sees meanwhile what its owner sees. Nothing that it finds may be shown or changed."""
+    caller = caller_of(session)
+    if caller.credential is Credential.UPLOAD_TOKEN:
+        session.info["caller"] = replace(caller, credential=Credential.TOKEN)
+    try:
+        yield
+    finally:
+        session.info["caller"] = caller
 
 
 def unrestricted(statement: _Statement) -> _Statement:

@@ -2,7 +2,7 @@
 
 import socket
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -19,6 +19,7 @@ from trainboard.domain.errors import SettingError
 from trainboard.ingest import upload
 from trainboard.store import database
 from trainboard.store.tables import Run
+from trainboard.store.team import projects
 
 
 @pytest.fixture
@@ -65,6 +66,22 @@ def test_on_postgresql_races_between_servers_double_nothing(two_servers):
     assert boards[0].series({"id": lives[0]}, "loss")["steps"] == list(range(1, 8))
     assert Mlflow(boards[1]).history(key, "m0") == [(3, 3), (6, 6)]
     assert len(Mlflow(boards[1]).run(key)["config"]) == 16
+
+
+def test_on_postgresql_a_project_is_made_once_and_not_deleted_under_an_upload(two_servers):
+    servers, boards = two_servers
+    boards[0].post("/projects", data={"name": "doomed"})
+    with ThreadPoolExecutor(2) as threads:
+        with servers[0].database.writing(OWNER) as session:
+            projects.create(session, "Covert", private=True)
+            projects.remove(session, projects.get(session, "doomed"))
+            session.flush()
+            uploads = [
+                threads.submit(boards[1].stored, curve([number]), project=name)
+                for number, name in enumerate(("covert", "doomed"))
+            ]
+            assert not wait(uploads, timeout=0.5).done
+        assert [one.result()["project"] for one in uploads] == ["Covert", "doomed"]
 
 
 def test_on_sqlite_a_large_upload_lets_live_jobs_in_and_is_whole_without_them(board_with, monkeypatch):

@@ -11,7 +11,9 @@ from tests.support.files import curve, real, training
 from tests.support.jobs import FakeJob
 from tests.support.mlflow import ARTIFACTS, Mlflow
 from tests.support.team import set_access, shown_secret
-from trainboard.store.tables import ApiToken
+from trainboard.domain.access import OWNER
+from trainboard.store.runs import runs
+from trainboard.store.tables import ApiToken, now
 
 AS_A_BROWSER = {"Accept": "text/html"}
 
@@ -160,11 +162,11 @@ def test_admins_see_who_did_what(team, owner):
         ("insider", f"moved {named} to the open project default"),
         ("owner", f"made share link {share['id']} for the reviewer to {named}"),
         ("admin", "joined as admin"),
-        ("owner", "changed access: covert is private to insider, owner"),
+        ("owner", "set who sees a project: covert is private to insider, owner"),
     ]
 
 
-def test_a_quota_refuses_clearly_and_loses_nothing(team, owner):
+def test_a_quota_refuses_clearly_and_loses_nothing(server, team, owner):
     admin, mlflow = team.member("admin"), Mlflow(owner)
     first, elsewhere = owner.upload(real("healthy"), project="covert"), owner.upload(real("diverged"))
     job = FakeJob(owner, labels={"project": "covert"})
@@ -181,7 +183,29 @@ def test_a_quota_refuses_clearly_and_loses_nothing(team, owner):
     assert owner.put(f"{ARTIFACTS}/0/{key}/artifacts/a", content=b"data").json()["error_code"] == "RESOURCE_EXHAUSTED"
     assert mlflow.refusal("runs/log-metric", run_id=key, key="loss", value=1, timestamp=1, step=2)[0] == 507
     again = {"job": job.key, "first": 1, "batches": [{"entries": training(3, 4)}]}
-    assert owner.post("/api/live", json=again).status_code == 507
+    before = now()
+    assert owner.post("/api/live", json=again | {"is_alive": True}).status_code == 507
+    with server.database.reading(OWNER) as session:
+        assert runs.get(session, live["id"]).heard_at > before
     admin.post(f"/team/storage/{number}", data={"gigabytes": 1})
     owner.post("/api/live", json=again)
     assert (owner.series(live, "loss")["steps"], owner.total()) == ([1, 2, 3, 4], 4)
+
+
+def test_a_copy_of_a_private_run_is_published_only_to_an_open_project_that_is_named(team, owner):
+    outsider = team.member("outsider", "editor")
+    owner.upload(real("healthy"), project="covert")
+    team.with_token("insider", upload_only=True).upload(real("healthy"))
+    assert owner.stored(real("healthy"), project="covrt")["project"] == "covrt"
+    assert (outsider.total(), owner.insider.total()) == (0, 3)
+    owner.upload(real("healthy"), project="default")
+    owner.upload(real("diverged"), project="fresh")
+    assert outsider.total() == 2
+
+
+def test_the_names_of_a_deleted_private_project_publish_nothing(team, owner):
+    owner.patch("/api/projects/covert", json={"name": "hidden"})
+    assert owner.delete("/api/projects/hidden").status_code == 204
+    for number, name in enumerate(("covert", "Hidden")):
+        owner.upload(curve([number]), project=name)
+    assert (owner.total(), team.member("outsider", "editor").total()) == (2, 0)

@@ -64,6 +64,12 @@ def decide(newcomer: Training, candidates: Sequence[Training], *, named: Trainin
     )
 
 
+def is_the_same_training(newcomer: Training, known: Training) -> bool:
+    """Whoever sent it, and to whichever project."""
+    pair = Pair(newcomer, known)
+    return not pair.clashes and (pair.overlap.is_proven or (bool(pair.copies) and not pair.unheld))
+
+
 def _require_something_in_common(pair: Pair) -> None:
     """A job that restored nothing may log whatever it likes, and so may a file of evaluations."""
     unrelated = [

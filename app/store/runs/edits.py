@@ -110,7 +110,7 @@ def count_deletable(session: Session, project: str) -> int:
 
 def _destination(session: Session, targets: Sequence[Run], name: str, may_publish: bool) -> Project:
     origins = [session.get_one(Project, one) for one in {run.project_id for run in targets}]
-    project = projects.for_move(session, name, origins)
+    project = projects.for_runs(session, name, origins)
     if not project.is_private and not may_publish and any(one.is_private for one in origins):
         raise UnconfirmedError(
             f"The project {project.name!r} is open, so the whole team would see what is private now; "

@@ -9,12 +9,13 @@ from sqlmodel import Session, case, col, delete, func, select, update
 from ...domain.errors import BadInputError, ConflictError, ForbiddenError, NotFoundError
 from ...domain.metrics import Choices
 from ...domain.text import DEFAULT_PROJECT
-from ..locks import lock
+from ..locks import kept, lock
 from ..tables import OUTDATED, Account, FormerProjectName, Member, Project, Run
 from ..visibility import caller_of, unrestricted
 from . import accounts, activity, shares
 
 _ALL_NAMES = unrestricted(select(Project.name))
+_ANY_PRIVATE = unrestricted(select(Project.id).where(Project.is_private).limit(1))
 _RENAMED = unrestricted(select(Project.name).join(FormerProjectName).where(FormerProjectName.key == bindparam("key")))
 
 
@@ -63,29 +64,32 @@ def default_name(session: Session) -> str:
 def named(session: Session, name: str) -> Project | None:
     """None if there is none yet. One that the caller can't see is refused."""
     spelling = _spelling(session, name)
-    project = session.exec(select(Project).where(Project.name == spelling)).first() if spelling else None
+    project = session.exec(kept(session, select(Project).where(Project.name == spelling))).first() if spelling else None
     if project is None and caller_of(session).project_id is not None:
         raise ForbiddenError(f"This token is limited to one project, and that is not {name!r}.")
-    if project is None and spelling:
+    # It may have been deleted while this waited for it.
+    if project is None and spelling and _spelling(session, name):
         raise ForbiddenError(f"You may not add to the project {name!r}; ask to be a member, or choose another project.")
     return project
 
 
-def for_upload(session: Session, name: str) -> Project:
-    """A new project is open to the team."""
+def for_runs(session: Session, name: str, origins: Sequence[Project] = ()) -> Project:
+    """Makes it if it is new, open to the team unless the runs come from private projects or the name was private.
+
+    Such a name may be a slip of the finger, so then only those see the project who saw all of the runs.
+    """
     if (project := named(session, name)) is None:
-        lock(session, [f"project {accounts.key_of(name)}"])
-    return project or named(session, name) or create(session, name, private=False)
-
-
-def for_move(session: Session, name: str, sources: Sequence[Project]) -> Project:
-    """A new project for private runs may be a slip of the finger, so only those see it who saw all of them."""
-    if (project := named(session, name)) is not None:
+        _lock_name(session, name)
+    if (project := project or named(session, name)) is not None:
         return project
-    audiences = [set(_members_of(session, one)) for one in sources if one.is_private]
+    key, audiences = accounts.key_of(name), [set(_members_of(session, one)) for one in origins if one.is_private]
     # The default project is always open.
-    is_private = bool(audiences) and accounts.key_of(name) != DEFAULT_PROJECT
+    is_private = bool(audiences or session.get(FormerProjectName, key)) and key != DEFAULT_PROJECT
     return create(session, name, private=is_private, member_names=set.intersection(*audiences) if audiences else ())
+
+
+def any_is_private(session: Session) -> bool:
+    return session.exec(_ANY_PRIVATE).first() is not None
 
 
 def create(session: Session, name: str, *, private: bool, member_names: Collection[str] = ()) -> Project:
@@ -120,7 +124,11 @@ def remove(session: Session, project: Project) -> None:
         raise ConflictError(
             f"The project {project.name!r} still has runs, perhaps in the trash; move or delete them first."
         )
-    activity.note(session, f"deleted the empty project {project.name}")
+    activity.note(session, f"deleted the empty project {project.name}, and any tokens that were limited to it")
+    if project.is_private:
+        former = update(FormerProjectName).where(col(FormerProjectName.project_id) == project.id)
+        session.exec(former.values(project_id=None))
+        session.merge(FormerProjectName(key=accounts.key_of(project.name), project_id=None))
     session.delete(project)
 
 
@@ -143,7 +151,7 @@ def set_access(
     session.add_all(Member(project_id=project.id, account_id=member_id) for member_id in member_ids if private)
     project.is_private = private
     shares.end_those_out_of_sight(session)
-    activity.note(session, f"changed access: {_access(project, _members_of(session, project))}")
+    activity.note(session, f"set who sees a project: {_access(project, _members_of(session, project))}")
 
 
 def with_id(session: Session, project_id: int) -> Project:
@@ -185,11 +193,16 @@ def _access(project: Project, members: Sequence[str]) -> str:
 
 def _claim(session: Session, name: str, project: Project | None) -> None:
     """The former name of an open project is free to take. Jobs that send a private one's must not be published."""
+    _lock_name(session, name)
     key, everything = accounts.key_of(name), unrestricted(select(Project))
     holder = session.exec(everything.where(Project.name == _spelling(session, name))).first()
     if holder is not None and holder is not project and (holder.is_private or accounts.key_of(holder.name) == key):
         raise ConflictError(f"A project named {name!r} exists; choose another name.")
     session.exec(delete(FormerProjectName).where(col(FormerProjectName.key) == key))
+
+
+def _lock_name(session: Session, name: str) -> None:
+    lock(session, [f"project {accounts.key_of(name)}"])
 
 
 def _spelling(session: Session, name: str) -> str | None:

@@ -182,9 +182,7 @@ def project_of(session: Session, experiment_id: str) -> Project:
 def _stored(session: Session, experiment_id: str) -> Project:
     is_default = experiment_id == _DEFAULT_ID
     return (
-        projects.for_upload(session, projects.default_name(session))
-        if is_default
-        else project_of(session, experiment_id)
+        projects.for_runs(session, projects.default_name(session)) if is_default else project_of(session, experiment_id)
     )
 
 
