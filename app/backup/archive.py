@@ -9,7 +9,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -59,8 +59,11 @@ def write_backup(database: Database, path: Path) -> int:
     return runs
 
 
-def restore_backup(settings: Settings, path: Path) -> int:
-    """Whole or not at all. The database is opened only once the file has passed. Returns the number of runs."""
+def restore_backup(settings: Settings, path: Path) -> tuple[int, str | None]:
+    """Whole or not at all. The database is opened only once the file has passed.
+
+    Returns the number of runs, and why the bucket did not take the files. The server then moves them later.
+    """
     with TemporaryDirectory(prefix="trainboard-") as name:
         _unpack(path, Path(name))
         with _scratch_database(Path(name)) as copy:
@@ -74,11 +77,12 @@ def restore_backup(settings: Settings, path: Path) -> int:
                     # A server that has started on the empty database has left its link for the first admin.
                     target.exec(delete(Invitation))
                     copy_rows(source.connection(), target.connection(), schema=source.connection(), bucket=copy.bucket)
-                # What the bucket does not take now, the server moves later.
-                with suppress(UnavailableError):
+                try:
                     while database.bucket.url and moving.move_some(database):
                         pass
-                return _count(source, Run)
+                except UnavailableError as error:
+                    return _count(source, Run), str(error)
+                return _count(source, Run), None
 
 
 def _bucket_held(database: Database) -> AbstractContextManager[None]:

@@ -33,8 +33,10 @@ def restore(file: Path) -> None:
     from ..settings import Settings
 
     with explained("Can't restore"):
-        runs = restore_backup(Settings(), file)
+        runs, problem = restore_backup(Settings(), file)
     click.echo(f"Restored {_runs(runs)}.")
+    if problem:
+        click.echo(f"The files stay in the database until the bucket takes them. {problem}", err=True)
 
 
 def _runs(count: int) -> str:

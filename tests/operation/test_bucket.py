@@ -128,3 +128,14 @@ def test_a_backup_moves_a_history_either_way(new_store, bucket, tmp_path):
             assert {path: board.get(path).content for path in files} == files
     with board_of(second | {"TRAINBOARD_FILES_URL": None}) as (_, board):
         assert "TRAINBOARD_FILES_URL is not set" in detail_of(board.get(list(files)[1]), 503)
+
+
+def test_a_restore_says_if_the_bucket_did_not_take_the_files(new_store, bucket, tmp_path):
+    source, target = new_store("sqlite"), new_store("sqlite") | bucket.variables | {"TRAINBOARD_FILES_URL": "s3://none"}
+    with board_of(source) as (_, board):
+        files = fill(board)
+    run_command(source, "backup", tmp_path / "file")
+    assert "files stay in the database" in run_command(target, "restore", tmp_path / "file").stderr
+    with board_of(target) as (_, board):
+        assert {path: board.get(path).content for path in files} == files
+        assert "wait in the database for the bucket" in board.page("/team/storage")

@@ -31,6 +31,11 @@ def move_some(database: Database) -> bool:
     return bool(waiting)
 
 
+def bytes_waiting(session: Session) -> int:
+    unmoved = select(func.sum(func.length(FilePiece.data))).where(col(FilePiece.object_key).is_(None))
+    return int(session.exec(unmoved).one() or 0)
+
+
 def move(database: Database, waiting: Sequence[FilePiece]) -> None:
     pieces = {secrets.token_hex(16): piece for piece in waiting}
     with database.writing_runs(OWNER) as session:

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Response
 from sqlmodel import select
 
+from ...store.files import moving
 from ...store.tables import Project
 from ...store.team import projects, quotas
 from ..dependencies import Ctx, RowNumber
@@ -20,6 +21,7 @@ class StoragePage(Page):
     template = "storage.html"
     # In bytes, the largest first.
     usage: Sequence[tuple[Project, int]]
+    bytes_waiting: int
 
 
 @router.get("")
@@ -27,7 +29,8 @@ def show_storage(ctx: Ctx) -> Response:
     with ctx.reading() as session:
         used = quotas.used_by_project(session)
         usage = [(project, used[project.id]) for project in session.exec(select(Project))]
-    return render(ctx.request, StoragePage(sorted(usage, key=lambda one: -one[1])))
+        waiting = moving.bytes_waiting(session) if ctx.database.bucket.url else 0
+    return render(ctx.request, StoragePage(sorted(usage, key=lambda one: -one[1]), waiting))
 
 
 @router.post("/{project_id}")
