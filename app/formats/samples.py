@@ -62,12 +62,12 @@ _ROWS_AT_ONCE = 256
 
 
 def read_json(file: File) -> list[Source] | None:
-    opening = file.json.opening
+    # What a model read or wrote is data, and taking a likely secret out of it would change its errors.
+    text = file.json.verbatim()
+    opening = text.opening
     names = list(dict.fromkeys(name for one in opening for name in one))
     if not are_samples(file, names) or any("step" in one and "loss" in one and not _has_text(one) for one in opening):
         return None
-    # What a model read or wrote is data, and taking a likely secret out of it would change its errors.
-    text = file.json.verbatim()
     with _sparing_the_folder(file):
         answers = text.document.get(_named(names, _PREDICTIONS + _ANSWERS) or "")
         if isinstance(answers, dict) and "content" not in answers:

@@ -47,6 +47,11 @@ def test_every_form_gives_the_same_text(board, name):
     assert (board.upload((name, FORMS[name]))["outcome"], board.total()) == ("unchanged", 1)
 
 
+def test_a_prediction_that_looks_like_a_secret_is_still_a_prediction(board):
+    pair = ("a", "hf_" + "a" * 34)
+    assert pairs(board, board.upload(predictions(pair))) == [pair]
+
+
 def test_a_spreadsheets_numbers_are_numbers_and_its_other_rows_no_samples(board):
     table = "```\nid;ref;hyp;seconds;speaker\n;;;s;\nu1;a;b;1.400,5;007\nu2;;;n/a; 12\n   \nTotal;;;1400,5;\n```\n"
     found = samples(board, board.upload(("a.csv", table)))["samples"]
