@@ -37,6 +37,12 @@ class Entries:
         series = {name: Series(part.steps, part.values, part.positions - start) for name, part in parts if len(part)}
         return Entries(self.steps[start:end], series, self.other_values[start:end])
 
+    def where(self, is_kept: Mask) -> "Entries":
+        places = np.cumsum(is_kept) - 1
+        parts = ((name, one[is_kept[one.positions]]) for name, one in self.series.items())
+        series = {name: Series(part.steps, part.values, places[part.positions]) for name, part in parts if len(part)}
+        return Entries(self.steps[is_kept], series, self.other_values[is_kept])
+
 
 class Log:
     """Entries that are ready to be stored and compared. A stored log reads each part when it is first asked for."""

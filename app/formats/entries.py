@@ -10,10 +10,10 @@ import reprlib
 import struct
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain, starmap
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -66,25 +66,19 @@ class Columns:
             self._add(entries[first : first + _ENTRIES_AT_ONCE])
 
     def add_numbers(self, text: bytes) -> bool:
-        """Twice as fast as making dicts, for a JSON list of only finite numbers under names that were seen before.
+        """Returns False, and takes nothing, unless `table_of` reads it under the names seen so far."""
+        found = table_of(text, tuple(self._numbers))
+        return found is not None and self.add_table(found[0])
 
-        Returns False, and takes nothing, for any other.
-        """
-        names = tuple(self._numbers)
-        if len(names) > _MOST_QUICK_NAMES:
-            return False
-        try:
-            rows = map(msgspec.structs.astuple, _decoder(names).decode(text))
-            table = (
-                np.frombuffer(b"".join(starmap(struct.Struct(f"{len(names)}d").pack, rows))).reshape(-1, len(names)).T
-            )
-        except (ValueError, msgspec.MsgspecError):
-            return False
-        steps = np.where(np.isnan(table[1]), table[0], table[1])
+    def add_table(self, table: Mapping[str, Floats]) -> bool:
+        """NaN is where an entry has no value. Returns False, and takes nothing, if a step is wrong."""
+        steps = table["step"]
+        steps = np.where(np.isnan(steps), table.get("global_step", steps), steps)
         if not are_steps(steps).all():
             return False
-        given = ((key, np.flatnonzero(~np.isnan(table[key]))) for key in range(len(STEP_KEYS), len(names)))
-        self._keep(steps, np.zeros(len(steps), np.int64), ((key, own, table[key][own]) for key, own in given))
+        given = ((name, np.flatnonzero(~np.isnan(table[name]))) for name in table if name not in STEP_KEYS)
+        groups = ((self._numbers[name], own, table[name][own]) for name, own in given if len(own))
+        self._keep(steps, np.zeros(len(steps), np.int64), groups)
         return True
 
     def entries(self) -> Entries:
@@ -107,7 +101,7 @@ class Columns:
         sizes = np.fromiter(map(len, plain), np.int64, len(plain))
         # With two more keys, it is a tuple also for no key or one.
         numbers = itemgetter(*STEP_KEYS, *chain.from_iterable(plain))(self._numbers)
-        keys = _packed(numbers, self._key_type)[len(STEP_KEYS) :]
+        keys = packed(numbers, self._key_type)[len(STEP_KEYS) :]
         indices = np.repeat(np.arange(len(entries)), sizes)
         steps = np.full(len(entries), np.nan)
         for key in range(len(STEP_KEYS)):
@@ -132,6 +126,28 @@ class Columns:
 
     def _place(self, index: int) -> str:
         return f"entry {len(self) + index + 1} of {self._whole}"
+
+
+def table_of(
+    text: bytes, names: tuple[str, ...], text_names: tuple[str, ...] = ()
+) -> tuple[dict[str, Floats], list[list[str]]] | None:
+    """Several times faster than making dicts, for a JSON list or for lines. It takes at least two `names`.
+
+    None unless they hold only finite numbers under `names` and text under `text_names`. What one lacks is NaN or "".
+    """
+    if len(names) > _MOST_QUICK_NAMES:
+        return None
+    is_list, fields = text.startswith(b"["), _fields(len(names) + len(text_names))
+    try:
+        decoder = _decoder(names, text_names, is_list=is_list)
+        rows = decoder.decode(text) if is_list else decoder.decode_lines(text)
+    except (ValueError, msgspec.MsgspecError):
+        return None
+    if not rows or (not is_list and len(rows) != text.count(b"\n")):
+        return None
+    numbers = map(attrgetter(*fields[: len(names)]) if text_names else msgspec.structs.astuple, rows)
+    table = np.frombuffer(b"".join(starmap(struct.Struct(f"{len(names)}d").pack, numbers))).reshape(-1, len(names)).T
+    return dict(zip(names, table, strict=True)), [list(map(attrgetter(one), rows)) for one in fields[len(names) :]]
 
 
 def read_entries(entries: list[Any], allowance: Allowance) -> Entries:
@@ -199,12 +215,18 @@ def too_deep(max_nesting: int) -> LimitError:
     return LimitError(f"is nested deeper than the limit of {max_nesting} levels (TRAINBOARD_MAX_NESTING)")
 
 
+def _fields(count: int) -> list[str]:
+    return [f"field_{number}" for number in range(count)]
+
+
 @lru_cache(maxsize=16)
-def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    fields = {f"field_{number}": name for number, name in enumerate(names)}
-    specification = [(field, float, math.nan) for field in fields]
+def _decoder(names: tuple[str, ...], text_names: tuple[str, ...], *, is_list: bool) -> msgspec.json.Decoder[Any]:
+    fields = dict(zip(_fields(len(names) + len(text_names)), (*names, *text_names), strict=True))
+    specification = [
+        (field, str, "") if name in text_names else (field, float, math.nan) for field, name in fields.items()
+    ]
     entry = msgspec.defstruct("Entry", specification, rename=fields, forbid_unknown_fields=True, gc=False)
-    return msgspec.json.Decoder(list[entry])  # type: ignore[valid-type]
+    return msgspec.json.Decoder(list[entry] if is_list else entry)  # type: ignore[valid-type]
 
 
 def _all_values(entries: list[dict[str, Any]]) -> Iterator[Any]:
@@ -215,14 +237,14 @@ def _only_numbers(entries: list[dict[str, Any]]) -> Floats | None:
     """All values, unless one is anything but a number that fits a float."""
     values = tuple(_all_values(entries))
     try:
-        floats = _packed(values, np.dtype("d"))
+        floats = packed(values, np.dtype("d"))
     except (struct.error, OverflowError):
         return None
     suspects = np.flatnonzero((floats == 0) | (floats == 1)).tolist()
     return None if bool in map(type, map(values.__getitem__, suspects)) else floats
 
 
-def _packed(values: tuple[Any, ...], kind: np.dtype[Any]) -> NDArray[Any]:
+def packed(values: tuple[Any, ...], kind: np.dtype[Any]) -> NDArray[Any]:
     """Faster than numpy's own conversion, which would also take text for a number."""
     return np.frombuffer(struct.Struct(f"{len(values)}{kind.char}").pack(*values), kind)
 

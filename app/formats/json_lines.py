@@ -3,22 +3,23 @@
 import re
 from array import array
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..analysis.curves.counters import with_evaluations_in_place
+from ..analysis.curves.logs import contents_of
 from ..domain.errors import BadInputError, UnknownFormatError, perhaps_no_log
 from ..domain.logs import Entries
 from ..domain.meaning.roles import is_timing
-from ..domain.series import Floats
+from ..domain.series import Floats, Mask
 from ..domain.sources import Kind, Source, TrainersBest
-from .entries import Columns, as_float, whole_number
+from .entries import Columns, as_float, table_of, whole_number
 from .file import File
+from .json_text import Shortcut
 from .metric_names import trainer_names
 
 Line = dict[str, Any]
@@ -29,6 +30,9 @@ _LLAMA_FACTORY_NAMES = {
     "total_tokens": "num_input_tokens_seen",
 }
 _LLAMA_FACTORY_PROGRESS = ("current_steps", "total_steps", "percentage", "elapsed_time", "remaining_time")
+_TOKENS = "total_tokens"
+# A line with only these is no entry.
+_NO_METRICS = {"throughput", "num_input_tokens_seen", "vram_allocated", "vram_reserved", "epoch", "max_steps"}
 _SWIFT_PROGRESS = ("global_step/max_steps", "iteration", "global_step", "percentage", "elapsed_time", "remaining_time")
 _SWIFT_METRICS = ("loss", "eval_loss", "learning_rate")
 _FRACTION = re.compile(r"(\d{1,15})/(\d{1,15})", re.ASCII)
@@ -37,7 +41,10 @@ _DURATIONS = (
     re.compile(r"(?:(\d{1,9}) days?, )?(\d{1,9}):(\d\d):(\d\d)", re.ASCII),
     re.compile(r"(?:(\d{1,9})d ?)?(?:(\d{1,9})h ?)?(?:(\d{1,9})m ?)?(\d{1,9})s", re.ASCII),
 )
+_TIMEDELTAS = re.compile(r"(?:(?:\d{1,9}+ days?, )?\d{1,9}+:\d\d:\d\d\|)*+", re.ASCII)
+_ONLY_DIGITS = bytes.maketrans(b"|:,days", b" " * 7)
 _LINES_AT_ONCE = 1000
+_MOST_NAMES_NOTED = 100
 _STEPS_REMEMBERED = 200_000
 # As a share of the peak.
 _SPENT_RATE = 0.001
@@ -48,7 +55,7 @@ def read_plain(file: File) -> list[Source] | None:
     if not file.json.opening or "step" not in file.json.opening[0]:
         return None
     columns = Columns(file.allowance)
-    for batch in _batches_of(file):
+    for batch in _batches_of(file, columns.add_numbers):
         with perhaps_no_log():
             columns.add(batch)
     entries = columns.entries()
@@ -69,27 +76,9 @@ def read_plain(file: File) -> list[Source] | None:
 def read_llama_factory(file: File) -> list[Source] | None:
     if not file.json.opening or "current_steps" not in file.json.opening[0]:
         return None
-    log, last_step = _TimedLog(file), None
-    for number, line in enumerate(lines_of(file), 1):
-        step = whole_number(line.get("current_steps"), f"current_steps in line {number}")
-        values = {
-            _LLAMA_FACTORY_NAMES.get(name, name): value
-            for name, value in line.items()
-            if name not in _LLAMA_FACTORY_PROGRESS
-            and as_float(value) is not None
-            and (name, value) != ("total_tokens", 0)
-        }
-        seconds, total = _seconds(line.get("elapsed_time")), line.get("total_steps")
-        if "loss" in values and total is not None:
-            log.plan(whole_number(total, f"total_steps in line {number}"))
-        elif last_step is not None and total not in (None, log.max_steps) and log.max_steps:
-            # A job that only evaluates counts batches.
-            step = last_step
-        if _has_metrics(values, ("throughput", "num_input_tokens_seen", "vram_allocated", "vram_reserved")):
-            log.add(values | {"step": (last_step := step)}, seconds)
-        elif step == log.max_steps == total and seconds is not None:
-            # All that is left of the closing summary. It keeps a later evaluation off the curve.
-            log.add({"step": (last_step := step), "train_runtime": seconds}, seconds)
+    log = _LlamaFactoryLog(file)
+    for line in lines_of(file, log.add_ordinary_lines):
+        log.add_line(line)
     return file.logs(Kind.LINES, *log.finish(), plans=log.plans, names=_LLAMA_FACTORY_NAMES)
 
 
@@ -113,20 +102,13 @@ def read_swift(file: File) -> list[Source] | None:
 
 
 class _TimedLog:
-    """Collects entries with their elapsed time.
-
-    Several processes can write each line, and a resume can repeat lines to the digit. Such a line counts once.
-    """
+    """Collects entries with their elapsed time."""
 
     def __init__(self, file: File) -> None:
         self.plans: list[tuple[int, int]] = []
         self.max_steps: int | None = None
         self._columns, self._seconds = Columns(file.allowance), array("d")
         self._waiting: list[Line] = []
-        # What the current line of training holds, with the highest step last.
-        self._seen: OrderedDict[int, tuple[int, ...]] = OrderedDict()
-        self._first_step: int | None = None
-        self._trained_to = 0
 
     def plan(self, max_steps: int | None) -> None:
         if max_steps not in (None, self.max_steps) and max_steps:
@@ -134,42 +116,124 @@ class _TimedLog:
             self.plans.append((len(self._seconds), max_steps))
 
     def add(self, entry: Line, seconds: float | None) -> None:
-        step, seen = entry["step"], self._seen
-        content = hash(repr([item for item in entry.items() if not _is_volatile(item[0])]))
-        # A rerun of one seed repeats the first lines too, and is another training.
-        begins_again = "loss" in entry and step == self._first_step and len(seen) > 2
-        if content in seen.get(step, ()) and not begins_again:
-            return
-        if "loss" in entry:
-            while step < self._trained_to and seen and next(reversed(seen)) >= step:
-                seen.popitem()
-            self._trained_to, self._first_step = step, step if self._first_step is None else self._first_step
-        seen[step] = (*seen.get(step, ())[-100:], content)
-        if len(seen) > _STEPS_REMEMBERED:
-            seen.popitem(last=False)
         self._seconds.append(np.nan if seconds is None else seconds)
         self._waiting.append(entry)
         if len(self._waiting) == _LINES_AT_ONCE:
-            self._columns.add(self._waiting)
-            self._waiting.clear()
+            self._flush()
 
     def finish(self) -> tuple[Entries, Floats | None]:
-        self._columns.add(self._waiting)
-        times = np.array(self._seconds)
+        self._flush()
+        entries, times = self._columns.entries(), np.array(self._seconds)
+        if not (is_new := _without_repeats(entries)).all():
+            before = np.concatenate(([0], np.cumsum(is_new)))
+            entries, times = entries.where(is_new), times[is_new]
+            self.plans = [(int(before[position]), steps) for position, steps in self.plans]
         seconds = times[is_known := ~np.isnan(times)]
         # The clock starts again with each resume.
         times[is_known] = np.cumsum(np.where(np.diff(seconds, prepend=0) < 0, seconds, np.diff(seconds, prepend=0)))
-        return self._columns.entries(), times if len(seconds) else None
+        return entries, times if len(seconds) else None
+
+    def _flush(self) -> None:
+        self._columns.add(self._waiting)
+        self._waiting.clear()
 
 
-def _batches_of(file: File) -> Iterator[list[Any]]:
+class _LlamaFactoryLog(_TimedLog):
+    def __init__(self, file: File) -> None:
+        super().__init__(file)
+        self._allowance, self._lines = file.allowance, 0
+        self._last_step: int | None = None
+        # The names that numbers were seen under, as they are written.
+        self._written: dict[str, Any] = dict.fromkeys(_LLAMA_FACTORY_PROGRESS[:3])
+
+    def add_line(self, line: Line) -> None:
+        self._lines += 1
+        step = whole_number(line.get("current_steps"), f"current_steps in line {self._lines}")
+        numbers = {
+            name: value
+            for name, value in line.items()
+            if name not in _LLAMA_FACTORY_PROGRESS and as_float(value) is not None
+        }
+        if len(self._written) < _MOST_NAMES_NOTED:
+            self._written |= numbers
+        values = {_LLAMA_FACTORY_NAMES.get(name, name): one for name, one in numbers.items() if one or name != _TOKENS}
+        seconds, total = _seconds(line.get("elapsed_time")), line.get("total_steps")
+        if "loss" in values and total is not None:
+            self.plan(whole_number(total, f"total_steps in line {self._lines}"))
+        elif self._last_step is not None and total not in (None, self.max_steps) and self.max_steps:
+            # A job that only evaluates counts batches.
+            step = self._last_step
+        if values.keys() - _NO_METRICS:
+            self.add(values | {"step": step}, seconds)
+        elif step == self.max_steps == total and seconds is not None:
+            # All that is left of the closing summary. It keeps a later evaluation off the curve.
+            self.add({"step": step, "train_runtime": seconds}, seconds)
+        else:
+            return
+        self._last_step = step
+
+    def add_ordinary_lines(self, text: bytes) -> bool:
+        """Many at once, if each would be an entry at its own step, and none changes the plan."""
+        if (found := table_of(text, tuple(self._written), _LLAMA_FACTORY_PROGRESS[3:])) is None:
+            return False
+        written, (elapsed, remaining) = found
+        steps, totals, _ = (written.pop(name) for name in _LLAMA_FACTORY_PROGRESS[:3])
+        if _TOKENS in written:
+            written[_TOKENS] = np.where(written[_TOKENS] == 0, np.nan, written[_TOKENS])
+        table = {_LLAMA_FACTORY_NAMES.get(name, name): values for name, values in written.items()}
+        lack_metrics = np.all([np.isnan(table[name]) for name in table.keys() - _NO_METRICS], axis=0)
+        seconds = _all_seconds(elapsed)
+        self._flush()
+        is_taken = (
+            seconds is not None
+            and not "".join(remaining).encode().translate(None, b"0123456789:, days")
+            and len(table) == len(written)
+            and not lack_metrics.any()
+            and bool((np.isnan(totals) | (totals == self.max_steps)).all())
+            and self._columns.add_table(table | {"step": steps, "global_step": steps})
+        )
+        if is_taken and seconds is not None:
+            self._allowance.spend(len(steps))
+            self._seconds.frombytes(seconds.tobytes())
+            self._lines, self._last_step = self._lines + len(steps), int(steps[-1])
+        return is_taken
+
+
+def _without_repeats(entries: Entries) -> Mask:
+    """Several processes can write each line, and a resume can repeat lines to the digit. Such a line counts once."""
+    lasting = {name: one for name, one in entries.series.items() if not _is_volatile(name)}
+    contents = contents_of(Entries(entries.steps, lasting, np.zeros(len(entries), np.int64)))
+    is_new = np.ones(len(entries), np.bool_)
+    if np.diff(np.sort(contents)).all():
+        return is_new
+    # What the current line of training holds, with the highest step last.
+    seen: OrderedDict[int, tuple[int, ...]] = OrderedDict()
+    first_step, trained_to = None, 0
+    described = zip(entries.steps.data, contents.data, entries.holding(["loss"]).data, strict=True)
+    for position, (step, content, trains) in enumerate(described):
+        # A rerun of one seed repeats the first lines too, and is another training.
+        begins_again = trains and step == first_step and len(seen) > 2
+        if content in seen.get(step, ()) and not begins_again:
+            is_new[position] = False
+            continue
+        if trains:
+            while step < trained_to and seen and next(reversed(seen)) >= step:
+                seen.popitem()
+            trained_to, first_step = step, step if first_step is None else first_step
+        seen[step] = (*seen.get(step, ())[-100:], content)
+        if len(seen) > _STEPS_REMEMBERED:
+            seen.popitem(last=False)
+    return is_new
+
+
+def _batches_of(file: File, shortcut: Shortcut | None) -> Iterator[list[Any]]:
     if file.json.is_lines:
         file.allowance.check_lines(file.text)
-    return file.json.batches()
+    return file.json.batches(shortcut)
 
 
-def lines_of(file: File) -> Iterator[Line]:
-    for line in chain.from_iterable(_batches_of(file)):
+def lines_of(file: File, shortcut: Shortcut | None = None) -> Iterator[Line]:
+    for line in chain.from_iterable(_batches_of(file, shortcut)):
         if not isinstance(line, dict):
             raise BadInputError("has a line that is no object; mend or delete that line")
         # A line that gives no entry takes time too.
@@ -177,7 +241,6 @@ def lines_of(file: File) -> Iterator[Line]:
         yield line
 
 
-@lru_cache(maxsize=4096)
 def _is_volatile(name: str) -> bool:
     """Whether it differs between the processes that write one line."""
     return is_timing(name) or "speed" in name or "memory" in name or "vram" in name
@@ -199,9 +262,16 @@ def _swift_progress(line: Line) -> tuple[int, int | None] | None:
     return None if written is None else (whole_number(written, "global_step"), None)
 
 
-def _has_metrics(values: Line, others: Iterable[str]) -> bool:
-    ignored = {*others, "epoch", "max_steps", "log_history"}
-    return any(as_float(value) is not None for name, value in values.items() if name not in ignored)
+def _all_seconds(texts: list[str]) -> Floats | None:
+    """None unless all are as Python writes a `timedelta`, or all are empty."""
+    if not (joined := "|".join(texts)).strip("|"):
+        return np.full(len(texts), np.nan)
+    if not _TIMEDELTAS.fullmatch(joined + "|") or joined.count("|") + 1 != len(texts):
+        return None
+    if has_days := "day" in joined:
+        joined = "|".join([text if "day" in text else f"0 {text}" for text in texts])
+    parts = np.fromstring(joined.encode().translate(_ONLY_DIGITS), np.int64, sep=" ").reshape(len(texts), -1)
+    return np.asarray(parts @ [86400, 3600, 60, 1][not has_days :], np.float64)
 
 
 def _seconds(text: Any) -> float | None:

@@ -33,6 +33,9 @@ _OPENS_LIKE_A_LOG = re.compile(rb'\s*\{\s*"(best_\w+|consumed_samples|global_ste
 _UNFINISHED_VALUE = re.compile(r'\s*("([^"\\\n]|\\.)*+\\?|[-+.\w\\]*+)\s*\Z')
 _NEXT_LINE = re.compile(rb"[\s\0]*(\xef\xbb\xbf)?(\{|[^\n]*\":)")
 
+# Is offered some entries, as a JSON list or as lines. It returns whether it took them, and takes none with a secret.
+Shortcut = Callable[[bytes], bool]
+
 
 class JsonText:
     """One object, a list of objects, or an object on each line."""
@@ -63,11 +66,11 @@ class JsonText:
         first = next(self.batches(), [])
         return first[:_LINES_TO_RECOGNISE] if set(map(type, first)) == {dict} else []
 
-    def batches(self) -> Iterator[list[Any]]:
-        """All objects, some at a time."""
+    def batches(self, shortcut: Shortcut | None = None) -> Iterator[list[Any]]:
+        """All objects, some at a time, except those that the `shortcut` takes."""
         if self.is_lines:
-            return self._lines()
-        return self._items() if self.is_list else iter([[self.document]])
+            return self._lines(shortcut)
+        return self._items(shortcut) if self.is_list else iter([[self.document]])
 
     def verbatim(self) -> "JsonText":
         """The same text with nothing taken out."""
@@ -121,7 +124,7 @@ class JsonText:
         head, start = b"", 0
         # Only the document's own key is closed by just these two brackets.
         if opening and "log_history" in (_parsed(body[: opening.end()] + b"]}") or ()):
-            rest_begins = _drained(self._slices(opening.end(), columns.add_numbers), columns.add)
+            rest_begins = _drained(self._slices(opening.end(), 3, columns.add_numbers), columns.add)
             head, start = (body[: opening.end()], rest_begins) if len(columns) else (head, start)
         # The marker goes missing if a later key of the same name replaces the list.
         document = self._rest(head + b"null," * bool(head), start)
@@ -150,14 +153,14 @@ class JsonText:
         head, tail = _written(rest | {"log_history": []}).removesuffix(b"]\n}"), _written(entries)[1:] + b"}"
         self._edits |= {0: (first, head), last: (len(self._body), tail)}
 
-    def _items(self) -> Iterator[list[Any]]:
-        start = yield from self._slices(self._body.index(b"[") + 1)
+    def _items(self, shortcut: Shortcut | None) -> Iterator[list[Any]]:
+        start = yield from self._slices(self._body.index(b"[") + 1, 2, shortcut)
         items = self._rest(b"[", start)
         if self._cleaned(items, 2):
             self._edits[start] = len(self._body), _written(items)[1:]
         yield items
 
-    def _slices(self, start: int, shortcut: Callable[[bytes], bool] | None = None) -> Generator[list[Any], None, int]:
+    def _slices(self, start: int, level: int, shortcut: Shortcut | None) -> Generator[list[Any], None, int]:
         """Returns where the rest begins. A slice that parses as a list ends where an entry does."""
         body, end, tries = memoryview(self._body), start + _SLICE_BYTES, 0
         while tries < _TRIES and (cut := _BETWEEN_OBJECTS.search(body, end, end + MAX_DOCUMENT_MB * 2**20)):
@@ -169,19 +172,22 @@ class JsonText:
                 tries += 1
                 end = cut.end() + _SLICE_BYTES * (tries > _TRIES // 2)
                 continue
-            if self._cleaned(items, 3 if shortcut else 2):
+            if self._cleaned(items, level):
                 self._edits[start] = cut.start() + 1, _written(items)[1:-1]
             if items:
                 yield items
             start, end, tries = cut.end(), cut.end() + _SLICE_BYTES, 0
         return start
 
-    def _lines(self) -> Iterator[list[Any]]:
+    def _lines(self, shortcut: Shortcut | None) -> Iterator[list[Any]]:
         body, start, number, first = self._body, 0, self._lines_above + 1, None
         while start < len(body):
             end = body.find(b"\n", start + _SLICE_BYTES) + 1 or len(body)
             if not _is_small(text := body[start:end]):
                 raise _too_large(LimitError, "has a line")
+            if first and shortcut and text.startswith(b"{") and shortcut(text):
+                start, number = end, number + text.count(b"\n")
+                continue
             lines = text.split(b"\n")
             filled = [line for line in lines if line and not line.isspace()]
             objects = _parsed(b"[" + b",".join(filled) + b"]")

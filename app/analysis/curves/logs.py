@@ -40,6 +40,12 @@ def log_of(entries: Entries, in_summary: Mask, fingerprints: Ints, times: Floats
 
 def fingerprints_of(entries: Entries, start: int = 0, previous: int = 0) -> Ints:
     """The entries can follow `start` others, of which `previous` is the last fingerprint."""
+    placed = _scramble(contents_of(entries) + _scramble(np.arange(start, start + len(entries), dtype=np.uint64)))
+    return np.cumsum(placed, dtype=np.uint64).view(np.int64) + np.int64(previous)
+
+
+def contents_of(entries: Entries) -> _Words:
+    """For each entry a number that stands for all that it holds."""
     words = _scramble(_scramble(entries.steps.astype(np.uint64)) + entries.other_values.astype(np.uint64))
     for name, series in entries.series.items():
         # Every NaN is one NaN, and adding 0.0 turns -0.0 into 0.0.
@@ -47,8 +53,7 @@ def fingerprints_of(entries: Entries, start: int = 0, previous: int = 0) -> Ints
         salt = np.uint64(int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), "little"))
         # A sum, so that the order of keys plays no part.
         words[series.positions] += _scramble(_scramble(values.view(np.uint64)) ^ salt)
-    placed = _scramble(words + _scramble(np.arange(start, start + len(entries), dtype=np.uint64)))
-    return np.cumsum(placed, dtype=np.uint64).view(np.int64) + np.int64(previous)
+    return words
 
 
 def proof_length(entries: Entries) -> int | None:
