@@ -11,7 +11,7 @@ from .configs import literal
 from .file import File
 from .metric_names import progress_table_name
 from .printed import COUNTED, Entry, Printed, sources_of
-from .tables import refuse_conflicts
+from .table_cells import refuse_conflicts
 
 _IS_JSON = re.compile(rb"\s*(\[\s*)?\{")
 _IS_MARKDOWN = re.compile(rb"^#{1,6} \w", re.MULTILINE)

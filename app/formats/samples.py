@@ -16,7 +16,8 @@ from .file import File
 from .json_text import not_text
 from .registry import TRANSCRIPT_NAMES
 from .spreadsheet_numbers import MISSING, DecimalMark, tidy, to_float
-from .tables import has_steps, rows_of
+from .table_cells import rows_of
+from .tables import has_steps
 
 Columns = dict[str, list[Any]]
 
