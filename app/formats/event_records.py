@@ -1,17 +1,24 @@
 """The framing of a TensorBoard event file, and the few protobuf fields that are read from it."""
 
 import struct
-from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import numpy as np
 from google_crc32c import value as crc32c
+from numpy.typing import NDArray
 
 from ..domain.errors import BadInputError
+from ..domain.series import Ints
 from .messages import Field, Messages, class_of
 
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
+# A length of 4 GB fails its record's checks like any other that is wrong.
+_LENGTH = struct.Struct("<I")
+_MASK = 0xA282EAD8
+HEADER_BYTES = _HEADER.size
 FRAME_BYTES = _HEADER.size + _FOOTER.size
 # As in TensorFlow's event.proto, summary.proto and tensor.proto.
 _MESSAGES: Messages = {
@@ -46,23 +53,45 @@ def is_event_file(data: bytes) -> bool:
     return len(data) >= _HEADER.size and _HEADER.unpack_from(data)[1] == _checksum(data[:8])
 
 
-def records_in(data: bytes) -> Iterator[bytes]:
-    """A record that is still being written is left for next time."""
-    offset = 0
-    while offset + _HEADER.size <= len(data):
-        length, expected = _HEADER.unpack_from(data, offset)
-        end = offset + _HEADER.size + length
-        is_sound = expected == _checksum(data[offset : offset + 8])
-        if is_sound and end + _FOOTER.size > len(data):
-            return
-        record = data[offset + _HEADER.size : end]
-        if not is_sound or _FOOTER.unpack_from(data, end)[0] != _checksum(record):
-            # What a crash leaves on some file systems.
-            if not data[offset:].strip(b"\0"):
-                return
-            raise BadInputError(f"is a TensorBoard event file that is damaged at byte {offset:,}; copy it again")
-        yield record
-        offset = end + _FOOTER.size
+def record_at(data: bytes, offset: int) -> bytes | None:
+    """None at the end. A record that is still being written is left for next time."""
+    if offset + _HEADER.size > len(data):
+        return None
+    length, expected = _HEADER.unpack_from(data, offset)
+    end = offset + _HEADER.size + length
+    is_sound = expected == _checksum(data[offset : offset + 8])
+    if is_sound and end + _FOOTER.size > len(data):
+        return None
+    record = data[offset + _HEADER.size : end]
+    if is_sound and _FOOTER.unpack_from(data, end)[0] == _checksum(record):
+        return record
+    # What a crash leaves on some file systems.
+    if not data[offset:].strip(b"\0"):
+        return None
+    raise BadInputError(f"is a TensorBoard event file that is damaged at byte {offset:,}; copy it again")
+
+
+def offsets_from(data: bytes, offset: int, most: int) -> Ints:
+    """Where the next records say that they begin, and where the last says that it ends. Nothing is checked."""
+    offsets, length_at = [offset], _LENGTH.unpack_from
+    with suppress(struct.error):
+        for _ in range(most):
+            offset += length_at(data, offset)[0] + FRAME_BYTES
+            offsets.append(offset)
+    return np.array(offsets, np.int64)
+
+
+def are_sound(frames: NDArray[np.uint8]) -> bool:
+    """Whether the records in rows of one length all fit their checksums.
+
+    Whatever a record holds, it and its own checksum have the same effect on a checksum that runs over both. So one
+    over all rows must equal that over a row of zeros, repeated.
+    """
+    rows = frames[:, _HEADER.size :].copy()
+    rotated = rows[:, -_FOOTER.size :].copy().view("<u4") - np.uint32(_MASK)
+    rows[:, -_FOOTER.size :] = (rotated << 15 | rotated >> 17).view(np.uint8)
+    zeros = bytes(rows.shape[1] - _FOOTER.size)
+    return bool(crc32c(rows.tobytes()) == crc32c((zeros + _FOOTER.pack(crc32c(zeros))) * len(rows)))
 
 
 def framed(record: bytes) -> bytes:
@@ -77,4 +106,4 @@ def message_class(wanted: str) -> Any:
 
 def _checksum(data: bytes) -> int:
     crc: int = crc32c(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    return ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF

@@ -2,7 +2,6 @@
 
 import json
 import re
-import struct
 from array import array
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from ..analysis.curves.logs import begins_late
@@ -20,17 +20,16 @@ from ..domain.limits import MAX_STEP
 from ..domain.logs import Entries
 from ..domain.meaning.roles import AXES
 from ..domain.secrets import is_secret, withhold
-from ..domain.series import Floats, Ints
+from ..domain.series import Floats, Ints, Mask
 from ..domain.sources import Kind, Source
 from . import arguments
 from .entries import STEP_KEYS, KeyNumbers, check_nesting, entries_of, groups_of
-from .event_records import FRAME_BYTES, framed, is_event_file, message_class, records_in
+from .event_records import FRAME_BYTES, framed, is_event_file, message_class, offsets_from, record_at
+from .event_scalars import SCALAR, Shapes, number_in
 from .file import File
 from .metric_names import TRAINERS_SECTIONS, trainer_names, trainers_own_name
 from .tracked import planned_steps
 
-# TensorFlow's numbers for float, double, int32, int64 and half.
-_PACKED = {1: "<f", 2: "<d", 3: "<i", 9: "<q", 19: "<e"}
 # Stored entries were grouped by this, so it must not follow what `domain.meaning` learns about names.
 _EVALUATES = re.compile(r"(eval|test|predict|validation|valid|val|dev)_|(eval|test)/")
 _IN_VALIDATION_FOLDER = re.compile(r"(^|/)(val|valid|validation|eval)/[^/]*$")
@@ -41,14 +40,14 @@ _MEDIA = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF")
 # A longer record is a picture, a sound or a graph. Parsed, it could take many times its size.
 _LONGEST_PARSED = 2**22
 _LATEST_TIME = 1e11
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 256, 16_384
 
 
 def read(file: File) -> list[Source] | None:
     if not is_event_file(file.data):
         return None
-    tags, settings = KeyNumbers(file.allowance), dict[str, Any]()
-    given: dict[str, Any] = {}
-    keys, steps, values, times = map(np.asarray, _scalars(file, tags, settings, given))
+    keys, steps, values, times = (scalars := _Scalars(file)).columns()
+    tags, settings, given = scalars.tags, scalars.settings, scalars.given
     is_of_hparams = bool(_OF_HPARAMS.search(file.name)) and len(np.unique(steps)) <= 1
     if (is_of_hparams and len(keys)) or (given and tags.keys() <= {*STEP_KEYS, "hp_metric"}):
         # `add_hparams` writes a file of its own, with the final scores beside the settings.
@@ -124,52 +123,66 @@ def _hyperparameters(file: File, value: Any) -> dict[str, Any]:
     return flatten_config(found)
 
 
-def _scalars(file: File, tags: KeyNumbers, settings: dict[str, Any], given: dict[str, Any]) -> list["array[Any]"]:
-    """The tags' numbers, steps, values and times. It fills in the Trainer's `settings`, and others `given`."""
-    columns: list[array[Any]] = [array(kind) for kind in "qqdd"]
-    keys, steps, values, times = columns
-    replacements, parse, size = {}, message_class("Event").FromString, 0
-    for number, record in enumerate(records_in(file.data)):
+class _Scalars:
+    """Reads a file's records. Beside the numbers, it finds the Trainer's `settings` and others that are `given`."""
+
+    def __init__(self, file: File) -> None:
+        self.tags, self.settings, self.given = KeyNumbers(file.allowance), dict[str, Any](), dict[str, Any]()
+        self._file, self._shapes = file, Shapes()
+        # By offset, the records without their secrets.
+        self._replacements: dict[int, bytes] = {}
+
+    def columns(self) -> list[NDArray[Any]]:
+        """The tags' numbers, steps, values and times."""
+        data, names = self._file.data, ("key", "step", "value", "time")
+        columns: list[array[Any]] = [array(kind) for kind in "qqdd"]
+        # The first few teach their shapes.
+        end, most, is_over = 0, _FEWEST_AT_ONCE, False
+        while not is_over and len(offsets := offsets_from(data, end, most)) > 1:
+            found = [np.empty(0, SCALAR), *self._shapes.scalars_in(data, offsets)]
+            self._file.allowance.spend(sum(map(len, found)))
+            is_read, others = np.zeros(len(offsets) - 1, np.bool_), []
+            is_read[np.searchsorted(offsets, np.concatenate([one["offset"] for one in found]))] = True
+            end, most = int(offsets[-1]), min(2 * most, _MOST_AT_ONCE)
+            for offset in offsets[:-1][~is_read].tolist():
+                if is_over := (record := record_at(data, offset)) is None:
+                    end = offset
+                    break
+                others += self._read(offset, record or b"")
+            rows = np.concatenate([*found, np.array(others, SCALAR)])
+            order = np.argsort(rows["offset"], kind="stable")
+            for column, name in zip(columns, names, strict=True):
+                column.frombytes(rows[name][order].tobytes())
+        if self._replacements or end < len(data):
+            # A record that is still being written can't be searched, so it is not kept either.
+            self._file.kept = self._without_secrets(end)
+        return list(map(np.asarray, columns))
+
+    def _read(self, offset: int, record: bytes) -> list[tuple[int, int, int, float, float]]:
+        file, rows = self._file, []
         try:
-            event = parse(record if len(record) <= _LONGEST_PARSED else b"")
+            event = message_class("Event").FromString(record if len(record) <= _LONGEST_PARSED else b"")
         except DecodeError:
-            raise BadInputError(f"is not a TensorBoard event file from record {number + 1} on; copy it again") from None
-        found, size = event.summary.values, size + len(record) + FRAME_BYTES
+            raise BadInputError(f"is not a TensorBoard event file from byte {offset:,} on; copy it again") from None
+        found = event.summary.values
         file.allowance.spend(max(len(found), 1))
-        count = len(keys)
         for one in found:
             if one.tag.startswith(b"_hparams_/"):
-                given |= _hyperparameters(file, one)
-            elif (value := _number(one)) is not None:
-                keys.append(tags[one.tag.decode(errors="replace")])
-                steps.append(event.step)
-                values.append(value)
-                times.append(event.wall_time)
-        if len(keys) - count < max(len(found), 1) and (clean := _read_texts(file, event, record, settings)) != record:
-            replacements[number] = clean
-    if replacements or size < len(file.data):
-        # A record that is still being written can't be searched, so it is not kept either.
-        kept = bytearray()
-        for number, record in enumerate(records_in(file.data)):
-            kept += framed(clean) if (clean := replacements.get(number, record)) else b""
-        file.kept = bytes(kept)
-    return columns
+                self.given |= _hyperparameters(file, one)
+            elif (value := number_in(one)) is not None:
+                rows.append((offset, self.tags[one.tag.decode(errors="replace")], event.step, value, event.wall_time))
+        if len(rows) == len(found) == 1:
+            self._shapes.learn(file.data[offset : offset + len(record) + FRAME_BYTES], rows[0][1])
+        elif len(rows) < max(len(found), 1) and (clean := _read_texts(file, event, record, self.settings)) != record:
+            self._replacements[offset] = clean
+        return rows
 
-
-def _number(value: Any) -> float | None:
-    """Old writers use a field of its own, and newer ones a tensor of one element."""
-    if value.HasField("simple_value"):
-        return float(value.simple_value)
-    tensor = value.tensor
-    listed = tensor.floats or tensor.doubles or tensor.integers or tensor.longs
-    if len(listed) == 1:
-        return float(listed[0])
-    layout = _PACKED.get(tensor.dtype)
-    return (
-        float(struct.unpack(layout, tensor.content)[0])
-        if layout and len(tensor.content) == struct.calcsize(layout)
-        else None
-    )
+    def _without_secrets(self, end: int) -> bytes:
+        data, parts, done = memoryview(self._file.data), [], 0
+        for offset, clean in self._replacements.items():
+            parts += [data[done:offset], memoryview(framed(clean) if clean else b"")]
+            done = offset + len(record_at(self._file.data, offset) or b"") + FRAME_BYTES
+        return b"".join([*parts, data[done:end]])
 
 
 def _read_texts(file: File, event: Any, record: bytes, settings: dict[str, Any]) -> bytes:
@@ -227,7 +240,8 @@ def _entries(
     opens = np.concatenate(([True], steps[1:] != steps[:-1]))
     opens[:-1] |= (keys[:-1] == summary[0]) & (keys[1:] == summary[1])
     held, kind, marks = set[int](), None, opens.data
-    for index, key in enumerate(keys.data):
+    doubtful = np.flatnonzero(_may_be_several(opens, keys, evaluates))
+    for index, key in zip(doubtful.data, keys[doubtful].data, strict=True):
         own_kind = evaluates[key]
         if marks[index] or key in held or (own_kind is not None and kind not in (None, own_kind)):
             marks[index], kind = True, None
@@ -240,3 +254,14 @@ def _entries(
     columns = {names[key]: (positions[own], values[own]) for key, own in groups_of(keys)}
     # The times make two sessions with the same values two files.
     return entries_of(steps[opens], columns, clock.view(np.int64)), clock
+
+
+def _may_be_several(opens: Mask, keys: Ints, evaluates: list[bool | None]) -> Mask:
+    """Which values are at a step that has a metric twice, or both training and evaluation."""
+    groups, firsts = np.cumsum(opens) - 1, np.flatnonzero(opens)
+    kinds = np.array([0 if one is None else 1 + one for one in evaluates], np.uint8)
+    is_doubtful = np.bitwise_or.reduceat(kinds[keys], firsts) == 3
+    pairs = groups * len(evaluates) + keys
+    pairs.sort()
+    is_doubtful[pairs[1:][pairs[1:] == pairs[:-1]] // len(evaluates)] = True
+    return np.asarray(is_doubtful[groups])
