@@ -1,6 +1,5 @@
 """The application factory. Nothing happens at import."""
 
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -18,12 +17,17 @@ from .store.migrate import migrate
 from .upkeep.announcer import Announcer, PresentAddress
 from .upkeep.chores import in_background
 from .upkeep.files import Files
+from .upkeep.memory import Memory
 from .upkeep.reviews import Reviews
 from .upkeep.silence import Silence
-from .web import errors, request_log, routes, templates
-from .web.api import live, upload
-from .web.assets import compress_plotly
+from .web import errors, request_log
 from .web.guards.middleware import Guard
+from .web.routes import Unloaded
+
+# Parsing takes several times a file's size in memory, so further uploads wait their turn.
+_UPLOADS_AT_ONCE = 2
+# The others wait where they hold none of the threads that pages need. SQLite takes one at a time anyway.
+_JOBS_AT_ONCE = 4
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -34,11 +38,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         with closing(Database(settings, create=True)) as database:
             migrate(database)
             app.state.database, app.state.inbox = database, Inbox(database)
-            app.state.live_turns = CapacityLimiter(live.TAKEN_AT_ONCE if database.backend.has_many_writers else 1)
-            threading.Thread(target=_warm_up, daemon=True).start()
+            app.state.live_turns = CapacityLimiter(_JOBS_AT_ONCE if database.backend.has_many_writers else 1)
             silence = Silence(database, settings.lost_after_seconds)
             announcer, tidying = Announcer(database, app.state.address), Files(database)
-            with in_background(app.state.inbox, Reviews(database), silence, announcer, tidying):
+            with in_background(Reviews(database), silence, announcer, tidying, Memory(), urgent=app.state.inbox):
                 yield
 
     app = FastAPI(
@@ -56,10 +59,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings, app.state.provider = settings, Provider(settings)
     app.state.address = PresentAddress(settings.public_base)
-    app.state.upload_turns = CapacityLimiter(upload.PARSED_AT_ONCE)
+    app.state.upload_turns = CapacityLimiter(_UPLOADS_AT_ONCE)
     request_log.hide_secrets()
-    for router in routes.ROUTERS:
-        app.include_router(router)
+    app.state.unloaded = Unloaded(app)
     errors.install(app)
     _describe_tokens(app)
     # The last one added is the outermost.
@@ -69,17 +71,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     return app
 
 
-def _warm_up() -> None:
-    """Spares the first visitor the wait, without holding up the start."""
-    compress_plotly()
-    templates.compile_templates()
-
-
 def _describe_tokens(app: FastAPI) -> None:
     """The guard is middleware, so FastAPI can't tell from the routes how one logs in."""
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:
+        app.state.unloaded.load_all()
         document = generate()
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}, {}]

@@ -12,8 +12,9 @@ from sqlmodel import Session
 
 from ..analysis.curves.agreement import Curves
 from ..analysis.curves.statistics import has_zeros, statistics_under, with_aliases
+from ..analysis.edition import edition
 from ..analysis.facts import declared_in, logged_names_of
-from ..analysis.findings.rules import diagnose, edition
+from ..analysis.findings.rules import diagnose
 from ..analysis.findings.subject import Subject
 from ..analysis.headline import main_curve
 from ..analysis.judging import Ground, directions_of, main_of

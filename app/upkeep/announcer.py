@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from sqlmodel import Session
 
-from ..analysis.facts import failure_of
 from ..client.webhook import as_text, deliver
 from ..domain.access import OWNER
 from ..domain.addresses import is_loopback
@@ -96,6 +95,8 @@ def _news(session: Session, notice: Notice, run: Run) -> str:
     if notice.event == "lost":
         return f"is lost: its job went silent at {step}."
     if notice.event == "failed":
+        from ..analysis.facts import failure_of
+
         failure = failure_of(sources.of_run(session, run).values(), run.status)
         return f"failed at {step}: {as_text(failure.error[:_LONGEST_ERROR])}" if failure else f"failed at {step}."
     if notice.event != "ended":

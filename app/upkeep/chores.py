@@ -15,13 +15,15 @@ _IDLE_SECONDS = 0.5
 _SECONDS_AFTER_FAILURE = 5
 # Requests come first: a chore rests this many times as long as it worked.
 _REST = 6
+_REST_IF_URGENT = 0.1
 _log = logging.getLogger("trainboard")
 
 
 @contextmanager
-def in_background(*chores: Chore) -> Iterator[None]:
+def in_background(*chores: Chore, urgent: Chore) -> Iterator[None]:
     stopping = threading.Event()
-    threads = [threading.Thread(target=_repeat, args=(chore, stopping), daemon=True) for chore in chores]
+    rests = dict.fromkeys(chores, float(_REST)) | {urgent: _REST_IF_URGENT}
+    threads = [threading.Thread(target=_repeat, args=(*pair, stopping), daemon=True) for pair in rests.items()]
     for thread in threads:
         thread.start()
     try:
@@ -32,13 +34,14 @@ def in_background(*chores: Chore) -> Iterator[None]:
             thread.join(10)
 
 
-def _repeat(chore: Chore, stopping: threading.Event) -> None:
-    pause = 0.0
+def _repeat(chore: Chore, rest: float, stopping: threading.Event) -> None:
+    # The start belongs to the first requests.
+    pause = _IDLE_SECONDS
     while not stopping.wait(pause):
         started = time.thread_time()
         try:
             pause = 0 if chore() else _IDLE_SECONDS
-            pause = max(pause, (time.thread_time() - started) * _REST)
+            pause = max(pause, (time.thread_time() - started) * rest)
         except UnavailableError:
             pause = _SECONDS_AFTER_FAILURE
         except Exception:

@@ -2,9 +2,8 @@
 
 import time
 
-from ..analysis.findings.rules import edition
+from ..analysis.edition import edition
 from ..domain.access import OWNER
-from ..runs.review import review
 from ..store.database import Database
 from ..store.runs import runs
 
@@ -33,6 +32,8 @@ class Reviews:
                 self._up_to, self._is_first_round = None, False
                 return False
             self._up_to, is_live = run.id - 1, run.heard_at is not None
+        from ..runs.review import review
+
         try:
             review(self._database, {run.id: run.revision})
         except Exception:

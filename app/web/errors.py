@@ -1,7 +1,6 @@
 """The one translation of errors to HTTP: `{"detail": "..."}`, or the same sentence on a page for a browser."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -14,7 +13,6 @@ from ..domain import errors
 from ..domain.errors import BadInputError, TrainboardError
 from .guards.body_size import MLFLOW_PATHS, path_of, too_large
 from .replies import StrictJson, wants_page
-from .templates import Page, render
 
 _STATUS = {
     errors.NotLoggedInError: 401,
@@ -45,13 +43,6 @@ _FOR_MLFLOW = {
 
 
 class Problem(BaseModel):
-    detail: str
-
-
-@dataclass(frozen=True)
-class ErrorPage(Page):
-    template = "error.html"
-    status: int
     detail: str
 
 
@@ -133,6 +124,8 @@ def _reply(
         status, usual_code = _FOR_MLFLOW.get(status, (status, "BAD_REQUEST"))
         response: Response = StrictJson({"error_code": code or usual_code, "message": detail}, status)
     elif wants_page(request) and not path_of(request).startswith("/api/"):
+        from .templates import ErrorPage, render
+
         response = render(request, ErrorPage(status, detail), status)
     else:
         response = StrictJson({"detail": detail}, status)

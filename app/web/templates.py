@@ -1,6 +1,7 @@
 """Jinja, with a declared context for each page."""
 
 import json
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -37,6 +38,13 @@ class Page:
     template: ClassVar[str]
 
 
+@dataclass(frozen=True)
+class ErrorPage(Page):
+    template = "error.html"
+    status: int
+    detail: str
+
+
 def render(request: Request, page: Page, status: int = 200) -> Response:
     """Beside the page's own fields, each template gets `me`, the caller, and `base`, which starts every link."""
     context = vars(page) | {"me": request.state.caller, "base": link(request, ""), "bundle": None}
@@ -48,11 +56,6 @@ def render_report(request: Request, page: Page, name: str) -> Response:
     context = vars(page) | {"me": STRANGER, "base": "", "bundle": Bundle(), "opening_view": request.url.query}
     html = _environment().get_template(page.template).render(context)
     return HTMLResponse(html, headers=attachment(f"{name}.html"))
-
-
-def compile_templates() -> None:
-    for name in _environment().list_templates(["html"]):
-        _environment().get_template(name)
 
 
 @cache

@@ -1,10 +1,7 @@
 """The table of rules."""
 
-import hashlib
 import logging
 from collections.abc import Callable
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from ...domain.findings import Diagnosis, Finding, Kind, Unchecked, gravest_first
@@ -27,7 +24,6 @@ from . import (
 from .shapes import Shapes
 from .subject import Subject, Verdicts
 
-_SOURCES = ("domain", "domain.meaning", "analysis", "analysis.curves", "analysis.findings", "analysis.schedules")
 _FAULT = "met a fault in Trainboard, and the server's log has the details"
 _log = logging.getLogger("trainboard.rules")
 
@@ -71,11 +67,3 @@ def _tried(kind: Kind, check: Callable[..., Verdicts], *arguments: Any) -> Verdi
     except Exception:
         _log.exception("The rule for %s failed.", kind)
         return [Unchecked(kind, _FAULT)]
-
-
-@cache
-def edition() -> str:
-    """A digest of all the code that the rules rest on, so that no change to it can leave old findings standing."""
-    sources = (file for package in _SOURCES for file in files(f"trainboard.{package}").iterdir())
-    texts = sorted(file.read_bytes() for file in sources if file.name.endswith(".py"))
-    return hashlib.sha256(b"".join(texts)).hexdigest()[:16]

@@ -1,17 +1,21 @@
 """For load balancers and container health checks."""
 
 from fastapi import APIRouter
+from pydantic import BaseModel
 
 from ...store.runs import runs
 from ..dependencies import Ctx
-from .schemas import Health
 
 router = APIRouter()
+
+
+class Health(BaseModel):
+    status: str
 
 
 @router.get("/healthz")
 def check_health(ctx: Ctx) -> Health:
     """200 when the database answers."""
-    with ctx.reading() as session:
+    with ctx.database.reading(ctx.caller) as session:
         runs.check_access(session)
     return Health(status="ok")

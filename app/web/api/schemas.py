@@ -201,7 +201,3 @@ class Skipped(Reply):
 class UploadReply(Reply):
     runs: list[UploadedRun]
     skipped: list[Skipped]
-
-
-class Health(Reply):
-    status: str

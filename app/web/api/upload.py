@@ -23,8 +23,6 @@ from . import schemas
 
 router = APIRouter()
 
-# Parsing takes several times a file's size in memory, so further uploads wait their turn.
-PARSED_AT_ONCE = 2
 _PIECE_BYTES = 2**20
 
 
