@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, func, select
 
 from ...domain.access import Caller, Credential, Role
@@ -15,6 +16,11 @@ THROTTLE_WINDOW = timedelta(minutes=15)
 _MAX_FOR_NAME_AT_ADDRESS = 5
 _MAX_FOR_NAME = 30
 _MAX_AT_ADDRESS = 50
+_LOGGED_IN = (
+    select(Account)
+    .join(LoginSession)
+    .where(LoginSession.secret_hash == bindparam("hash"), col(LoginSession.expires_at) > bindparam("now"))
+)
 
 
 def start(session: Session, account: Account) -> str:
@@ -30,8 +36,7 @@ def end(session: Session, secret: str) -> None:
 
 
 def caller_for(session: Session, secret: str) -> Caller | None:
-    current = select(Account).join(LoginSession).where(LoginSession.expires_at > now())
-    account = session.exec(current.where(LoginSession.secret_hash == hash_of(secret))).first()
+    account = session.exec(_LOGGED_IN, params={"hash": hash_of(secret), "now": now()}).first()
     return None if account is None else Caller(Credential.SESSION, Role(account.role), account.id, account.name)
 
 

@@ -1,13 +1,16 @@
 """Finds out who is calling, and whether they may use this kind of route. Whatever is not listed needs a login."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache, partial
 
+from sqlmodel import Session
 from starlette.requests import Request
 
 from ...domain.access import OWNER, STRANGER, Caller, Credential
-from ...domain.errors import ForbiddenError, NotLoggedInError, UnavailableError
+from ...domain.errors import ForbiddenError, NotLoggedInError, TrainboardError, UnavailableError
 from ...store.database import Database
 from ...store.tables import ApiToken, now
 from ...store.team import accounts, logins, shares, tokens
@@ -27,29 +30,49 @@ _ADMINS_ONLY = ("team",)
 _LAST_USE_PRECISION = timedelta(minutes=1)
 
 
-def admit(request: Request, path: str, database: Database, locality: Locality) -> Caller:
+def admit_all(locality: Locality, requests: Sequence[tuple[Request, str]]) -> list[Caller | TrainboardError]:
+    """Each comes with its path. Those with the same token or cookie share one query."""
+    results: list[Caller | TrainboardError] = []
+    with requests[0][0].app.state.database.reading(STRANGER) as session:
+        known = _Known(session)
+        for request, path in requests:
+            try:
+                results.append(_admit(request, path, known, locality))
+            except TrainboardError as error:
+                results.append(error)
+    return results
+
+
+class _Known:
+    def __init__(self, session: Session) -> None:
+        self.token = cache(partial(tokens.find, session))
+        self.login = cache(partial(logins.caller_for, session))
+        self.share = cache(partial(shares.caller_for, session))
+        self.has_accounts = cache(partial(accounts.any_exist, session))
+
+
+def _admit(request: Request, path: str, known: _Known, locality: Locality) -> Caller:
     section, _, rest = path.removeprefix("/").partition("/")
     token = None
-    with database.reading(STRANGER) as session:
-        if section == "share":
-            caller = None
-        elif secret := bearer_token(request):
-            caller, token = tokens.find(session, secret) or (None, None)
-        else:
-            cookie = request.cookies.get(SESSION_COOKIE)
-            caller = logins.caller_for(session, cookie) if cookie else None
+    if section == "share":
+        caller = None
+    elif secret := bearer_token(request):
+        caller, token = known.token(secret) or (None, None)
+    else:
+        cookie = request.cookies.get(SESSION_COOKIE)
+        caller = known.login(cookie) if cookie else None
 
-        if caller is None and not accounts.any_exist(session):
-            if section == "invite" or path.startswith(SIGN_ON):
-                return STRANGER
-            locality.require_own_machine(request)
-            caller = OWNER
-        if section == "share":
-            caller = shares.caller_for(session, rest.partition("/")[0])
+    if caller is None and not known.has_accounts():
+        if section == "invite" or path.startswith(SIGN_ON):
+            return STRANGER
+        locality.require_own_machine(request)
+        caller = OWNER
+    if section == "share":
+        caller = known.share(rest.partition("/")[0])
 
     locality.require_known_host(request)
     if token is not None:
-        _note_use(database, token)
+        _note_use(request.app.state.database, token)
     if section in _OPEN_TO_STRANGERS:
         return caller or STRANGER
     if caller is None:

@@ -1,8 +1,8 @@
 """Puts each request through the guards, and gives each reply its protective headers."""
 
+from functools import partial
 from urllib.parse import unquote, urlencode, urlsplit
 
-from anyio import to_thread
 from starlette.datastructures import MutableHeaders
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
@@ -13,8 +13,9 @@ from ...domain.access import STRANGER, Credential
 from ...domain.errors import NotLoggedInError, TrainboardError
 from ...settings import Settings
 from ..errors import reply_to
+from ..groups import InGroups
 from ..replies import link, wants_page
-from .admission import OPEN_TO_ALL, SAFE_METHODS, admit, bearer_token
+from .admission import OPEN_TO_ALL, SAFE_METHODS, admit_all, bearer_token
 from .body_size import body_limit, too_large
 from .locality import Locality
 from .stalls import impatient
@@ -36,6 +37,7 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._locality = Locality(settings)
+        self._admit = InGroups(partial(admit_all, self._locality))
         self._stall_seconds = settings.stall_seconds
         self._prefix = unquote(urlsplit(settings.public_base or "").path)
 
@@ -81,8 +83,9 @@ class Guard:
             return
         if request.method not in SAFE_METHODS:
             self._locality.require_same_origin(request)
-        database = request.app.state.database
-        request.state.caller = await to_thread.run_sync(admit, request, path, database, self._locality)
+        if isinstance(admitted := await self._admit((request, path)), TrainboardError):
+            raise admitted
+        request.state.caller = admitted
         # The library's limit counts the bytes as they stream, but would answer a declared length in plain text.
         declared = request.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > body_limit(request):
