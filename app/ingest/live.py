@@ -1,42 +1,70 @@
 """Takes a job's batches, each exactly once. The count of batches is committed with their points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json, to_json
 from sqlmodel import Session
 
 from ..analysis.curves.logs import proof_length
 from ..analysis.identity.evidence import Training
-from ..domain.access import Caller
+from ..domain.access import OWNER, Caller
 from ..domain.errors import QuotaError
-from ..domain.limits import MAX_SETTINGS, Limits
+from ..domain.limits import MAX_SETTINGS, MAX_STEP, Limits
 from ..domain.logs import Entries
 from ..domain.runs import Outcome, Status
 from ..domain.secrets import Withheld
 from ..domain.series import Points
 from ..domain.sources import JOB, Kind, Life, Source
 from ..formats.batches import Batch, Delivery, News, read_batches, read_start, series_of
+from ..formats.entries import is_plain
 from ..runs.finder import Finder
 from ..runs.review import review_in_time
 from ..runs.writer import Writer
 from ..store.database import Database
 from ..store.locks import lock
-from ..store.runs import curves, machines, metrics, runs, sources
+from ..store.runs import curves, machines, metrics, runs, sources, waiting
 from ..store.tables import Job, Run
 from ..store.team import quotas
 from .job_files import Keeping
 from .jobs import keep_time, next_log, register
 from .paths import UploadedPath, derive_name
 
+# Batches with no other fields can wait in the inbox.
+_ORDINARY_FIELDS = {"entries", "times", "step", "seconds", "readings"}
+
 
 @dataclass(frozen=True)
 class Acknowledgement:
-    # None if the server does not know the job, and needs its start.
-    run: Run | None
-    outcome: Outcome | None
-    received: int
+    # The run's. These three are None if the server does not know the job, and needs its start.
+    public_id: str | None = None
+    name: str | None = None
+    outcome: Outcome | None = None
+    received: int = 0
+
+
+def let_wait(
+    database: Database, caller: Caller, deliveries: Sequence[Delivery], limits: Limits
+) -> list[Acknowledgement | None]:
+    """Commits the ordinary ones to the inbox together, at a fraction of the cost. Each of the others gets None."""
+    offered = {one.job: one for one in deliveries}
+    names = {key: found for key, one in offered.items() if (found := _names_if_ordinary(one, limits)) is not None}
+    with database.writing_runs(caller) as session:
+        taken = {
+            job._replace(batches=job.batches + len(batches)): _packed(batches) if batches else None
+            for job in waiting.running_jobs(session, names)
+            if not (batches := offered[job.key].batches) or offered[job.key].first == job.batches
+        }
+        waiting.keep_for_jobs(session, taken)
+    replies = {job.key: Acknowledgement(job.public_id, job.name, Outcome(job.outcome), job.batches) for job in taken}
+    return [replies.get(one.job) if one is offered[one.job] else None for one in deliveries]
+
+
+def catch_up(database: Database, job: str, limits: Limits) -> None:
+    """Has the job's waiting batches join its curves."""
+    _receive(database, OWNER, Delivery.model_validate({"job": job, "is_alive": None}), {}, limits)
 
 
 def receive(
@@ -63,15 +91,19 @@ def _receive(
         found = sources.of_job(session, delivery.job)
         if found is None:
             if delivery.start is None or starting is None or delivery.first:
-                return Acknowledgement(None, None, 0)
+                return Acknowledgement()
             _start(session, caller, delivery, starting[0], starting[1], news, limits)
             found = sources.of_job(session, delivery.job)
         assert found is not None
         job, run, source, fingerprint = found
         known = job.batches - delivery.first
-        batches = delivery.batches[known:] if known >= 0 else []
-        if len(batches) < len(delivery.batches) or news.is_relative:
-            # Only after a reply was lost, or for a job that was added to a run by its id.
+        new = delivery.batches[known:] if known >= 0 else []
+        waited = [
+            Batch.model_validate(one) for packed in waiting.take(session, run, job.key) for one in from_json(packed)
+        ]
+        batches = [*waited, *new]
+        if waited or len(new) < len(delivery.batches) or news.is_relative:
+            # Otherwise only after a reply was lost, or for a job that was added to a run by its id.
             highest = max(source.step, source.since)
             news = read_batches(batches, limits, salvage=delivery.salvage, highest_step=highest)
         entries = _within_the_limit(session, run, news.entries, limits) if delivery.salvage else news.entries
@@ -82,15 +114,33 @@ def _receive(
             facts |= {"kept_status": None, "joins": [source.since] * bool(source.since)}
         Writer(session, run, limits).append(source, more, facts)
         _keep_the_rest(session, run, source, batches)
-        for keep in (one for number in range(len(batches)) for one in files.get(job.batches + number, ())):
+        for keep in (one for number in range(len(new)) for one in files.get(job.batches + number, ())):
             keep(session, run, source)
-        job.batches += len(batches)
-        quotas.enforce(session, [run] if batches else [])
+        job.batches += len(new)
+        quotas.enforce(session, [run] if new else [])
         if source.is_whole:
             keep_time(job, run, curve, _clock_in(batches))
     if any(batch.ending or batch.results or batch.main_metric or batch.directions for batch in batches):
         review_in_time(database, [run], {})
-    return Acknowledgement(run, Outcome(job.outcome), job.batches)
+    return Acknowledgement(run.public_id, run.name, Outcome(job.outcome), job.batches)
+
+
+def _names_if_ordinary(delivery: Delivery, limits: Limits) -> Collection[str] | None:
+    """The names of its metrics. What is wrong with one is left for `receive` to say."""
+    is_ordinary = delivery.is_alive and not delivery.salvage and delivery.start is None
+    if is_ordinary and all(
+        one.model_fields_set <= _ORDINARY_FIELDS and all(map(is_plain, one.entries)) for one in delivery.batches
+    ):
+        entries = [entry for batch in delivery.batches for entry in batch.entries]
+        names = set[str]().union(*entries) - {"step"}
+        steps = [entry.get("step") for entry in entries]
+        if len(names) <= limits.metrics and all(type(step) is int and 0 <= step <= MAX_STEP for step in steps):
+            return names if "\0" not in "".join(names) else None
+    return None
+
+
+def _packed(batches: Sequence[Batch]) -> bytes:
+    return to_json([one.model_dump(exclude_unset=True) for one in batches], inf_nan_mode="constants")
 
 
 def _start(

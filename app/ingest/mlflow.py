@@ -23,6 +23,7 @@ from ..formats.mlflow_points import SYSTEM, Logged, check_early, sort_out, with_
 from ..formats.tracked import opens_like_a_trainer, planned_steps
 from ..runs.writer import Writer
 from ..store.runs import curves, edits, machines, mlflow, runs, sources
+from ..store.runs.waiting import take
 from ..store.series import chunks
 from ..store.series.excerpts import points_at
 from ..store.tables import Job, MlflowRun, NameSource, Project, Run, now
@@ -51,7 +52,7 @@ class Tracking:
 
     def log(self, points: Logged = _NOTHING, params: Mapping[str, str] = {}, status: str | None = None) -> None:
         """Takes the waiting points too."""
-        record, waiting = self.record, map(Logged.unpack, mlflow.take_waiting(self._session, self.run))
+        record, waiting = self.record, map(Logged.unpack, take(self._session, self.run))
         points, facts = self._new_among(Logged.join([*waiting, points])), self._take_params(params)
         if status is not None:
             if status == "RUNNING" and record.status != "RUNNING":

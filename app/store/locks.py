@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from sqlalchemy import Executable, GenerativeSelect, Select, event, text
 from sqlalchemy.orm import ORMExecuteState
-from sqlmodel import Session
+from sqlmodel import Session, SQLModel
 
 from .tables import Run
 from .visibility import CallersSession
@@ -45,6 +45,12 @@ def lock_many(session: Session, names: Collection[str], shared: Collection[str])
 def kept(session: Session, statement: _Query) -> _Query:
     """Nobody can delete the rows that it finds until the transaction ends."""
     return statement.with_for_update(read=True, key_share=True) if session.info.get("locks") else statement
+
+
+def unless_locked(session: Session, statement: _Query, *tables: type[SQLModel]) -> _Query:
+    """It locks the rows of these tables, and leaves out those that it would have to wait for."""
+    is_needed = session.info.get("locks")
+    return statement.with_for_update(key_share=True, skip_locked=True, of=tables) if is_needed else statement
 
 
 def unlocked(statement: _Statement) -> _Statement:

@@ -1,6 +1,6 @@
 """What handlers ask for in their signatures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from fastapi.responses import RedirectResponse
 from sqlmodel import Session
 
 from ..domain.access import Caller
+from ..domain.limits import MAX_COMPARED
 from ..ingest.inbox import Inbox
 from ..settings import Settings
 from ..store.database import Database
@@ -31,8 +32,18 @@ class Context:
     def reading(self) -> AbstractContextManager[Session]:
         if not self._has_looked:
             self._has_looked = True
-            self.inbox.before_a_look(self.request.path_params.get("run_id"))
+            own = self.request.path_params.get("run_id")
+            self.inbox.before_a_look([own] if own else self.request.query_params.getlist("run")[:MAX_COMPARED])
         return self.database.reading(self.caller)
+
+    def reading_list(self, find: Callable[[Session], Sequence[Run]]) -> AbstractContextManager[Session]:
+        """The waiting points of the runs that it will show come first."""
+        if self.inbox.has_news:
+            with self.database.reading(self.caller) as session:
+                listed = [run.public_id for run in find(session)]
+            self._has_looked = True
+            self.inbox.before_a_look([*self.request.query_params.getlist("run")[:MAX_COMPARED], *listed])
+        return self.reading()
 
     def writing(self) -> AbstractContextManager[Session]:
         return self.database.writing(self.caller)

@@ -4,30 +4,18 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import bindparam
 from sqlalchemy.orm import defer
-from sqlmodel import Session, col, delete, func, insert, select
+from sqlmodel import Session, col, select
 
 from ...domain.errors import NotFoundError
 from ...domain.trackers import Record
 from ..database import batches
 from ..locks import unlocked
-from ..tables import Metric, MlflowExperiment, MlflowModel, MlflowRun, Project, Run, WaitingPoints
+from ..tables import MlflowExperiment, MlflowModel, MlflowRun, Project, Run
 
 Tracked = tuple[Run, MlflowRun]
 
 _BY_KEY = MlflowRun.key == bindparam("key")
 _RUN = select(Run, MlflowRun).join(MlflowRun).where(_BY_KEY).order_by(col(Run.id)).limit(1)
-_KNOWN_NAMES = select(func.count()).where(
-    Metric.run_id == Run.id, col(Metric.name).in_(bindparam("names", expanding=True)), col(Metric.stands_for).is_(None)
-)
-_OPEN_RUN = (
-    select(Run.id, _KNOWN_NAMES.scalar_subquery())
-    .join(MlflowRun)
-    .join(Project)
-    .where(_BY_KEY, col(Run.trashed_at).is_(None), col(Project.quota_bytes).is_(None))
-    .order_by(col(Run.id))
-    .limit(1)
-)
-_WAIT = insert(WaitingPoints)
 _LARGE_COLUMNS = ("params", "tags", "latest", "links", "early_points")
 
 
@@ -76,27 +64,6 @@ def keep_imported(session: Session, run: Run, record: Record) -> None:
         known.sqlmodel_update(merged if known.job_key else {**record.mlflow_run, **merged})
     for model in (one for one in record.mlflow_models if session.get(MlflowModel, (run.id, one["key"])) is None):
         session.add(MlflowModel(run_id=run.id, **model))
-
-
-def let_wait(session: Session, key: str, names: Sequence[str], points: bytes) -> bool:
-    """Only for an open run with all these metrics and no quota, so that nothing can refuse the points later."""
-    run_id, known = session.exec(_OPEN_RUN, params={"key": key, "names": names}).first() or (None, None)
-    if known == len(names):
-        session.connection().execute(_WAIT, {"run_id": run_id, "points": points})
-    return known == len(names)
-
-
-def take_waiting(session: Session, run: Run) -> list[bytes]:
-    taken = delete(WaitingPoints).where(col(WaitingPoints.run_id) == run.id)
-    rows = session.connection().execute(taken.returning(col(WaitingPoints.id), col(WaitingPoints.points)))
-    return [points for _, points in sorted(rows)]
-
-
-def with_waiting_points(session: Session) -> Sequence[tuple[int, str, str]]:
-    """Each run's number and its two ids. The one that has waited longest comes first."""
-    found = select(Run.id, Run.public_id, MlflowRun.key).join(MlflowRun).join(WaitingPoints)
-    columns = (col(Run.id), col(Run.public_id), col(MlflowRun.key))
-    return session.exec(found.group_by(*columns).order_by(func.min(WaitingPoints.id))).all()
 
 
 def model(session: Session, key: str) -> tuple[Run, MlflowRun, MlflowModel]:

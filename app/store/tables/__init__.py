@@ -2,7 +2,7 @@
 
 from .columns import metadata, now
 from .files import Attachment, BucketHold, FilePiece, IncomingContent, LooseObject, Original, StagedPart
-from .mlflow import MlflowExperiment, MlflowModel, MlflowRun, WaitingPoints
+from .mlflow import MlflowExperiment, MlflowModel, MlflowRun
 from .notices import Notice, Webhook
 from .runs import (
     OUTDATED,
@@ -22,7 +22,7 @@ from .runs import (
     Tail,
 )
 from .samples import Medium, SampleColumn, StoredSamples
-from .sources import Chunk, EntryChunk, Job, Machine, StoredSource, Tombstone, Track
+from .sources import Chunk, EntryChunk, Job, Machine, StoredSource, Tombstone, Track, WaitingPoints
 from .team import (
     Account,
     Activity,

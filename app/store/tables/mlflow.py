@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import BigInteger, false
 from sqlmodel import Field, SQLModel
 
-from .columns import JsonText, json_object, owner, row_id
+from .columns import JsonText, json_object, owner
 
 
 class MlflowExperiment(SQLModel, table=True):
@@ -57,13 +57,3 @@ class MlflowModel(SQLModel, table=True):
     tags: dict[str, str] = Field(default_factory=dict, sa_type=JsonText)
     # The last of each name and data set, as MLflow writes them.
     metrics: list[dict[str, Any]] = Field(default_factory=list, sa_type=JsonText)
-
-
-class WaitingPoints(SQLModel, table=True):
-    """The points of one call. They are safe on disk, and join their curves together with those of later calls."""
-
-    __tablename__ = "waiting_points"
-
-    id: int = row_id()
-    run_id: int = owner("run.id", index=True)
-    points: bytes

@@ -94,6 +94,18 @@ class Job(SQLModel, table=True):
     clock_offset: float = Field(default=0, sa_type=Double)
 
 
+class WaitingPoints(SQLModel, table=True):
+    """The points of one call. They are safe on disk, and join their curves together with those of later calls."""
+
+    __tablename__ = "waiting_points"
+
+    id: int = row_id()
+    run_id: int = owner("run.id", index=True)
+    # With one, the points are batches of that job. Without, they are of a call of MLflow's.
+    job_key: str | None = None
+    points: bytes
+
+
 class Tombstone(SQLModel, table=True):
     """A source of a run that was deleted for good, so that a watcher does not bring that back."""
 

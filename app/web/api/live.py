@@ -1,29 +1,37 @@
 """`POST /api/live`, which the Python client logs to."""
 
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from anyio import to_thread
 from fastapi import APIRouter, Response
 from pydantic import Field, ValidationError
 
+from ...domain.access import Caller
 from ...domain.errors import said_of
 from ...domain.limits import Allowance
 from ...domain.runs import Outcome
 from ...formats.batches import Delivery
 from ...formats.json_text import parse_request
-from ...ingest.job_files import prepare_files
-from ...ingest.live import Acknowledgement, receive
+from ...ingest.job_files import Keeping, prepare_files
+from ...ingest.live import Acknowledgement, let_wait, receive
 from ...runs.finder import HEARTBEAT_SECONDS
 from ..dependencies import Context, Ctx
 from ..errors import documented, invalid_fields
+from ..groups import InGroups
 from ..replies import StrictJson
 from .schemas import Reply
 
 router = APIRouter(prefix="/api")
 
-# The others wait here, where they hold none of the threads that pages need. SQLite takes one at a time anyway.
-TAKEN_AT_ONCE = 4
 _BEATS_UNTIL_LOST = 8
+_LARGEST_TO_WAIT = 2**16
+# It is crowded from when this many requests wait for their turn, until some time after a group was that large.
+_QUEUE = 4
+_CROWDED_SECONDS = 2.0
+_GATHERING_SECONDS = 0.05
 
 
 class LiveReply(Reply):
@@ -49,19 +57,26 @@ class LiveReply(Reply):
 )
 async def log_live(ctx: Ctx) -> Response:
     """Stores a job's numbered batches of log entries. Sending one again changes nothing."""
-    turns = ctx.request.app.state
-    taken = await to_thread.run_sync(_take_unless_slow, ctx, await ctx.request.body(), limiter=turns.live_turns)
-    if isinstance(delivery := taken, Delivery):
-        files = await to_thread.run_sync(prepare_files, ctx.database, ctx.caller, delivery, limiter=turns.upload_turns)
+    state, body = ctx.request.app.state, await ctx.request.body()
+    is_small = len(body) <= _LARGEST_TO_WAIT
+    delivery = (
+        _parsed(ctx, body) if is_small else await to_thread.run_sync(_parsed, ctx, body, limiter=state.live_turns)
+    )
+    files: Mapping[int, Sequence[Keeping]] = {}
+    if any(batch.files for batch in delivery.batches):
+        # Files are hashed and samples aligned in an upload's turn, so that other jobs don't wait for that.
+        files = await to_thread.run_sync(prepare_files, ctx.database, ctx.caller, delivery, limiter=state.upload_turns)
+    if not hasattr(state, "crowd"):
+        state.crowd = _Crowd(ctx)
+    taken: Acknowledgement | None = await state.crowd.offer(ctx.caller, delivery) if is_small else None
+    if taken is None:
         work = partial(receive, ctx.database, ctx.caller, delivery, files, ctx.settings.limits)
-        taken = await to_thread.run_sync(work, limiter=turns.live_turns)
-    assert isinstance(taken, Acknowledgement)
-    run = taken.run
+        taken = await to_thread.run_sync(work, limiter=state.live_turns)
     return StrictJson(
         LiveReply(
-            id=run.public_id if run else None,
-            url=ctx.url(f"/runs/{run.public_id}") if run else None,
-            name=run.name if run else None,
+            id=taken.public_id,
+            url=taken.public_id and ctx.url(f"/runs/{taken.public_id}"),
+            name=taken.name,
             outcome=taken.outcome,
             received=taken.received,
             heartbeat_seconds=min(ctx.settings.lost_after_seconds / _BEATS_UNTIL_LOST, HEARTBEAT_SECONDS),
@@ -69,14 +84,39 @@ async def log_live(ctx: Ctx) -> Response:
     )
 
 
-def _take_unless_slow(ctx: Context, body: bytes) -> Acknowledgement | Delivery:
-    """Files are hashed and samples aligned in an upload's turn, so that other jobs don't wait for that."""
+class _Crowd:
+    """While more jobs call than can be served one by one, their deliveries go to the inbox in groups."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._database, self._inbox, self._limits = ctx.database, ctx.inbox, ctx.settings.limits
+        self._turns, self._until = ctx.request.app.state.live_turns, 0.0
+        self._in_groups = InGroups(self._commit, _GATHERING_SECONDS)
+
+    async def offer(self, caller: Caller, delivery: Delivery) -> Acknowledgement | None:
+        """None if it must be served by itself."""
+        self._note(self._turns.statistics().tasks_waiting)
+        return await self._in_groups((caller, delivery)) if time.monotonic() < self._until else None
+
+    def _note(self, requests: int) -> None:
+        if requests >= _QUEUE:
+            self._until = time.monotonic() + _CROWDED_SECONDS
+
+    def _commit(self, group: Sequence[tuple[Caller, Delivery]]) -> list[Acknowledgement | None]:
+        self._note(len(group))
+        by_caller = defaultdict(list)
+        for caller, delivery in group:
+            by_caller[caller].append(delivery)
+        try:
+            replies = {one: iter(let_wait(self._database, one, own, self._limits)) for one, own in by_caller.items()}
+        finally:
+            self._inbox.note_arrival()
+        return [next(replies[caller]) for caller, _ in group]
+
+
+def _parsed(ctx: Context, body: bytes) -> Delivery:
     with said_of("The body"):
         document = parse_request(body, Allowance(ctx.settings.limits))
     try:
-        delivery = Delivery.model_validate(document)
+        return Delivery.model_validate(document)
     except ValidationError as error:
         raise invalid_fields(error.errors()) from None
-    if any(batch.files for batch in delivery.batches):
-        return delivery
-    return receive(ctx.database, ctx.caller, delivery, {}, ctx.settings.limits)

@@ -1,6 +1,7 @@
 """The list of runs, and one run."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -34,8 +35,9 @@ class ListParameters(SelectionParameters, schemas.Parameters):
 @router.get("")
 def list_runs(ctx: Ctx, query: Annotated[ListParameters, Query()]) -> schemas.RunList:
     """Newest first, unless sorted."""
-    with ctx.reading() as session:
-        total, page = search.find(session, query.selection(), query.limit, query.offset)
+    find = partial(search.find, selection=query.selection(), limit=query.limit, offset=query.offset)
+    with ctx.reading_list(lambda session: find(session)[1]) as session:
+        total, page = find(session)
         return schemas.RunList(total=total, runs=_overviews(ctx, session, page))
 
 

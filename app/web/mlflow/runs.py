@@ -21,6 +21,7 @@ from ...ingest.mlflow import Tracking, history_of
 from ...runs.review import review_in_time
 from ...store.runs import edits, mlflow
 from ...store.runs.mlflow import Tracked
+from ...store.runs.waiting import keep_for_mlflow
 from ...store.tables import MlflowRun, Project, Run, now
 from ...store.team import quotas
 from ..dependencies import Context
@@ -191,7 +192,7 @@ def log_batch(ctx: Context, request: Batch) -> Json:
     if any(params[one.key] != one.value for one in request.params):
         raise BadInputError("The batch gives one param two values; send each once.")
     is_plain = len(points) and not (params or request.tags or of_models)
-    if is_plain and ctx.inbox.take(ctx.caller, request.run, points):
+    if is_plain and _let_wait(ctx, request.run, points):
         return {}
     with tracking(ctx, request.run) as (session, own):
         own.log(points, params)
@@ -291,7 +292,7 @@ def search_runs(ctx: Context, request: Query) -> Json:
 @contextmanager
 def _reading(ctx: Context, key: str) -> Iterator[tuple[Session, Tracked]]:
     """A client reads its own writes, whichever server took them."""
-    ctx.inbox.empty(first=key, seconds=0)
+    ctx.inbox.empty(mlflow_key=key if key.isprintable() else None)
     with ctx.reading() as session:
         yield session, mlflow.get(session, key)
 
@@ -385,3 +386,13 @@ def _described(experiment_id: str, found: Tracked) -> Json:
         "inputs": present(**{name: record.links.get(name) for name in ("dataset_inputs", "model_inputs")}),
         "outputs": present(model_outputs=record.links.get("model_outputs")),
     }
+
+
+def _let_wait(ctx: Context, key: str, points: Logged) -> bool:
+    """False if these points need the run's whole attention."""
+    if points.steps.min() < 0:
+        return False
+    with ctx.writing_runs() as session:
+        is_taken = keep_for_mlflow(session, key, points.names, points.pack())
+    ctx.inbox.note_arrival()
+    return is_taken

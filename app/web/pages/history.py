@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -122,8 +122,9 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
         if not wants_page(ctx.request):
             raise
         selection, error = query.model_copy(update={"q": ""}).selection(), caught
-    with ctx.reading() as session:
-        total, found = (0, []) if error else search.find(session, selection, PAGE_SIZE, (query.page - 1) * PAGE_SIZE)
+    find = partial(search.find, selection=selection, limit=PAGE_SIZE, offset=(query.page - 1) * PAGE_SIZE)
+    with ctx.reading_list(lambda session: find(session)[1]) as session:
+        total, found = (0, []) if error else find(session)
         last_page = max(-(-total // PAGE_SIZE), 1)
         if query.page > last_page and not error:
             return _redirect(ctx, page=last_page)

@@ -1,0 +1,109 @@
+"""Many live jobs, each sending once a second, beside someone who reads pages. Exits with 1 if a target is missed."""
+
+import argparse
+import asyncio
+import json
+import random
+import secrets
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from statistics import median, quantiles
+
+import httpx
+
+from .checking import require
+from .scale import servers
+from .server import HOST
+from .timing import Timings
+
+STEPS_A_SECOND = 5
+SECONDS_BEHIND, PAGE_MS = 2, 300
+
+
+def batch(number: int) -> dict[str, object]:
+    steps = range(number * STEPS_A_SECOND + 1, (number + 1) * STEPS_A_SECOND + 1)
+    entries = [
+        {"step": step, "loss": random.random() + 100 / (100 + step), "lr": 1e-4, "epoch": step / 100, "at": time.time()}
+        for step in steps
+    ]
+    return {"entries": entries, "step": steps[-1], "seconds": number + 1}
+
+
+async def keep_sending(port: int, cookie: str, job: str, seconds: int) -> list[float]:
+    """On a bare connection, because an HTTP library would take a core for itself. Returns how long each reply took."""
+    reader, writer = await asyncio.open_connection(HOST, port)
+    began, waits = time.monotonic() + random.random(), []
+    for number in range(1, seconds + 1):
+        await asyncio.sleep(began + number - 1 - time.monotonic())
+        body = json.dumps({"job": job, "first": number, "batches": [batch(number)]})
+        head = f"POST /api/live HTTP/1.1\r\nHost: {HOST}\r\nCookie: {cookie}\r\nContent-Length: {len(body)}\r\n\r\n"
+        writer.write((head + body).encode())
+        length = int((await reader.readuntil(b"\r\n\r\n")).partition(b"content-length:")[2].split()[0])
+        require(json.loads(await reader.readexactly(length))["received"] == number + 1, "a batch was not stored")
+        waits.append(time.monotonic() - (began + number - 1))
+    writer.close()
+    return waits
+
+
+def run_jobs(ports: Sequence[int], cookie: str, jobs: Sequence[str], seconds: int) -> list[float]:
+    async def together() -> list[list[float]]:
+        return await asyncio.gather(
+            *(keep_sending(ports[number % len(ports)], cookie, job, seconds) for number, job in enumerate(jobs))
+        )
+
+    return [wait for waits in asyncio.run(together()) for wait in waits]
+
+
+def start(client: httpx.Client, job: str) -> str:
+    fields = {"started_at": "2026-01-01T00:00:00Z", "place": job, "labels": {}}
+    return str(client.post("/api/live", json={"job": job, "start": fields, "batches": [batch(0)]}).json()["id"])
+
+
+def measure(kind: str, count: int, seconds: int) -> bool:
+    with servers(kind) as (clients, _), ProcessPoolExecutor(1) as pool:
+        both, jobs = [next(clients), next(clients)], [secrets.token_hex(16) for _ in range(count)]
+        runs = [start(next(clients), job) for job in jobs]
+        for client in both:
+            client.get("/")
+            client.get(f"/runs/{runs[0]}")
+        cookie = "; ".join(f"{name}={value}" for name, value in both[0].cookies.items())
+        sending = pool.submit(run_jobs, [one.base_url.port or 0 for one in both], cookie, jobs, seconds)
+        timings, ages, listed_ages = Timings(), [], []
+        time.sleep(3)
+        while not sending.done():
+            client = next(clients)
+            ages.append(-client.get(f"/api/runs/{random.choice(runs)}").json()["metrics"]["at"]["last"] + time.time())
+            (listed,) = client.get("/api/runs", params={"limit": 1, "offset": random.randrange(count)}).json()["runs"]
+            listed_ages.append(time.time() - listed["metrics"]["at"]["last"])
+            for page, path in (("history", "/"), ("run page", f"/runs/{random.choice(runs)}")):
+                with timings.of(page):
+                    client.get(path).raise_for_status()
+            time.sleep(1)
+        waits = sending.result()
+        time.sleep(1)
+        stored = {both[0].get(f"/api/runs/{run}").json()["metrics"]["loss"]["count"] for run in runs}
+        require(stored == {(seconds + 1) * STEPS_A_SECOND}, "points are missing")
+    late = quantiles(waits, n=100)[-1]
+    print(f"{kind}, {count} jobs: a reply takes {median(waits) * 1000:.0f} ms, 99th percentile {late * 1000:.0f}")
+    for where, found in (("of a run that is asked for", ages), ("of a run in a list", listed_ages)):
+        print(f"  age of the newest point {where}: median {median(found):.2f} s, worst {max(found):.2f} s")
+    for page, times in timings.items():
+        print(f"  {page:9} median {median(times) * 1000:.0f} ms (target {PAGE_MS}), worst {max(times) * 1000:.0f}")
+    return max(late, median(ages)) < SECONDS_BEHIND and all(timings.milliseconds(page) < PAGE_MS for page in timings)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=400)
+    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
+    options = parser.parse_args()
+    kinds = [options.only] if options.only else ["SQLite", "PostgreSQL"]
+    met = [measure(kind, options.jobs, options.seconds) for kind in kinds]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()
