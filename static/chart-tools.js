@@ -1,6 +1,7 @@
 // Each chart's buttons, and the searching and pinning of charts.
 
 import { savePicture } from "./figures.js";
+import { addCards, nextOf } from "./later-cards.js";
 import { changeView, onView, view } from "./view.js";
 
 const findCards = () => new Map([...document.querySelectorAll(".plot[data-metric]")].map((plot) => [plot.dataset.metric, plot.closest(".chart")]));
@@ -53,24 +54,44 @@ function arrangePins(metrics) {
   }
 }
 
-function search(text) {
-  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+const wordsSought = () => (view().get("find") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+const fitting = (words) => (words.length ? (text) => words.every((word) => text.toLowerCase().includes(word)) : null);
+
+function search(fits) {
   for (const card of cards.values()) {
-    const about = `${card.dataset.metrics} ${card.querySelector("figcaption").textContent}`.toLowerCase();
-    card.hidden = !homes.has(card) && !words.every((word) => about.includes(word));
+    card.hidden = !homes.has(card) && Boolean(fits) && !fits(`${card.dataset.metrics} ${card.querySelector("figcaption").textContent}`);
   }
-  document.body.classList.toggle("finding", words.length > 0);
-  for (const group of document.querySelectorAll(".group")) group.open ||= words.length > 0;
+  document.body.classList.toggle("finding", Boolean(fits));
+  for (const group of document.querySelectorAll(".group")) group.open ||= Boolean(fits && group.querySelector(".chart:not([hidden])"));
   document.querySelector("#no-charts").hidden = [...cards.values()].some((card) => !card.hidden) || !cards.size;
 }
 
-function arrange() {
-  arrangePins(view().getAll("pin"));
-  search(view().get("find") ?? "");
+function arrange(wanted = []) {
+  const [pins, fits] = [view().getAll("pin"), fitting(wordsSought())];
+  if (addCards([...pins, ...wanted], fits)) {
+    cards = findCards();
+    document.dispatchEvent(new Event("cards-added"));
+  }
+  arrangePins(pins);
+  search(fits);
+}
+
+const showMore = (button) => arrange(nextOf(button, fitting(wordsSought())));
+
+function showLinked() {
+  const metric = /^#chart-((%[0-9a-f]{2}|[^%])+)$/i.exec(location.hash)?.[1];
+  if (!metric || document.getElementById(location.hash.slice(1))) return;
+  arrange([decodeURIComponent(metric)]);
+  const card = cards.get(decodeURIComponent(metric));
+  card?.closest("details")?.setAttribute("open", "");
+  card?.scrollIntoView();
 }
 
 if (pinned) {
-  onView(arrange);
+  onView(() => arrange());
+  showLinked();
+  addEventListener("click", ({ target }) => target.matches(".group > .more") && showMore(target));
+  addEventListener("toggle", ({ target }) => target.matches(".group[open]:not(:has(.chart))") && showMore(target.querySelector(".more")), true);
   document.addEventListener("cards-leaving", () => arrangePins([]));
   document.addEventListener("part-reloaded", () => {
     cards = findCards();

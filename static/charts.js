@@ -35,7 +35,7 @@ function adopt() {
 }
 
 adopt();
-document.addEventListener("part-reloaded", adopt);
+for (const change of ["part-reloaded", "cards-added"]) document.addEventListener(change, adopt);
 linkHovering(plots);
 onView(() => forAll((plot) => plot.update()));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => forAll((plot) => plot.redraw()));

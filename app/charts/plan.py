@@ -1,17 +1,19 @@
 """Which charts a run gets, and in what order. The page opens on the answer."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
-from ..domain.meaning.roles import AXES, is_evaluation, is_reinforcement, is_timing, known_as, meaning_of
+from ..domain.meaning.roles import AXES, Role, is_evaluation, is_reinforcement, is_timing, known_as, meaning_of
 from ..domain.wording import title_of
 
 _TOP_CHARTS = 3
 _FEW_CHARTS = 6
 # Groups after this many charts start folded, and a large one scrolls by itself, which keeps a page short.
 _MOST_OPEN_CHARTS = 12
+_MOST_CARDS = 200
 # One colour each, beside the training loss.
 _MAX_EVALUATION_LINES = 6
 _MEASURES_OF_SETS = ("cer", "wer", "accuracy", "f1", "bleu")
@@ -36,6 +38,8 @@ class ChartGroup:
     title: str
     charts: Sequence[ChartPlan]
     is_open: bool
+    # The metrics whose cards the browser makes when they are asked for.
+    later: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -73,10 +77,11 @@ def plan_page(
     constant: Container[str],
     *,
     one_metric_each: bool = False,
+    is_whole: bool = True,
 ) -> PagePlan:
     remaining = dict.fromkeys(name for name in curves if meaning_of(name).standard not in AXES)
     top: list[ChartPlan] = []
-    wanted, most = _opening_charts([*remaining], main_curve, main_evaluation, constant)
+    wanted, most = _opening_charts(remaining, main_curve, main_evaluation, constant)
     for choices in wanted:
         metric = next((name for name in choices if name in remaining), None)
         if metric is not None and len(top) < most:
@@ -86,25 +91,30 @@ def plan_page(
                 remaining.pop(name, None)
 
     grouped = defaultdict(list)
-    is_few = sum(not is_timing(name) and name not in constant for name in remaining) <= _FEW_CHARTS
+    changing = (name for name in remaining if name not in constant and not is_timing(name))
+    is_few = len(list(islice(changing, _FEW_CHARTS + 1))) <= _FEW_CHARTS
     for name in remaining:
-        grouped[_group_of(name, is_constant=name in constant, is_few=is_few)].append(ChartPlan(title_of(name), [name]))
-    groups, room = [], _MOST_OPEN_CHARTS
+        grouped[_group_of(name, is_constant=name in constant, is_few=is_few)].append(name)
+    groups, room, cards = [], _MOST_OPEN_CHARTS, len(remaining) if is_whole else _MOST_CARDS
     for rank, title in sorted(grouped):
-        charts = grouped[rank, title]
+        names = grouped[rank, title]
         is_open = title not in (_TIMING, _CONSTANT) and room > 0
-        room -= len(charts) * is_open
-        groups.append(ChartGroup(title, charts, is_open))
+        room -= len(names) * is_open
+        charts = [ChartPlan(title_of(name), [name]) for name in names[:cards]]
+        groups.append(ChartGroup(title, charts, is_open, names[cards:]))
+        cards -= len(charts)
     return PagePlan(top, groups)
 
 
 def _opening_charts(
-    curves: Sequence[str], main_curve: str | None, main_evaluation: str | None, constant: Container[str]
+    curves: Collection[str], main_curve: str | None, main_evaluation: str | None, constant: Container[str]
 ) -> tuple[list[list[str | None]], int]:
     """For each place the metrics that could take it, and how many places there are."""
 
+    renamed = [name for name in curves if meaning_of(name).standard != name]
+
     def named(*standards: str) -> list[str | None]:
-        return [known_as(standard, curves) for standard in standards]
+        return [standard if standard in curves else known_as(standard, renamed) for standard in standards]
 
     if is_reinforcement(curves):
         signs = [[name for name in named(*forms) if name not in constant] for forms in _SIGNS_OF_A_POLICY]
@@ -114,18 +124,18 @@ def _opening_charts(
         main_evaluation,
         *named("reward", "rewards/accuracies", *(f"eval_{one}" for one in _MEASURES_OF_SETS)),
     ]
-    cer = known_as("eval_cer", curves)
+    (cer,) = named("eval_cer")
     has_two = cer is not None and main_evaluation in curves and main_evaluation not in (cer, *named("eval_loss"))
     return [[main_curve], evaluations, [cer], named("learning_rate"), named("grad_norm")], _TOP_CHARTS + has_two
 
 
 def _group_of(name: str, *, is_constant: bool, is_few: bool) -> tuple[int, str]:
-    if is_timing(name):
+    if (meaning := meaning_of(name)).role is Role.TIMING:
         return 4, _TIMING
     if is_constant:
         return 3, _CONSTANT
     if is_few:
         return 0, "Other metrics"
-    if is_evaluation(name):
+    if meaning.is_evaluation:
         return 0, "Evaluation"
     return (2, f"{name.partition('/')[0]}/") if "/" in name else (1, "Training")

@@ -10,7 +10,8 @@ from .meaning.roles import meaning_of
 from .series import Points
 
 
-@dataclass(frozen=True)
+# Not frozen, which would double the time to read those of a run with 10,000 metrics.
+@dataclass
 class Statistics:
     """`min`, `max` and `best` cover finite values. A count of 0 marks a value that only the summary holds."""
 

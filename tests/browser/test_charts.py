@@ -147,3 +147,22 @@ def test_a_tail_is_made_the_curve_again_from_the_page(board, open_page):
     page.get_by_role("button", name="Make tail 1 the curve").click()
     expect(page.locator("#run-title .status")).to_have_text("finished")
     expect(page.locator("#tails")).to_contain_text("10 entries abandoned after step 100")
+
+
+def test_the_cards_of_hundreds_of_metrics_are_made_when_they_are_asked_for(board, open_page):
+    names = [*(f"a/{number:03}" for number in range(350)), "b/<i>(1)", "c/pinned", "d/linked", "e/opened"]
+    run = board.upload(state([{"step": step, "loss": 1 / step} | dict.fromkeys(names, step) for step in (1, 2)]))
+    page = open_page(f"{run['url']}?pin=c/pinned")
+    expect(drawn(page, "c/pinned")).to_be_visible()
+    first = page.locator('[id="group-a/"]')
+    for count in (200, 300):
+        expect(first.locator(".chart")).to_have_count(count)
+        first.get_by_role("button", name="Show more").click()
+    expect(first.locator(".chart")).to_have_count(350)
+    expect(first.get_by_role("button", name="Show more")).to_be_hidden()
+    page.get_by_role("heading", name="e/").click()
+    drawn(page, "e/opened")
+    page.locator("[data-view=find]").fill("<i>")
+    drawn(page, "b/<i>(1)")
+    expect(page.locator("#metrics .chart:visible figcaption")).to_have_text(["b/<i>(1)"])
+    expect(open_page(f"{run['url']}#chart-d/linked").locator('[id="chart-d/linked"]')).to_be_in_viewport()

@@ -1,6 +1,6 @@
 """A run's page and report, and the figures that the page loads while one scrolls and zooms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -20,7 +20,7 @@ from ...domain.environment import Failure
 from ...domain.errors import NotFoundError
 from ...domain.findings import Diagnosis
 from ...domain.meaning.directions import Direction
-from ...domain.meaning.roles import is_evaluation, is_timing, meaning_of
+from ...domain.meaning.roles import Role, meaning_of
 from ...domain.metrics import curve_named, curves_of
 from ...domain.text import Verbatim
 from ...runs.review import subject_of
@@ -49,6 +49,7 @@ from .tabs import TabPage, frame_of
 router = APIRouter(prefix="/runs", include_in_schema=False)
 
 _MAX_SUMMARIES = 20
+_MAX_CHOICES = 500
 
 
 class RunFigure(RunView):
@@ -138,7 +139,7 @@ def run_page(
             session, run, statistics, view, remarks, diagnosis.findings, checkpoints.steps_of(session, run)
         )
         constant = {name for name, found in statistics.items() if found.is_constant}
-        plan = plan_page(curves_of(statistics), run.main_curve, run.main_evaluation, constant)
+        plan = plan_page(curves_of(statistics), run.main_curve, run.main_evaluation, constant, is_whole=as_report)
         weight = charts.open_smoothed()
         if as_report:
             drawn = for_report(plan, charts.view, charts.load)
@@ -155,7 +156,7 @@ def run_page(
             remarks=sorted({one.remark for one in subject.sources if one.remark}),
             key_figures=key_figures(run, subject, advice),
             diagnosis=diagnosis,
-            judgeable=sorted(statistics, key=lambda name: (is_timing(name), not is_evaluation(name), name)),
+            judgeable=_judgeable(run, statistics),
             judged_by=_judged_by(subject),
             view=charts.view,
             axes=charts.axes,
@@ -188,6 +189,12 @@ def _reported_samples(session: Session, bucket: Bucket, run: Run) -> tuple[Evalu
     chosen = Chosen(session, run, SampleChoice.model_validate({}))
     rows = rows_in_context(session, chosen, chosen.rows[:PAGE_SIZE].tolist())
     return chosen.evaluation, overview_of(session, chosen), with_media_inside(session, bucket, run, rows)
+
+
+def _judgeable(run: Run, names: Collection[str]) -> list[str]:
+    """The names come in order. The API takes those too that a list has no room for."""
+    ranked = sorted(names, key=lambda name: ((one := meaning_of(name)).role is Role.TIMING) * 2 - one.is_evaluation)
+    return list(dict.fromkeys([*ranked[:_MAX_CHOICES], *(name for name in names if name == run.corrected_evaluation)]))
 
 
 def _judged_by(subject: Subject) -> JudgedBy | None:
