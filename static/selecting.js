@@ -1,6 +1,7 @@
 // Ticking runs in the workspace's list, and keeping the charts' view on the way to another list.
 
 import { attempt, call } from "./api.js";
+import "./count.js";
 import { canBeDrawn, setTicked, ticked } from "./ticks.js";
 import { chartsView } from "./view.js";
 
@@ -78,7 +79,7 @@ for (const form of document.querySelectorAll("form[data-lists]")) {
   });
 }
 
-for (const type of ["ticked", "part-reloaded"]) document.addEventListener(type, showTicks);
+for (const type of ["ticked", "part-reloaded", "counted"]) document.addEventListener(type, showTicks);
 addEventListener("pageshow", () => setTimeout(showTicks));
 // The list can be clicked before this script has arrived.
 const early = idsOf(boxes().filter((box) => box.checked));

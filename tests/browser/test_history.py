@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.browser.plots import drawn
 from tests.support.files import curve, real
 from trainboard.domain.access import OWNER
+from trainboard.store.runs import search
+from trainboard.web.pages import history
 
 
 def drop(page, files):
@@ -96,3 +98,12 @@ def test_pasted_text_is_a_run(server, open_page):
     page.get_by_role("button", name="Upload").click()
     expect(page.get_by_role("note")).to_contain_text("does not tell steps")
     drawn(page, "loss")
+
+
+def test_a_large_history_is_counted_after_it_is_shown(board, open_page, monkeypatch):
+    for owner, name, value in ((search, "LARGE_HISTORY", 0), (search, "MAX_COMPARED", 0), (history, "PAGE_SIZE", 1)):
+        monkeypatch.setattr(owner, name, value)
+    for number in range(4):
+        board.upload(curve([number]))
+    assert "Counting runs" in board.page("/?q=loss>0")
+    expect(open_page(f"{board.base_url}/?q=loss>0").locator("#total")).to_have_text("3 runs")

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from math import inf, nan
 
 import pytest
@@ -10,6 +11,8 @@ from tests.support.board import detail_of
 from tests.support.files import curve, evaluation, real, state, summary, training
 from trainboard.filters.parser import parse_filter
 from trainboard.filters.tree import Comparison, Field
+from trainboard.store.runs import search
+from trainboard.web.pages import history
 
 
 def scored(*values, metric="eval_cer", **settings):
@@ -64,6 +67,22 @@ FILTERS = {
 @pytest.mark.usefixtures("runs")
 def test_filters(board):
     assert {q: " ".join(board.names(q=q, sort="added")) for q in FILTERS} == FILTERS
+
+
+@pytest.mark.usefixtures("runs")
+def test_a_large_history_lists_the_same_runs_without_counting_them(board, monkeypatch):
+    monkeypatch.setattr(history, "PAGE_SIZE", 1)
+    views = [(q, sort) for q in FILTERS for sort in ("added", "eval_cer", "-eval_cer", "config.optim") if q]
+
+    def firsts():
+        pages = [board.get("/", params={"q": q, "sort": sort, "table": 1}).text for q, sort in views]
+        return [re.findall(r'name="run" value="(\w+)"', page) for page in pages], "".join(pages).count("data-count")
+
+    expected, _ = firsts()
+    monkeypatch.setattr(search, "LARGE_HISTORY", 0)
+    monkeypatch.setattr(search, "MAX_COMPARED", 0)
+    found, uncounted = firsts()
+    assert (found, any(found), uncounted > 20) == (expected, True, True)
 
 
 @pytest.mark.usefixtures("runs")
@@ -161,13 +180,20 @@ def test_odd_metric_names_are_completed_filtered_and_sorted(board):
 
 
 @pytest.mark.usefixtures("runs")
-def test_completion(board):
+@pytest.mark.parametrize("ranked_by", [500, 1])
+def test_completion(board, team, monkeypatch, ranked_by):
+    monkeypatch.setattr(search, "_RUNS_FOR_RANKING", ranked_by)
+    owner = team.member("owner", "editor")
+    owner.post("/projects", data={"name": "covert", "private": True})
+    owner.upload(scored(1, metric="eval_learning", learned=1), project="covert", tags="hidden")
+    board = team.member("reader", "viewer")
     assert board.read("/api/names", containing="LEARN") == {
         "metrics": [],
         "settings": ["config.learning_rate"],
         "labels": ["finding:not_learning"],
     }
-    assert board.read("/api/names", containing="tag:")["labels"] == ["tag:ocr", "tag:`long tag`"]
+    tags = ["tag:ocr", "tag:`long tag`"]
+    assert board.read("/api/names", containing="tag:")["labels"] == (tags if ranked_by > 1 else tags[::-1])
     assert board.read("/api/names", project="speech")["metrics"] == ["grad_norm"]
 
 

@@ -4,21 +4,31 @@ import math
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Double, case, cast, false, literal, true
 from sqlmodel import Session, and_, col, func, not_, or_, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from ...domain.findings import Severity
+from ...domain.limits import MAX_COMPARED
 from ...domain.operators import OPERATORS
 from ...filters import tree
 from ..database import batches
 from ..tables import Account, Metric, Project, Run, Setting, StoredFinding, Tag, metadata
 from ..team.accounts import key_of
+from ..visibility import unrestricted
 from . import digests, marks
 from .config import INDEXED_TEXT_LENGTH
+
+LARGE_HISTORY = 20_000
+_LEADERS = 1000
+# Names are ranked by how many of the newest runs have them.
+_RUNS_FOR_RANKING = 500
+
+Named = type[Metric] | type[Setting] | type[Tag]
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,20 @@ def find(session: Session, selection: Selection, limit: int | None = None, offse
     if not rows:
         return count(session, selection) if offset else 0, []
     return rows[0][1], _load(session, [run_id for run_id, _ in rows])
+
+
+def find_quickly(session: Session, selection: Selection, limit: int, offset: int) -> tuple[int | None, list[Run]]:
+    """In a large history the filter is first tried on the runs that would lead. If many fit, none are counted."""
+    is_large = (session.exec(unrestricted(select(func.max(Run.id)))).one() or 0) > LARGE_HISTORY
+    if is_large and selection.filter != tree.EVERYTHING and offset + limit < _LEADERS:
+        leaders = session.exec(_leading(selection).limit(_LEADERS)).all()
+        is_listed = conditions_of(replace(selection, filter=tree.EVERYTHING))
+        # As a column, so that the database goes by the ids, and not through its index of all listed runs.
+        fits = and_(*is_listed, _condition(selection.filter, of_few=True))
+        verdicts = dict(session.exec(select(Run.id, fits).where(col(Run.id).in_(leaders))).all())
+        if len(ids := [run_id for run_id in leaders if verdicts.get(run_id)]) > max(offset + limit, MAX_COMPARED):
+            return None, _load(session, ids[offset : offset + limit])
+    return find(session, selection, limit, offset)
 
 
 def public_ids(session: Session, selection: Selection) -> Sequence[str]:
@@ -73,31 +97,49 @@ def _load(session: Session, ids: Sequence[int]) -> list[Run]:
     return [found[run_id] for run_id in ids]
 
 
-def _condition(term: tree.Filter) -> ColumnElement[bool]:
+def _leading(selection: Selection) -> SelectOfScalar[int]:
+    """In the selection's order. Runs without the metric are left out, and others can be in that it does not list."""
+    order = selection.order
+    if order.field.kind != "metric":
+        listed = conditions_of(replace(selection, filter=tree.EVERYTHING))
+        return select(Run.id).where(*listed).order_by(*_ordering(order))
+    value = _metric_value(order.field)
+    found = select(Metric.run_id).where(Metric.name == order.field.name, _is_finite(value))
+    return found.order_by(value.desc() if order.descending else value.asc(), col(Metric.run_id).desc())
+
+
+def _condition(term: tree.Filter, of_few: bool = False) -> ColumnElement[bool]:
     """Never NULL, so that `not` is the exact opposite."""
     match term:
         case tree.AllOf():
-            return and_(true(), *map(_condition, term.terms))
+            return and_(true(), *(_condition(one, of_few) for one in term.terms))
         case tree.AnyOf():
-            return or_(*map(_condition, term.terms))
+            return or_(*(_condition(one, of_few) for one in term.terms))
         case tree.Not():
-            return not_(_condition(term.term))
+            return not_(_condition(term.term, of_few))
         case tree.Search(text):
-            tagged = select(Tag.run_id).where(_contains(Tag.name, text))
+            is_tagged = _has(Tag, of_few, _contains(Tag.name, text))
             is_id = col(Run.public_id) == text
             has_hash = col(Run.id).in_(digests.runs_with(term.digest)) if term.digest else false()
-            return or_(_contains(Run.name, text), _contains(Run.notes, text), col(Run.id).in_(tagged), is_id, has_hash)
+            return or_(_contains(Run.name, text), _contains(Run.notes, text), is_tagged, is_id, has_hash)
         case tree.Label():
-            return _label(term)
+            return _label(term, of_few)
         case tree.Comparison():
-            return _comparison(term)
+            return _comparison(term, of_few)
 
 
-def _label(label: tree.Label) -> ColumnElement[bool]:
+def _has(table: Named | type[StoredFinding], of_few: bool, *conditions: Any) -> ColumnElement[bool]:
+    """For a few runs it is quicker to look each one up, and for all to list those that have such a row."""
+    if not of_few:
+        return col(Run.id).in_(select(table.run_id).where(*conditions))
+    return select(table.run_id).where(table.run_id == Run.id, *conditions).exists()
+
+
+def _label(label: tree.Label, of_few: bool) -> ColumnElement[bool]:
     match label.kind, label.value:
         case "tag", name:
             is_named = _contains(Tag.name, name) & (func.length(Tag.name) == len(name))
-            return col(Run.id).in_(select(Tag.run_id).where(is_named))
+            return _has(Tag, of_few, is_named)
         case "project", name:
             return col(Run.project_id).in_(select(Project.id).where(func.lower(Project.name) == func.lower(name)))
         case "name", text:
@@ -108,7 +150,7 @@ def _label(label: tree.Label) -> ColumnElement[bool]:
             return col(Run.status) == status
         case "finding", name:
             column = StoredFinding.severity if name in list(Severity) else StoredFinding.kind
-            return col(Run.id).in_(select(StoredFinding.run_id).where(column == name))
+            return _has(StoredFinding, of_few, column == name)
         case "hash", beginning:
             return col(Run.id).in_(digests.runs_with(beginning))
         case "alias", name:
@@ -120,7 +162,7 @@ def _label(label: tree.Label) -> ColumnElement[bool]:
     raise NotImplementedError(label)
 
 
-def _comparison(term: tree.Comparison) -> ColumnElement[bool]:
+def _comparison(term: tree.Comparison, of_few: bool) -> ColumnElement[bool]:
     field, value = term.field, term.value
     compare: Callable[[Any, Any], ColumnElement[bool]] = OPERATORS[term.operator]
     if isinstance(value, float) and math.isnan(value):
@@ -129,7 +171,7 @@ def _comparison(term: tree.Comparison) -> ColumnElement[bool]:
         return compare(cast(Run.step, Double), value)
     if field.kind == "metric":
         matches = compare(_metric_value(field), literal(value, Double))
-        return col(Run.id).in_(select(Metric.run_id).where(Metric.name == field.name, matches))
+        return _has(Metric, of_few, Metric.name == field.name, matches)
     if value is None:
         equal: ColumnElement[bool] = col(Setting.value).is_(None)
     else:
@@ -138,7 +180,7 @@ def _comparison(term: tree.Comparison) -> ColumnElement[bool]:
         )
         equal = col(column).is_not_distinct_from(value)
     matches = equal if term.operator == "=" else ~equal if term.operator == "!=" else compare(Setting.number, value)
-    return col(Run.id).in_(select(Setting.run_id).where(Setting.name == field.name, matches))
+    return _has(Setting, of_few, Setting.name == field.name, matches)
 
 
 def _metric_value(field: tree.Field) -> ColumnElement[Any]:
@@ -147,6 +189,10 @@ def _metric_value(field: tree.Field) -> ColumnElement[Any]:
     if field.statistic is not None:
         return columns[field.statistic]
     return case((columns.direction.is_(None), columns.last), else_=columns.best)
+
+
+def _is_finite(value: ColumnElement[Any]) -> ColumnElement[bool]:
+    return func.abs(value, type_=Double) <= sys.float_info.max
 
 
 def _contains(column: Any, text: str) -> ColumnElement[bool]:
@@ -163,10 +209,9 @@ def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
     keys: list[Any]
     if field.kind == "metric":
         value = _metric_value(field)
-        finite = func.abs(value, type_=Double) <= sys.float_info.max
         # With `=`, SQLite takes the unique index and reads each row, instead of the index that holds the values.
         of_run = col(Metric.run_id).between(Run.id, Run.id)
-        keys = [select(value).where(of_run, Metric.name == field.name, finite).scalar_subquery()]
+        keys = [select(value).where(of_run, Metric.name == field.name, _is_finite(value)).scalar_subquery()]
     elif field.kind == "setting":
         keys = [
             select(column).where(Setting.run_id == Run.id, Setting.name == field.name).scalar_subquery()
@@ -187,14 +232,23 @@ def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
     return [*((key.desc() if order.descending else key.asc()).nulls_last() for key in keys), col(Run.id).desc()]
 
 
-Named = type[Metric] | type[Setting] | type[Tag]
-
-
 def in_use(session: Session, table: Named, selection: Selection, containing: str, limit: int) -> list[str]:
-    """The most widely used first."""
-    name = col(table.name)
-    found = select(name).join(Run).where(*conditions_of(selection), name.icontains(containing, autoescape=True))
-    return list(session.exec(found.group_by(name).order_by(func.count().desc(), name).limit(limit)))
+    """Those that the newest runs use most come first."""
+    name, listed = col(table.name), conditions_of(selection)
+    newest = session.exec(_leading(selection).limit(_RUNS_FOR_RANKING)).all()
+    recent = select(name).where(col(table.run_id).in_(newest), name.icontains(containing, autoescape=True))
+    # Grouped by the bare name, SQLite would walk the index of every run's names.
+    ranked = recent.with_only_columns(key := name + "").group_by(key).order_by(func.count().desc(), key).limit(limit)
+    found = list(session.connection().scalars(ranked))
+    if len(found) == limit or len(newest) < _RUNS_FOR_RANKING:
+        return found
+    # It leaps from each name to the next in the index, however many runs have it.
+    every = select(func.min(name).label("name")).cte(recursive=True)
+    following = select(func.min(name)).where(name > every.c.name).scalar_subquery()
+    every = every.union_all(select(following).where(every.c.name.is_not(None)))
+    is_used = select(Run.id).join(table).where(name == every.c.name, *listed).exists()
+    others = select(every.c.name).where(every.c.name.icontains(containing, autoescape=True), every.c.name.not_in(found))
+    return [*found, *session.exec(others.where(is_used).limit(limit - len(found)))]
 
 
 def is_in_use(session: Session, table: Named, name: str) -> bool:

@@ -24,7 +24,7 @@ class NameParameters(Parameters):
 
 
 class Names(Reply):
-    """Each as it is written in a filter, the most widely used first."""
+    """Each as it is written in a filter, with those first that the newest runs use most."""
 
     metrics: list[str]
     settings: list[str]

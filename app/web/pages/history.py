@@ -92,7 +92,8 @@ class HistoryPage(Page):
     short_names: Mapping[str, str]
     short_values: Mapping[tree.Field, Mapping[str, str]]
     panel: Panel | None
-    total: int
+    # None if the page is to ask for it, and then the last page is only the next.
+    total: int | None
     last_page: int
     may_compare_all: bool
     projects: Sequence[str]
@@ -122,10 +123,10 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
         if not wants_page(ctx.request):
             raise
         selection, error = query.model_copy(update={"q": ""}).selection(), caught
-    find = partial(search.find, selection=selection, limit=PAGE_SIZE, offset=(query.page - 1) * PAGE_SIZE)
+    find = partial(search.find_quickly, selection=selection, limit=PAGE_SIZE, offset=(query.page - 1) * PAGE_SIZE)
     with ctx.reading_list(lambda session: find(session)[1]) as session:
         total, found = (0, []) if error else find(session)
-        last_page = max(-(-total // PAGE_SIZE), 1)
+        last_page = query.page + 1 if total is None else max(-(-total // PAGE_SIZE), 1)
         if query.page > last_page and not error:
             return _redirect(ctx, page=last_page)
         asked = as_columns([selection.order.field, *tree.fields_in(selection.filter)])
@@ -158,7 +159,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             panel=panel,
             total=total,
             last_page=last_page,
-            may_compare_all=2 <= total <= MAX_COMPARED,
+            may_compare_all=total is not None and 2 <= total <= MAX_COMPARED,
             projects=projects.names(session),
             views=views.of_project(session, query.project),
             trash_count=trash_count,
