@@ -136,7 +136,9 @@ class _Pushing:
         from ..client.trackers.stores import runs_in
         from ..client.watcher import Watcher
 
-        watcher = Watcher(paths, hasher, self._send, lambda problem: say(problem, "yellow", stderr=True))
+        watcher = Watcher(
+            paths, hasher, self._send, self._send_lines, lambda problem: say(problem, "yellow", stderr=True)
+        )
         times: dict[Path, float] = {}
 
         signatures: dict[str, object] = {}
@@ -144,7 +146,7 @@ class _Pushing:
         def send_tracked(run: "TrackedRun") -> None:
             self._report(run.send(sending))
 
-        def look() -> float:
+        def look(*, is_last: bool = False) -> float:
             began = time.monotonic()
             try:
                 for run in (run for store in stores if store.exists() for run in runs_in(store)):
@@ -158,7 +160,7 @@ class _Pushing:
                             times[file] = written
             except (OSError, errors.TrainboardError) as error:
                 self._say_once(f"{error} Trying again.", "yellow")
-            return max(min(time.monotonic() - began, _LONGEST_REST), watcher.look())
+            return max(min(time.monotonic() - began, _LONGEST_REST), watcher.look(is_last=is_last))
 
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         say("Watching. Ctrl-C stops.", "dim", stderr=True)
@@ -168,7 +170,7 @@ class _Pushing:
         # A script stops it when training has ended, and the last weights must be seen twice to count as whole.
         look()
         time.sleep(1)
-        look()
+        look(is_last=True)
 
     def send_store(self, store: Path, sending: "Sending") -> None:
         from ..client.trackers.stores import runs_in
@@ -198,7 +200,7 @@ class _Pushing:
         for file in files:
             self._attempt(f"{file}: ", partial(send, file))
 
-    def _send(self, parcel: "Parcel") -> None:
+    def _send(self, parcel: "Parcel") -> list[str]:
         from ..client.replies import send_parcel
 
         automatic = {"automatic": "1" * self._is_watching}
@@ -209,8 +211,19 @@ class _Pushing:
             for more in self._media.parcels_of(run.pop("missing_media", ())) if self._media else ():
                 send_parcel(self._connection, more, {"run": run["id"], **automatic})
         self._report(reply)
+        return [run["id"] for run in reply["runs"]]
 
-    def _attempt(self, prefix: str, work: Callable[[], None]) -> None:
+    def _send_lines(self, request: dict[str, Any]) -> bool:
+        try:
+            run = self._connection.json("POST", "/api/lines", json=request)["run"]
+        except (errors.NotFoundError, errors.ForbiddenError, errors.LimitError):
+            # The whole file gets the answer that says why.
+            return False
+        if run is not None:
+            self._report({"runs": [self.replies.runs[run] | {"outcome": "extended"}], "skipped": []})
+        return run is not None
+
+    def _attempt(self, prefix: str, work: Callable[[], object]) -> None:
         try:
             work()
         except _FATAL:

@@ -1,14 +1,16 @@
 """Follows output folders by looking at them again and again, since network file systems send no change events."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..analysis.saves import damage_of
 from ..domain.errors import NotLoggedInError, TrainboardError, UnavailableError, UnreachableError
 from ..formats.weights import inspect, opener_in, weights_among
+from .growth import Sent
 from .hashes import Hasher
 from .layout import OutputFolder, survey
 from .manifest import names_in
@@ -21,6 +23,8 @@ _REST = 5
 # Weights that look whole are taken once they have stopped changing. Damaged ones may be a save that stalls.
 _QUIET_SECONDS = 0.9
 _QUIET_SECONDS_IF_DAMAGED = 60
+# A log that was sent in parts is sent whole after this, so that the server has the file itself.
+_QUIET_SECONDS_OF_A_LOG = 120
 
 # For each file: its path, size and time.
 _Stamps = tuple[tuple[Path, int, int], ...]
@@ -32,16 +36,36 @@ class _Seen:
     changed_at: float
 
 
+class _Change(NamedTuple):
+    source: Path
+    stamps: _Stamps
+    weights: object
+    pack: Callable[[], Parcel]
+    # By file, its name in the parcel, for those that can grow.
+    names: Mapping[Path, str]
+
+
 class Watcher:
+    """`send` returns the ids of the runs, and `send_lines` whether the server took them."""
+
     def __init__(
-        self, paths: Sequence[Path], hasher: Hasher, send: Callable[[Parcel], None], complain: Callable[[str], None]
+        self,
+        paths: Sequence[Path],
+        hasher: Hasher,
+        send: Callable[[Parcel], Sequence[str]],
+        send_lines: Callable[[dict[str, Any]], bool],
+        complain: Callable[[str], None],
     ) -> None:
-        self._paths, self._hasher, self._send, self._complain = paths, hasher, send, complain
-        self._sent: dict[Path, object] = {}
+        self._paths, self._hasher, self._complain = paths, hasher, complain
+        self._send, self._send_lines = send, send_lines
+        self._sent: dict[Path, _Change] = {}
+        self._long_logs: dict[Path, Sent | None] = {}
+        # By folder, when it last gained lines that the server's copy of its file lacks.
+        self._grew_at: dict[Path, float] = {}
         self._weights: dict[Path, _Seen] = {}
         self._problems: set[str] = set()
 
-    def look(self) -> float:
+    def look(self, *, is_last: bool = False) -> float:
         """Sends what has changed, and returns how long to rest."""
         began = time.monotonic()
         problems = {f"Waiting for {path} to appear." for path in self._paths if not path.exists()}
@@ -49,12 +73,15 @@ class Watcher:
         try:
             layout = survey([path for path in self._paths if path.exists()])
             changes = [self._state_of(folder) for folder in layout.folders]
-            if layout.loose:
-                changes.append((layout.loose[0], _stamps(layout.loose), partial(parcel_of_files, layout.loose)))
+            if loose := layout.loose:
+                names = {file: file.name for file in loose}
+                changes.append(_Change(loose[0], _stamps(loose), None, partial(parcel_of_files, loose), names))
             looked = time.monotonic() - began
-            for source, signature, pack in changes:
-                if self._sent.get(source) != signature:
-                    problems |= self._deliver(source, signature, pack)
+            for change in changes:
+                sent, quiet = self._sent.get(change.source), began - self._grew_at.get(change.source, began)
+                is_due = change.source in self._grew_at and (is_last or quiet > _QUIET_SECONDS_OF_A_LOG)
+                if is_due or sent is None or (sent.stamps, sent.weights) != (change.stamps, change.weights):
+                    problems |= self._deliver(change, None if is_due or is_last else sent)
             pause = max(pause, round(looked * _REST))
         except (OSError, TrainboardError) as error:
             problems.add(f"{error} Trying again.")
@@ -64,25 +91,52 @@ class Watcher:
         self._problems = problems
         return pause
 
-    def _deliver(self, source: Path, signature: object, pack: Callable[[], Parcel]) -> set[str]:
+    def _deliver(self, change: _Change, before: _Change | None) -> set[str]:
         """A folder that is refused waits for its next change, and holds up no other."""
         problems = set()
         try:
-            if (parcel := pack()).files:
-                self._send(parcel)
+            if before is not None and self._send_new_lines(change, before):
+                self._grew_at[change.source] = time.monotonic()
+            else:
+                self._send_whole(change)
         except (UnreachableError, UnavailableError, NotLoggedInError):
             raise
         except (OSError, TrainboardError) as error:
-            problems.add(f"{source}: {error}")
-        self._sent[source] = signature
+            problems.add(f"{change.source}: {error}")
+            self._grew_at.pop(change.source, None)
+        self._sent[change.source] = change
         return problems
 
-    def _state_of(self, folder: OutputFolder) -> tuple[Path, object, Callable[[], Parcel]]:
+    def _send_whole(self, change: _Change) -> None:
+        self._long_logs |= dict.fromkeys(change.names)
+        runs = self._send(parcel) if (parcel := change.pack()).files else ()
+        self._grew_at.pop(change.source, None)
+        for file, name in change.names.items():
+            self._long_logs[file] = Sent.whole(file, parcel.files.get(name, b""), runs)
+
+    def _send_new_lines(self, change: _Change, before: _Change) -> bool:
+        """False unless long logs have gained lines that the server takes, and nothing else has changed."""
+        logs = {file: self._long_logs.get(file) for file, _, _ in {*change.stamps} ^ {*before.stamps}}
+        if change.weights != before.weights or not all(logs.values()):
+            return False
+        for file, sent in logs.items():
+            if sent is None or (new := sent.gained_by(file)) is None:
+                return False
+            if new and not ((request := sent.request_for(new)) and self._send_lines(request)):
+                return False
+            self._long_logs[file] = sent.after(new) if new else sent
+        return True
+
+    def _state_of(self, folder: OutputFolder) -> _Change:
         saves = [*folder.checkpoints, *[folder.path] * folder.is_whole]
         unsettled = {path for path in saves if not self._has_settled(path, is_root=path == folder.path)}
-        weights = [None if path in unsettled else self._weights[path].stamps for path in saves]
-        signature = _stamps([*folder.states, *folder.logs, *folder.notes, *folder.samples]), weights
-        return folder.path, signature, partial(parcel_of_folder, folder, self._hasher, unsettled=unsettled)
+        return _Change(
+            folder.path,
+            _stamps([*folder.states, *folder.logs, *folder.notes, *folder.samples]),
+            [None if path in unsettled else self._weights[path].stamps for path in saves],
+            partial(parcel_of_folder, folder, self._hasher, unsettled=unsettled),
+            {file: folder.name_of(file) for file in folder.logs},
+        )
 
     def _has_settled(self, path: Path, *, is_root: bool) -> bool:
         names = names_in(path, is_root=is_root)

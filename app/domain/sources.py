@@ -84,6 +84,8 @@ class Source:
     logged_names: Mapping[str, str] = field(default_factory=dict)
     # Whether the file may end in the middle of its last entry.
     may_be_cut: bool = False
+    # Whether a watcher has added lines that its stored file lacks.
+    is_beyond_its_file: bool = False
     # How many leading entries it takes to hold a clock reading. Sharing that many proves a common past.
     proof_length: int | None = None
     # The steps after which the training is known to have been taken up again.

@@ -40,5 +40,12 @@ def keep_time(job: Job, run: Run, curve: Curve, readings: Points) -> None:
             run.seconds_left = seconds_left(clock[clock.values > job.clock_offset], run.step, run.max_steps)
 
 
+def extend_clock(curve: Curve, readings: Points) -> None:
+    """The readings are the seconds since the clock's last."""
+    if len(clock := _clock_of(curve)):
+        later = Points(readings.steps, readings.values + clock.values[-1])[np.isfinite(readings.values)]
+        curve.clock = codec.pack_points(thinned(Points.join([clock, later])))
+
+
 def _clock_of(curve: Curve) -> Points:
     return NO_POINTS if curve.clock is None else codec.unpack_points(curve.clock)

@@ -5,11 +5,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from ..client.hashes import Hasher
 from ..client.parcels import Parcel
 from ..client.watcher import Watcher
+from ..domain.access import OWNER
 from ..domain.runs import Outcome
+from ..ingest.lines import add_lines
 from ..settings import Settings
 from ..store.database import Database
 from .imports import import_parcel
@@ -27,14 +30,19 @@ def following(paths: Sequence[Path], settings: Settings, address: str, say: Call
         with closing(Database(settings)) as database:
             known: set[int] = set()
 
-            def store(parcel: Parcel) -> None:
-                for stored in import_parcel(database, parcel, settings.limits).runs:
+            def store(parcel: Parcel) -> list[str]:
+                for stored in (runs := import_parcel(database, parcel, settings.limits).runs):
                     is_news = stored.run.id not in known or stored.outcome is Outcome.RESUMED
                     if is_news and not stored.run.trashed_at:
                         known.add(stored.run.id)
                         say(f"Following {stored.run.name}: {address}/runs/{stored.run.public_id}")
+                return [stored.run.public_id for stored in runs]
 
-            watcher, pause = Watcher(paths, Hasher(), store, say), 0.0
+            def store_lines(lines: dict[str, Any]) -> bool:
+                known, new = lines["known"].encode(), lines["new"].encode()
+                return bool(add_lines(database, OWNER, lines["runs"], lines["sha256"], known, new, settings.limits))
+
+            watcher, pause = Watcher(paths, Hasher(), store, store_lines, say), 0.0
             while not stopping.wait(pause):
                 try:
                     pause = watcher.look()

@@ -317,11 +317,8 @@ def _start_of(source: Source) -> float:
 def _tells_more(source: Source, *, than: Source) -> bool:
     """A state can be saved again with no new entry, and console output can gain a traceback."""
     is_as_long = len(source.log or ()) == len(than.log or ())
-    return is_as_long and (source.step, source.has_ended, bool(source.failure)) > (
-        than.step,
-        than.has_ended,
-        bool(than.failure),
-    )
+    new, old = ((one.step, one.has_ended, bool(one.failure), not one.is_beyond_its_file) for one in (source, than))
+    return is_as_long and new > old
 
 
 def _is_the_same_job(known: Source, imported: Source) -> bool:

@@ -4,10 +4,11 @@ import time
 
 from ..analysis.edition import edition
 from ..domain.access import OWNER
+from ..domain.runs import Status
 from ..store.database import Database
 from ..store.runs import runs
 
-# A live run waits this many times as long as its last review took, so a long one costs the server no more.
+# A growing run waits this many times as long as its last review took, so a long one costs the server no more.
 _SPACING = 100
 _SECONDS_AFTER_FAILURE = 60
 
@@ -31,7 +32,7 @@ class Reviews:
             if run is None:
                 self._up_to, self._is_first_round = None, False
                 return False
-            self._up_to, is_live = run.id - 1, run.heard_at is not None
+            self._up_to, is_growing = run.id - 1, run.heard_at is not None or run.status == Status.PARTIAL
         from ..runs.review import review
 
         try:
@@ -39,6 +40,6 @@ class Reviews:
         except Exception:
             self._not_before[run.id] = time.monotonic() + _SECONDS_AFTER_FAILURE
             raise
-        if is_live:
+        if is_growing:
             self._not_before[run.id] = time.monotonic() + (time.thread_time() - started) * _SPACING
         return True

@@ -74,5 +74,6 @@ def upgrade() -> None:
     op.add_column("share_link", sa.Column("label", sa.String(), server_default="", nullable=False))
 
     op.add_column("source", sa.Column("labels", sa.Text(), server_default="{}", nullable=False))
+    op.add_column("source", sa.Column("is_beyond_its_file", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.add_column("waiting_points", sa.Column("job_key", sa.String(), nullable=True))
     op.add_column("webhook", sa.Column("last_called_at", sa.DateTime(timezone=True), nullable=True))

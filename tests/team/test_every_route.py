@@ -107,6 +107,7 @@ class World:
             "/api/shares": {"run": ids},
             "/api/projects/{project:path}": {"main_evaluation": "loss"},
             "/api/views": {"project": "covert", "name": "mine"},
+            "/api/lines": {"runs": [self.values["run_id"]], "sha256": "0" * 64, "known": "", "new": ""},
             "/api/live": {"job": "0" * 32},
         }
         return {"json": bodies[template]} if template in bodies and method != "DELETE" else {}
@@ -190,7 +191,7 @@ def test_a_share_link_opens_its_run_and_nothing_else(world):
 
 def test_an_upload_only_token_only_uploads(world):
     for method, template, response in world.walk(world.team.with_token("owner", upload_only=True)):
-        if method == "POST" and template in ("/runs", "/api/live"):
+        if method == "POST" and template in ("/runs", "/api/live", "/api/lines"):
             assert response.status_code == 200
         elif template not in PUBLIC and not template.startswith("/share/"):
             assert response.status_code == 403, (method, template)

@@ -87,6 +87,7 @@ def test_real_replies_fit_the_openapi_document(team):
     check("get", "/api/views")
     check("delete", "/api/views/{view_id}", {"view_id": view["id"]})
     check("get", "/api/checkpoints", params={"sha256": "a000"})
+    check("post", "/api/lines", json={"runs": [], "sha256": "0" * 64, "known": "", "new": ""})
     check("post", "/api/live", json={"job": "0" * 32})
     check("get", "/api/runs")
     check("get", "/api/runs", params={"limit": 0})

@@ -22,6 +22,11 @@ def get(session: Session, run: Run, original_id: int) -> Original:
     return original
 
 
+def source_ids(session: Session, run: Run, sha256: str) -> Sequence[int | None]:
+    """Of the sources that came from this file."""
+    return session.exec(select(Original.source_id).where(Original.run_id == run.id, Original.sha256 == sha256)).all()
+
+
 def keep(session: Session, run: Run, source: Source, content: contents.Content, *, replaces: bool) -> None:
     """A file that `replaces` the source's earlier one contains it, or checkpoints would cost quadratic space."""
     earlier = session.exec(select(Original).where(Original.source_id == source.id)).all() if replaces else ()

@@ -27,6 +27,7 @@ _DROP = _table.delete().where(*_FROM)
 _FIRST_SHORT = select(func.min(_table.c.start)).where(
     _OF_TRACK, func.length(_table.c.fingerprints) < _CHUNK_SIZE * FINGERPRINT_BYTES
 )
+_ROW_WITH = select(func.max(_table.c.start)).where(_OF_TRACK, _table.c.start <= bindparam("first"))
 _INSERT = _table.insert()
 
 
@@ -104,6 +105,13 @@ def append(session: Session, track_id: int, start: int, more: Log) -> dict[str, 
         _join_entries(session, track_id)
     fragments.append(session, track_id, _moved(more.summaries, start), in_summary=True)
     return fragments.append(session, track_id, _moved(more.curves, start), in_summary=False)
+
+
+def entries_from(session: Session, track_id: int, first: int) -> tuple[Ints, Floats | None]:
+    """The fingerprints and times from that entry on."""
+    start = session.connection().scalar(_ROW_WITH, {"track": track_id, "first": first}) or 0
+    fingerprints, times = _read_entries(session, track_id, start)
+    return fingerprints[first - start :], None if times is None else times[first - start :]
 
 
 def compact(session: Session, track_id: int) -> None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Double
+from sqlalchemy import BigInteger, Double, false
 from sqlmodel import Field, SQLModel
 
 from .columns import JsonText, RowId, json_object, owner, reference, row_id
@@ -69,6 +69,7 @@ class StoredSource(SQLModel, table=True):
     kept_status: str | None
     remark: str | None
     labels: dict[str, Any] = json_object()
+    is_beyond_its_file: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
 
 
 class Machine(SQLModel, table=True):

@@ -1,4 +1,4 @@
-"""`POST /runs`."""
+"""`POST /runs`, and the lines that a watched file gains afterwards."""
 
 import math
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -7,14 +7,16 @@ from typing import Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Response
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from ...domain.errors import BadInputError, LimitError, StorageFullError
 from ...domain.labels import Labels
 from ...domain.runs import Outcome
+from ...domain.text import Text
 from ...ingest.envelopes import IncomingFile
+from ...ingest.lines import add_lines
 from ...ingest.upload import ingest
 from ..dependencies import Context, Ctx
 from ..errors import documented, invalid_fields
@@ -72,6 +74,25 @@ async def upload(ctx: Ctx) -> Response:
         return ctx.redirect(f"/runs/{stored[0].id}{'/samples' * receipt.is_of_samples}" if len(stored) == 1 else "/")
     reply = schemas.UploadReply(runs=stored, skipped=list(map(schemas.Skipped.model_validate, receipt.skipped)))
     return StrictJson(reply, 201 if any(run.outcome is Outcome.CREATED for run in stored) else 200)
+
+
+class Lines(schemas.Parameters):
+    runs: list[Text] = Field(max_length=200, description="The ids of the runs that the whole file went to.")
+    sha256: str = Field(pattern="^[0-9a-f]{64}$", description="Of the file as it was last sent whole.")
+    known: str = Field(max_length=2**20, description="A table's header, and the last few lines that were sent.")
+    new: str = Field(max_length=2**20, description="The whole lines after those.")
+
+
+class LinesReply(schemas.Reply):
+    run: str | None = Field(description="The id of the run that took them. If it is null, send the whole file.")
+
+
+@router.post("/api/lines")
+def send_lines(ctx: Ctx, lines: Lines) -> LinesReply:
+    """Adds the lines that a CSV or JSON lines log has gained. A watcher sends these in place of a long file."""
+    known, new = (text.encode(errors="replace") for text in (lines.known, lines.new))
+    run = add_lines(ctx.database, ctx.caller, lines.runs, lines.sha256, known, new, ctx.settings.limits)
+    return LinesReply(run=run.public_id if run else None)
 
 
 class _Parser(MultiPartParser):

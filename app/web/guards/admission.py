@@ -15,7 +15,7 @@ from ...store.database import Database
 from ...store.tables import ApiToken, now
 from ...store.team import accounts, logins, shares, tokens
 from ..cookies import SESSION_COOKIE
-from .body_size import MLFLOW_PATHS, UPLOAD_PATHS
+from .body_size import LINES_PATH, MLFLOW_PATHS, UPLOAD_PATHS
 from .locality import Locality
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -87,7 +87,7 @@ def _require_rights(caller: Caller, method: str, path: str, section: str) -> Non
     # MLflow searches by POST, and logging needs some GETs, so each of its calls says what it needs.
     if path.startswith(MLFLOW_PATHS):
         return
-    if caller.credential is Credential.UPLOAD_TOKEN and (method != "POST" or path not in UPLOAD_PATHS):
+    if caller.credential is Credential.UPLOAD_TOKEN and (method != "POST" or path not in (*UPLOAD_PATHS, LINES_PATH)):
         raise ForbiddenError("This token can only upload; create a full one on your account page.")
     if caller.credential is Credential.TOKEN and section in _OWN_ACCOUNT + _ADMINS_ONLY:
         raise ForbiddenError("A token can't manage accounts or other tokens; log in with a browser.")

@@ -8,6 +8,7 @@ from ...domain.errors import LimitError
 from ...settings import Settings
 
 UPLOAD_PATHS = ("/runs", "/api/live")
+LINES_PATH = "/api/lines"
 MLFLOW_CALLS, ARTIFACTS = "/api/2.0/mlflow/", "/api/2.0/mlflow-artifacts/artifacts"
 # Wherever MLflow's client may ask, also for what is not offered.
 MLFLOW_PATHS = ("/api/2.0/", "/api/3.0/", "/ajax-api/", "/v1/traces")

@@ -1,0 +1,56 @@
+"""What a long log has gained since it was sent, so that a watcher need not send it whole each time."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+# A shorter file costs little, and then the server always has all of it.
+SHORTEST = 2**20
+_MOST_NEW = 2**18
+_KNOWN_LINES, _LONGEST_KNOWN = 4, 2**16
+
+
+@dataclass(frozen=True)
+class Sent:
+    """How far the server has a file."""
+
+    runs: Sequence[str]
+    # Of the file as it was last sent whole.
+    sha256: str
+    size: int
+    first_line: bytes
+    last_lines: bytes
+
+    @classmethod
+    def whole(cls, file: Path, data: bytes, runs: Sequence[str]) -> "Sent | None":
+        if len(data) < SHORTEST or file.suffix not in (".csv", ".jsonl", ".json", ".log") or not data.endswith(b"\n"):
+            return None
+        first = data[: data.find(b"\n", 0, _LONGEST_KNOWN) + 1]
+        return cls(runs, hashlib.sha256(data).hexdigest(), len(data), first, _last_lines(data))
+
+    def gained_by(self, file: Path) -> bytes | None:
+        """Whole lines. None if the file has gained much, or has changed in another way."""
+        with file.open("rb") as stream:
+            is_same = stream.read(len(self.first_line)) == self.first_line
+            stream.seek(self.size - len(self.last_lines))
+            is_same = is_same and stream.read(len(self.last_lines)) == self.last_lines
+            new = stream.read(_MOST_NEW)
+        return new[: new.rfind(b"\n") + 1] if is_same and 0 < len(new) < _MOST_NEW else None
+
+    def request_for(self, new: bytes) -> dict[str, Any] | None:
+        """The body for `/api/lines`."""
+        header = b"" if self.first_line.startswith(b"{") else self.first_line
+        try:
+            known = (header + self.last_lines).decode("utf-8-sig")
+            return {"runs": self.runs, "sha256": self.sha256, "known": known, "new": new.decode()}
+        except UnicodeDecodeError:
+            return None
+
+    def after(self, new: bytes) -> "Sent":
+        return replace(self, size=self.size + len(new), last_lines=_last_lines(self.last_lines + new))
+
+
+def _last_lines(data: bytes) -> bytes:
+    return b"".join(data[-_LONGEST_KNOWN:].splitlines(keepends=True)[1:][-_KNOWN_LINES:])

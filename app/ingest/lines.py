@@ -1,0 +1,97 @@
+"""Adds the lines that a watched log has gained, at a cost that does not depend on its length.
+
+They are read after some lines that are stored already, by the reader of whole files. They count only if they plainly go
+on from those. For anything else, such as a resume, a summary or a new metric, the watcher sends the whole file.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+from sqlmodel import Session
+
+from ..analysis.curves.logs import fingerprints_of, log_of, proof_length
+from ..domain.access import Caller
+from ..domain.errors import BadInputError, LimitError, UnknownFormatError
+from ..domain.limits import Allowance, Limits
+from ..domain.logs import Entries, Log
+from ..domain.series import Points
+from ..domain.sources import Kind, Source
+from ..formats.file import read_file
+from ..runs.writer import Writer
+from ..store.database import Database
+from ..store.files import originals
+from ..store.runs import curves, metrics, runs, sources
+from ..store.series import logs
+from ..store.tables import Run, now
+from ..store.team import quotas
+from .jobs import extend_clock
+
+
+def add_lines(
+    database: Database, caller: Caller, run_ids: Sequence[str], sha256: str, known: bytes, new: bytes, limits: Limits
+) -> Run | None:
+    """`sha256` is that of the file as it was last sent whole. Returns the run that took the lines, if any did."""
+    before, after = _plain_log(known, limits), _plain_log(known + new, limits)
+    if before is None or after is None or not before[0].log or not after[0].log:
+        return None
+    count = len(before[0].log)
+    if count < 2 or not np.array_equal(before[0].log.fingerprints, after[0].log.fingerprints[:count]):
+        return None
+    with database.writing_runs(caller) as session:
+        for run in runs.existing(session, run_ids):
+            ids = originals.source_ids(session, run, sha256)
+            for stored in (one for one in sources.of_run(session, run).values() if one.id in ids):
+                if _is_read_alike(session, run, stored, after[0]) and _append(
+                    session, run, stored, *after, count, limits
+                ):
+                    return run
+    return None
+
+
+def _plain_log(data: bytes, limits: Limits) -> tuple[Source, Entries] | None:
+    """One whose steps only go on, and whose entries hold nothing but numbers."""
+    with suppress(BadInputError, LimitError, UnknownFormatError):
+        (source, *others), kept = read_file("log", data, Allowance(limits))
+        log = source.log
+        if log and kept is data and not (others or log.summaries or source.joins or source.remark or source.may_be_cut):
+            entries = Entries(log.steps, log.curves, np.zeros(len(log), np.int64))
+            is_plain = (np.diff(log.steps) >= 0).all() and np.array_equal(fingerprints_of(entries), log.fingerprints)
+            return (source, entries) if is_plain and source.kind in (Kind.LINES, Kind.TABLE) else None
+    return None
+
+
+def _is_read_alike(session: Session, run: Run, stored: Source, part: Source) -> bool:
+    names = list(part.log.curves if part.log else ())
+    return (
+        (stored.format, stored.kind, stored.max_steps) == (part.format, part.kind, part.max_steps)
+        and stored.is_whole
+        and not (stored.has_ended or stored.may_be_cut or stored.borrowed)
+        and all(stored.logged_names.get(name) == part.logged_names.get(name) for name in names)
+        and len(metrics.named(session, [run], names)[run.id]) == len(names)
+    )
+
+
+def _append(
+    session: Session, run: Run, stored: Source, part: Source, entries: Entries, known: int, limits: Limits
+) -> bool:
+    """The first `known` entries must be the last that are stored."""
+    first = len(stored.log or ()) - known
+    if first < 1 or not isinstance(part.log, Log):
+        return False
+    ends, times = logs.entries_from(session, stored.id, first - 1)
+    fingerprints = fingerprints_of(entries, first, int(ends[0]))
+    if not np.array_equal(fingerprints[:known], ends[1:]) or (times is None) != (part.log.times is None):
+        return False
+    if not len(new := entries.between(known, len(entries))):
+        return True
+    seconds = None if times is None or part.log.times is None else part.log.times - part.log.times[known - 1]
+    later = None if times is None or seconds is None else seconds[known:] + times[-1]
+    proof = stored.proof_length or ((length := proof_length(new)) and first + known + length)
+    facts = {"step": part.step, "epoch": stored.epoch if part.epoch is None else part.epoch, "proof_length": proof}
+    more = log_of(new, np.zeros(len(new), np.bool_), fingerprints[known:], later)
+    Writer(session, run, limits).append(stored, more, facts | {"told_at": now(), "is_beyond_its_file": True})
+    if seconds is not None:
+        extend_clock(curves.of_run(session, run), Points(new.steps, seconds[known:]))
+    quotas.enforce(session, [run])
+    return True
