@@ -35,6 +35,7 @@ benchmark: chromium
 	$(BIN)/python -m benchmarks.workspace
 	$(BIN)/python -m benchmarks.formats_and_limits
 	$(BIN)/python -m benchmarks.live_logging
+	$(BIN)/python -m benchmarks.crowd
 	$(BIN)/python -m benchmarks.planted_faults
 	$(BIN)/python -m benchmarks.samples
 

@@ -1,4 +1,4 @@
-"""How each format's cost grows with its size, and how quickly each limit refuses. Needs Linux, for peak memory."""
+"""What each format and a watched log cost, and how quickly each limit refuses. Needs Linux, for peak memory."""
 
 import gzip
 import io
@@ -8,15 +8,23 @@ import resource
 import time
 import zipfile
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
+from trainboard.client.hashes import Hasher
+from trainboard.client.parcels import Parcel
+from trainboard.client.watcher import Watcher
 from trainboard.formats.event_records import framed, message_class
 
+from .checking import require
 from .server import running_process
 from .states import trainer_state
 
-SMALL, LARGE = 20_000, 200_000
+LARGE, ROUNDS = 200_000, 5
+WATCHED, GAINS = 1_000_000, 9
 MB = 2**20
 ADDRESS_SPACE = 2048 * MB
 
@@ -26,7 +34,13 @@ def entries(steps: int) -> list[dict[str, float]]:
 
 
 def llama_factory_log(steps: int) -> bytes:
-    lines = ({"current_steps": entry.pop("step")} | entry for entry in entries(steps))
+    lines = (
+        {"current_steps": (step := int(one["step"])), "total_steps": 2 * steps}
+        | {"loss": one["loss"], "lr": one["learning_rate"], "epoch": one["epoch"]}
+        | {"percentage": round(50 * step / steps, 2), "elapsed_time": str(timedelta(seconds=step))}
+        | {"remaining_time": str(timedelta(seconds=2 * steps - step))}
+        for one in entries(steps)
+    )
     return "".join(json.dumps(line) + "\n" for line in lines).encode()
 
 
@@ -102,7 +116,15 @@ SWELLING: dict[str, tuple[Callable[[], bytes], int]] = {
 }
 
 
-def upload(data: bytes, expected_status: int) -> str:
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:6.2f} s {self.megabytes:5.0f} MB"
+
+
+def upload(data: bytes, expected_status: int, warm_up: bytes = b"") -> Cost:
     """To a new server each time, so that its peak memory is this upload's."""
     with TemporaryDirectory() as folder, running_process(Path(folder)) as (client, pid):
         resource.prlimit(pid, resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
@@ -110,19 +132,58 @@ def upload(data: bytes, expected_status: int) -> str:
         def peak() -> float:
             return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
-        client.post("/runs", files={"file": ("warm-up", trainer_state(10, seed=1))}).raise_for_status()
+        client.post(
+            "/runs", files={"file": ("warm-up", warm_up or trainer_state(10, seed=1))}, data={"project": "other"}
+        ).raise_for_status()
         before, start = peak(), time.perf_counter()
         response = client.post("/runs", files={"file": ("measured", data)})
         seconds = time.perf_counter() - start
         if response.status_code != expected_status:
             raise SystemExit(f"Expected {expected_status}, but got {response.status_code}: {response.text}")
-        return f"{seconds:6.2f} s {peak() - before:5.0f} MB"
+        return Cost(seconds, peak() - before)
+
+
+def watch_a_long_log() -> None:
+    lines = llama_factory_log(WATCHED + 10 * GAINS).splitlines(keepends=True)
+    with TemporaryDirectory() as folder, running_process(Path(folder, "data")) as (client, _):
+        (file := Path(folder, "out", "trainer_log.jsonl")).parent.mkdir()
+        file.write_bytes(b"".join(lines[:WATCHED]))
+        sizes, seconds = [], []
+
+        def send(parcel: Parcel) -> list[str]:
+            sizes.append(sum(map(len, parcel.files.values())))
+            reply = client.post("/runs", files=[("file", one) for one in parcel.contents()], data=parcel.whereabouts)
+            return [run["id"] for run in reply.json()["runs"]]
+
+        def send_lines(request: dict[str, object]) -> bool:
+            sizes.append(len(json.dumps(request)))
+            return bool(client.post("/api/lines", json=request).json()["run"])
+
+        watcher = Watcher([file.parent], Hasher(), send, send_lines, print)
+        for first in range(WATCHED, len(lines) + 1, 10):
+            began = time.perf_counter()
+            watcher.look()
+            seconds.append(time.perf_counter() - began)
+            with file.open("ab") as stream:
+                stream.write(b"".join(lines[first : first + 10]))
+        require(client.get("/api/runs").json()["runs"][0]["step"] == len(lines), "the watched log's end is missing")
+    print(f"a watched log of {WATCHED:,} lines: {seconds[0]:.1f} s and {sizes[0] / MB:.0f} MB at first")
+    print(f"  then for 10 more lines {median(seconds[1:]) * 1000:.0f} ms and {median(sizes[1:]):,.0f} bytes")
+
+
+def compare_formats() -> None:
+    """They take turns, so that all meet the machine in the same mood."""
+    files = {name: (make(LARGE), make(10)) for name, make in FORMATS.items()}
+    rounds = [{name: upload(data, 201, small) for name, (data, small) in files.items()} for _ in range(ROUNDS)]
+    costs = {name: Cost(*map(median, zip(*(one[name] for one in rounds), strict=True))) for name in files}
+    print(f"{LARGE:,} steps: time, added peak memory, and time as a multiple of a state's")
+    for name, cost in costs.items():
+        print(f"{name:26} {cost} {cost.seconds / costs['trainer state'].seconds:5.1f}")
 
 
 def main() -> None:
-    print(f"{'time and added peak memory':26} {SMALL:11,} steps {LARGE:11,} steps")
-    for name, make in FORMATS.items():
-        print(f"{name:26} {upload(make(SMALL), 201)} {upload(make(LARGE), 201)}")
+    compare_formats()
+    watch_a_long_log()
     for name, build in OVER_A_LIMIT.items():
         print(f"refusing {name:21} {upload(build(), 413)}")
     for name, (build, status) in SWELLING.items():

@@ -40,6 +40,7 @@ class Figure(Enum):
     RUN_PAGE = ("Run page of {huge:,} steps, served", Unit.MILLISECONDS)
     RUN_PAGE_FIRST = ("- first request for the page", Unit.MILLISECONDS)
     COMPARISON = ("Loss of 10 runs of {small:,} steps", Unit.MILLISECONDS)
+    COMPARISON_PAGE = ("- our whole page, beside their chart", Unit.MILLISECONDS)
     COMPARISON_CPU = ("- server's CPU for the 10", Unit.MILLISECONDS)
     COMPARISON_POINTS = ("- points of the 10", Unit.COUNT)
     VISIBLE_COLD = ("Curve of {large:,} steps visible, cold cache", Unit.SECONDS)

@@ -23,6 +23,13 @@ def time_run_page(ours: Trainboard, run: str) -> list[float]:
     return [reply.seconds for reply in replies]
 
 
+def time_comparison_page(ours: Trainboard, runs: Sequence[str]) -> list[float]:
+    replies = [ours.fetch(ours.get("/compare", run=list(runs))) for _ in range(_READS)]
+    for reply in replies:
+        require(all(f'"key":"{run}"'.encode() in reply.body for run in runs), "the comparison lacks a curve")
+    return [reply.seconds for reply in replies]
+
+
 def check_original(ours: Trainboard, run: str, file: File) -> None:
     require(ours.original(run) == file.path.read_bytes(), "the original file does not come back as it was sent")
 

@@ -67,6 +67,11 @@ def comparison(bench: Bench) -> None:
         for run, file in runs.items():
             measurements.await_last_step(server.contender, run, file, time.perf_counter())
         chart = measurements.time_chart(server, runs)
+        ours = server.contender
+        pages = (
+            own_measurements.time_comparison_page(ours, list(runs)) if isinstance(ours, Trainboard) else chart.seconds
+        )
+    bench.result.add(Figure.COMPARISON_PAGE, *pages)
     bench.result.add(Figure.COMPARISON, *chart.seconds)
     bench.result.add(Figure.COMPARISON_CPU, chart.cpu_seconds)
     bench.result.add(Figure.COMPARISON_POINTS, chart.points)
@@ -107,6 +112,7 @@ def huge_run(bench: Bench) -> None:
         imports = _imports(bench, server, files, Figure.INGEST_HUGE, Figure.LOADS_HUGE)
         first = next(imports)
         chart = measurements.time_chart(server, {first.run: files[0]})
+        server.tree.settle()
         add(Figure.IDLE_MEMORY_AFTER, server.tree.memory())
         if isinstance(server.contender, Trainboard):
             require(CHART_POINTS / 2 <= chart.points <= CHART_POINTS, f"the chart has {chart.points:,} points")

@@ -33,8 +33,7 @@ class Faster:
     peer: str | None = None
 
     def judge(self, ours: Result, peers: Mapping[str, Result]) -> Outcome:
-        lead = "no later" if self.times == 1 else f"{self.times:g} times faster"
-        target = f"{lead} than {self.peer or 'the best peer'}"
+        target = f"{self.times:g} times faster than {self.peer or 'the best peer'}"
         rivals = {name: result.get(self.figure) for name, result in peers.items() if self.peer in (None, name)}
         best = min(((value, name) for name, value in rivals.items() if value is not None), default=None)
         own = ours.get(self.figure)
@@ -54,7 +53,7 @@ class Within:
     base: Figure
 
     def judge(self, ours: Result, peers: Mapping[str, Result]) -> Outcome:
-        name = "the file" if self.base is Figure.FILE_SIZE else "json.loads"
+        name = {Figure.FILE_SIZE: "the file", Figure.IDLE_MEMORY: "idle"}.get(self.base, "json.loads")
         is_share = self.factor < 1
         target = f"within {self.factor:.0%} of {name}" if is_share else f"within {self.factor:g} times {name}"
         own, base = ours.get(self.figure), ours.get(self.base)
@@ -100,9 +99,10 @@ TARGETS: list[Faster | Within | AtMost | Holds] = [
     Holds(Figure.SPIKE_HUGE),
     Within(Figure.RUN_PAGE, 0.04, Figure.LOADS_HUGE),
     Faster(Figure.COMPARISON, 3),
+    Faster(Figure.COMPARISON_PAGE, 5),
     # Not TensorBoard, whose time is only a lower bound.
-    Faster(Figure.VISIBLE_COLD, 5, Trackio.name),
-    Faster(Figure.INTERACTIVE_COLD, 1, Trackio.name),
+    Faster(Figure.VISIBLE_COLD, 6, Trackio.name),
+    Faster(Figure.INTERACTIVE_COLD, 1.1, Trackio.name),
     AtMost(Figure.VISIBLE_WARM, 0.4),
     AtMost(Figure.INTERACTIVE_WARM, 0.4),
     AtMost(Figure.DISK, 16),
@@ -110,8 +110,9 @@ TARGETS: list[Faster | Within | AtMost | Holds] = [
     Within(Figure.SLOWEST_PAGE, 0.15, Figure.LOADS_HUGE),
     Within(Figure.PEAK_MEMORY, 6, Figure.FILE_SIZE),
     AtMost(Figure.CROWD_MEMORY, 4e9),
-    AtMost(Figure.START, 2),
-    AtMost(Figure.IDLE_MEMORY, 150e6),
+    AtMost(Figure.START, 0.8),
+    AtMost(Figure.IDLE_MEMORY, 90e6),
+    Within(Figure.IDLE_MEMORY_AFTER, 1.3, Figure.IDLE_MEMORY),
 ]
 
 
