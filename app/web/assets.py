@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 from base64 import b64encode
 from functools import cache
 from importlib.metadata import version
@@ -14,6 +15,9 @@ from ..domain.errors import NotFoundError
 
 PLOTLY = "plotly.min.js"
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+# The charts need only the scatter trace of plotly's core. Setting up the other forty, with their maps and WebGL, takes
+# most of the time that the bundle blocks a page for.
+_OTHER_TRACES = re.compile(rb"\.register\(\[(?:[\w$]+\(\),){40,}[\w$]+\(\)\]\)")
 
 router = APIRouter(include_in_schema=False)
 
@@ -28,7 +32,7 @@ class Bundle:
 
     @staticmethod
     def address_of(name: str) -> str:
-        data = _file(name).read_bytes()
+        data = _content(name)
         if name != PLOTLY:
             # A data address has no folder for `./` to start from, so the modules find each other in the import map.
             data = data.replace(b' "./', b' "')
@@ -46,13 +50,15 @@ def serve_asset(request: Request, asset_version: str, name: str) -> Response:
     current = asset_version == _version_of(name)
     headers = {"Cache-Control": "public, max-age=31536000, immutable" if current else "no-cache"}
     if "gzip" not in request.headers.get("accept-encoding", ""):
-        return Response(_file(name).read_bytes(), media_type=media_type, headers=headers)
+        return Response(_content(name), media_type=media_type, headers=headers)
     headers |= {"Content-Encoding": "gzip", "Vary": "Accept-Encoding"}
     return Response(_compressed(name), media_type=media_type, headers=headers)
 
 
-def _file(name: str) -> Traversable:
-    return files("plotly") / "package_data" / PLOTLY if name == PLOTLY else _own_files()[name]
+def _content(name: str) -> bytes:
+    if name != PLOTLY:
+        return _own_files()[name].read_bytes()
+    return _OTHER_TRACES.sub(b".register([])", (files("plotly") / "package_data" / PLOTLY).read_bytes(), count=1)
 
 
 @cache
@@ -70,4 +76,4 @@ def _version_of(name: str) -> str:
 
 @cache
 def _compressed(name: str) -> bytes:
-    return gzip.compress(_file(name).read_bytes(), compresslevel=6)
+    return gzip.compress(_content(name), compresslevel=6)

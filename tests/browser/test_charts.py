@@ -166,3 +166,8 @@ def test_the_cards_of_hundreds_of_metrics_are_made_when_they_are_asked_for(board
     drawn(page, "b/<i>(1)")
     expect(page.locator("#metrics .chart:visible figcaption")).to_have_text(["b/<i>(1)"])
     expect(open_page(f"{run['url']}#chart-d/linked").locator('[id="chart-d/linked"]')).to_be_in_viewport()
+
+
+def test_plotly_sets_up_only_the_trace_that_is_drawn(board, open_page):
+    page = drawn(open_page(board.upload(real("healthy"))["url"]), "loss").page
+    assert page.evaluate("Object.keys(Plotly.PlotSchema.get().traces)") == ["scatter"]
