@@ -67,7 +67,10 @@ def read(file: File) -> list[Source] | None:
         raise UnknownFormatError("is a TensorBoard event file with no scalars yet; send it again once it has some")
     if steps.max() > MAX_STEP:
         raise BadInputError(f"has {steps.max()} as a step, which must be a whole number from 0 to {MAX_STEP}")
-    entries, clock = _entries(file, stored, *(column[is_wanted] for column in (keys, steps, values, times)))
+    if not is_wanted.all():
+        keys, steps, values, times = (column[is_wanted] for column in (keys, steps, values, times))
+    entries, clock = _entries(file, stored, keys, steps, values, times)
+    del keys, steps, values, times
     planned = planned_steps(settings)
     sources = file.logs(
         Kind.EVENTS,

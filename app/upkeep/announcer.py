@@ -8,18 +8,15 @@ from urllib.parse import urlsplit
 
 from sqlmodel import Session
 
-from ..client.webhook import as_text, deliver
+from ..client.webhook import deliver
 from ..domain.access import OWNER
 from ..domain.addresses import is_loopback
 from ..domain.errors import UnavailableError
-from ..domain.wording import format_number
 from ..store.database import Database
-from ..store.runs import metrics, sources
-from ..store.tables import Notice, Project, Run, Webhook, now
-from ..store.team import notices, webhooks
+from ..store.tables import Notice, Run, Webhook, now
+from ..store.team import webhooks
 
 _MOST_ATTEMPTS = 6
-_LONGEST_ERROR = 300
 _FIRST_RETRY = timedelta(seconds=5)
 
 
@@ -55,10 +52,10 @@ class Announcer:
 
     def __call__(self) -> bool:
         with self._database.reading(OWNER) as session:
-            if notices.next_due(session, [*self._busy]) is None:
+            if webhooks.next_due(session, [*self._busy]) is None:
                 return False
         with self._database.writing(OWNER) as session:
-            found = notices.next_due(session, [*self._busy])
+            found = webhooks.next_due(session, [*self._busy])
             call = None if found is None else self._take(session, *found)
         if call is not None:
             self._busy.add(call.project_id)
@@ -66,12 +63,14 @@ class Announcer:
         return True
 
     def _take(self, session: Session, notice: Notice, run: Run) -> _Call | None:
+        from .announcement import announcement_of
+
         notice.due_at, notice.attempts = None, notice.attempts + 1
         if (webhook := session.get(Webhook, run.project_id)) is None:
             return None
         webhook.link_base = self._address.instead_of(webhook.link_base)
         link = f"{webhook.link_base}/runs/{run.public_id}"
-        return _Call(notice.id, run.project_id, webhook.address, _announcement(session, notice, run), link)
+        return _Call(notice.id, run.project_id, webhook.address, announcement_of(session, notice, run), link)
 
     def _send(self, call: _Call) -> None:
         try:
@@ -82,31 +81,6 @@ class Announcer:
                     notice.due_at = now() + _FIRST_RETRY * 3 ** (notice.attempts - 1)
         finally:
             self._busy.discard(call.project_id)
-
-
-def _announcement(session: Session, notice: Notice, run: Run) -> str:
-    return (
-        f"{as_text(session.get_one(Project, run.project_id).name)} / {as_text(run.name)} {_news(session, notice, run)}"
-    )
-
-
-def _news(session: Session, notice: Notice, run: Run) -> str:
-    step = f"step {run.step:,}" + (f" of {run.max_steps:,}" if run.max_steps else "")
-    if notice.event == "lost":
-        return f"is lost: its job went silent at {step}."
-    if notice.event == "failed":
-        from ..analysis.facts import failure_of
-
-        failure = failure_of(sources.of_run(session, run).values(), run.status)
-        return f"failed at {step}: {as_text(failure.error[:_LONGEST_ERROR])}" if failure else f"failed at {step}."
-    if notice.event != "ended":
-        return f"has an error: {as_text(notice.detail)}"
-    name = run.main_evaluation or ""
-    found = metrics.named(session, [run], [name])[run.id].get(name)
-    best = f" Best {as_text(name)}: {format_number(found.best)}." if found and found.best is not None else ""
-    if run.level is not None:
-        best = f" Smoothed {as_text(name)}: {format_number(run.level)}."
-    return f"{'stopped early' if run.max_steps and run.step < run.max_steps else 'finished'} at {step}.{best}"
 
 
 def _better(new: str, old: str) -> str:

@@ -57,6 +57,7 @@ class Figure(Enum):
     CROWD_TIME = ("- until all are stored", Unit.SECONDS)
     START = ("Start to first answer", Unit.SECONDS)
     IDLE_MEMORY = ("Idle memory, empty store", Unit.MEGABYTES)
+    IDLE_MEMORY_IN_USE = ("- after importing {small:,} steps", Unit.MEGABYTES)
     IDLE_MEMORY_AFTER = ("- after importing {huge:,} steps", Unit.MEGABYTES)
 
     def __init__(self, label: str, unit: Unit) -> None:

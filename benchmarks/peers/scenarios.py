@@ -63,7 +63,12 @@ def measure(kind: type[Contender], commands: Path, workload: Workload) -> Result
 
 def comparison(bench: Bench) -> None:
     with bench.server() as server:
-        runs = {server.contender.ingest(file.path): file for file in bench.workload.small}
+        first, *others = bench.workload.small
+        runs = {server.contender.ingest(first.path): first}
+        measurements.await_last_step(server.contender, next(iter(runs)), first, time.perf_counter())
+        server.tree.settle()
+        bench.result.add(Figure.IDLE_MEMORY_IN_USE, server.tree.memory())
+        runs |= {server.contender.ingest(file.path): file for file in others}
         for run, file in runs.items():
             measurements.await_last_step(server.contender, run, file, time.perf_counter())
         chart = measurements.time_chart(server, runs)

@@ -53,7 +53,9 @@ class Within:
     base: Figure
 
     def judge(self, ours: Result, peers: Mapping[str, Result]) -> Outcome:
-        name = {Figure.FILE_SIZE: "the file", Figure.IDLE_MEMORY: "idle"}.get(self.base, "json.loads")
+        name = {Figure.FILE_SIZE: "the file", Figure.IDLE_MEMORY_IN_USE: "that after a small run"}.get(
+            self.base, "json.loads"
+        )
         is_share = self.factor < 1
         target = f"within {self.factor:.0%} of {name}" if is_share else f"within {self.factor:g} times {name}"
         own, base = ours.get(self.figure), ours.get(self.base)
@@ -112,7 +114,8 @@ TARGETS: list[Faster | Within | AtMost | Holds] = [
     AtMost(Figure.CROWD_MEMORY, 4e9),
     AtMost(Figure.START, 0.8),
     AtMost(Figure.IDLE_MEMORY, 90e6),
-    Within(Figure.IDLE_MEMORY_AFTER, 1.3, Figure.IDLE_MEMORY),
+    # A server that has had no upload has not loaded the code for one.
+    Within(Figure.IDLE_MEMORY_AFTER, 1.3, Figure.IDLE_MEMORY_IN_USE),
 ]
 
 

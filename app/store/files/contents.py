@@ -9,8 +9,8 @@ from sqlalchemy import text
 from sqlmodel import Session, col, delete, select
 
 from ...domain.errors import NotFoundError, UnavailableError
+from ..compression import compress, decompress
 from ..database import batches
-from ..series import codec
 from ..tables import Attachment, FilePiece, IncomingContent, LooseObject, Medium, Original
 from .bucket import Bucket
 
@@ -45,7 +45,7 @@ class Content:
 def pack(data: bytes) -> Content:
     """It needs neither a session nor the interpreter's lock, so another core can do it while the file is parsed."""
     view = memoryview(data)
-    pieces = [codec.compress(view[start : start + PIECE_BYTES]) for start in range(0, len(data), PIECE_BYTES)]
+    pieces = [compress(view[start : start + PIECE_BYTES]) for start in range(0, len(data), PIECE_BYTES)]
     return Content(hashlib.sha256(view).hexdigest(), len(data), pieces)
 
 
@@ -77,7 +77,7 @@ def stream(
             piece = session.get(FilePiece, (key, number))
         if piece is None:
             raise NotFoundError("The file was replaced while it was being read; ask for the new one.")
-        yield (data := codec.decompress(piece.data if piece.object_key is None else bucket.get(piece.object_key)))
+        yield (data := decompress(piece.data if piece.object_key is None else bucket.get(piece.object_key)))
         number, size = number + 1, size - len(data)
 
 

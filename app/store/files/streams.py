@@ -8,8 +8,8 @@ from sqlmodel import Session, col, select
 
 from ...domain.access import OWNER
 from ...domain.errors import BucketError, UnavailableError
+from ..compression import compress
 from ..database import Database
-from ..series import codec
 from ..tables import Attachment, FilePiece, IncomingContent, now
 from . import contents, moving
 
@@ -28,7 +28,7 @@ class Stream:
 
     def add(self, data: bytes) -> None:
         self._hash.update(data)
-        piece = codec.compress(data)
+        piece = compress(data)
         with self._database.writing_runs(OWNER) as session:
             claim = self._claim(session) if self._pieces else IncomingContent(content_key=self._key)
             claim.heard_at = now()

@@ -13,8 +13,8 @@ from ...domain.errors import NotFoundError
 from ...domain.samples import DEFAULT_SET, SampleSet
 from ...domain.sources import Source
 from ...domain.wording import format_steps
+from ..compression import compress, decompress
 from ..database import batches
-from ..series import codec
 from ..tables import Run, SampleColumn, StoredSamples, StoredSource
 from ..visibility import caller_of
 
@@ -90,7 +90,7 @@ def pack(found: SampleSet) -> PackedSamples:
     """Aligns and compresses, with no session."""
     columns, report = columns_of(found.samples)
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in columns.items()}
-    compressed = {digests[name]: codec.compress(data) for name, data in columns.items()}
+    compressed = {digests[name]: compress(data) for name, data in columns.items()}
     return PackedSamples(found.name or DEFAULT_SET, found.step, len(found.samples), report, digests, compressed)
 
 
@@ -172,4 +172,4 @@ def _is_on_the_curve() -> ColumnElement[bool]:
 
 
 def _column(session: Session, run_id: int, sha256: str) -> bytes:
-    return codec.decompress(session.exec(select(SampleColumn.data).filter_by(run_id=run_id, sha256=sha256)).one())
+    return decompress(session.exec(select(SampleColumn.data).filter_by(run_id=run_id, sha256=sha256)).one())

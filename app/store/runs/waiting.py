@@ -11,7 +11,6 @@ from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import Select
 
 from ...domain.runs import Status
-from ...domain.sources import Life
 from ..locks import unless_locked
 from ..tables import Job, Metric, MlflowRun, Project, Run, metadata, now
 
@@ -29,7 +28,7 @@ _RUNNING_JOBS = Select[Any](*map(col, (Job.key, Job.batches, Job.outcome, Run.id
     col(Job.key).in_(bindparam("keys", expanding=True)),
     _source.id == Job.source_id,
     _source.run_id == Run.id,
-    _source.life == Life.RUNNING,
+    _source.life == Status.RUNNING,
     _source.is_whole,
     col(Run.status) == Status.RUNNING,
     *_IS_OPEN,

@@ -1,36 +1,13 @@
 """The byte layout of stored columns: little-endian 64-bit numbers, compressed with zstd."""
 
-import threading
-
 import numpy as np
-import zstandard
 
 from ...domain.series import Floats, Ints, Points
-
-
-class _Contexts(threading.local):
-    """Making a context costs more than using it on a small chunk, and threads must not share one."""
-
-    def __init__(self) -> None:
-        self.for_files = zstandard.ZstdCompressor(level=1, write_checksum=True)
-        # Below level 3, zstd misses that steps repeat every 8 bytes, and takes 20 times as long over them.
-        self.for_columns = zstandard.ZstdCompressor(level=3, write_checksum=True)
-        self.decompressor = zstandard.ZstdDecompressor()
-
-
-_contexts = _Contexts()
-
-
-def compress(data: bytes | memoryview) -> bytes:
-    return _contexts.for_files.compress(data)
-
-
-def decompress(blob: bytes) -> bytes:
-    return _contexts.decompressor.decompress(blob)
+from ..compression import compress_column, decompress
 
 
 def pack_points(points: Points) -> bytes:
-    return _contexts.for_columns.compress(_differences(points.steps) + _byte_planes(points.values))
+    return compress_column(_differences(points.steps) + _byte_planes(points.values))
 
 
 def unpack_points(blob: bytes) -> Points:
@@ -40,7 +17,7 @@ def unpack_points(blob: bytes) -> Points:
 
 
 def pack_integers(integers: Ints) -> bytes:
-    return _contexts.for_columns.compress(_differences(integers))
+    return compress_column(_differences(integers))
 
 
 def unpack_integers(blob: bytes) -> Ints:
@@ -81,7 +58,7 @@ def _from_byte_planes(data: memoryview) -> Floats:
 
 
 def pack_times(times: Floats) -> bytes:
-    return _contexts.for_columns.compress(_byte_planes(times))
+    return compress_column(_byte_planes(times))
 
 
 def unpack_times(blob: bytes) -> Floats:

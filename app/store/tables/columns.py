@@ -8,6 +8,8 @@ from typing import Any
 from sqlalchemy import BigInteger, Dialect, Double, Integer, Text, TypeDecorator
 from sqlmodel import Field, SQLModel
 
+# A table's model is never validated, and building its validator would only delay the start.
+SQLModel.model_config["defer_build"] = True
 metadata = SQLModel.metadata
 metadata.naming_convention = {
     "pk": "pk_%(table_name)s",

@@ -1,13 +1,11 @@
 """What a project's webhook is to be told. A notice is stored with its cause, and each event of a run only once."""
 
-from collections.abc import Collection
 from datetime import timedelta
 
 from sqlmodel import Session, col, delete, select
 
 from ...domain.findings import Finding
 from ...domain.runs import Status
-from ..locks import unlocked
 from ..runs import sources
 from ..tables import Notice, Run, Webhook, now
 
@@ -32,11 +30,6 @@ def forget_endings(session: Session, run: Run) -> None:
     """A resumed run can end again."""
     sent = (col(Notice.run_id) == run.id, col(Notice.due_at).is_(None))
     session.exec(delete(Notice).where(*sent, col(Notice.event).in_(_EVENTS.values())))
-
-
-def next_due(session: Session, busy_projects: Collection[int]) -> tuple[Notice, Run] | None:
-    due = select(Notice, Run).join(Run).where(col(Notice.due_at) <= now(), col(Run.project_id).not_in(busy_projects))
-    return session.exec(unlocked(due).order_by(col(Notice.id)).limit(1)).first()
 
 
 def _add(session: Session, run: Run, event: str, detail: str) -> None:

@@ -1,13 +1,15 @@
 """Each project's webhook. Its address is a secret, so only admins set it and nobody reads it back."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
 from ...domain.errors import ForbiddenError, NotFoundError
-from ..tables import Project, Webhook, now
+from ..locks import unlocked
+from ..tables import Notice, Project, Run, Webhook, now
 from ..visibility import caller_of
 from . import activity, projects
 
@@ -56,3 +58,8 @@ def summaries(session: Session) -> dict[int, Summary]:
 def _require_an_admin(session: Session) -> None:
     if not caller_of(session).is_admin:
         raise ForbiddenError("Only an admin may set or test a webhook.")
+
+
+def next_due(session: Session, busy_projects: Collection[int]) -> tuple[Notice, Run] | None:
+    due = select(Notice, Run).join(Run).where(col(Notice.due_at) <= now(), col(Run.project_id).not_in(busy_projects))
+    return session.exec(unlocked(due).order_by(col(Notice.id)).limit(1)).first()
