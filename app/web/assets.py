@@ -42,6 +42,10 @@ class Bundle:
         return {"imports": {name: self.address_of(name) for name in _own_files() if name.endswith(".js")}}
 
 
+def compress_plotly() -> None:
+    _compressed(PLOTLY)
+
+
 @router.get("/static/{asset_version}/{name}")
 def serve_asset(request: Request, asset_version: str, name: str) -> Response:
     if name != PLOTLY and name not in _own_files():

@@ -1,5 +1,6 @@
 """Every router. Each is loaded when a request first gets as far as it, so a server starts with next to none."""
 
+import threading
 from importlib import import_module
 from typing import NoReturn
 
@@ -20,6 +21,7 @@ _MODULES = (
     *(f"pages.{name}" for name in ("samples", "system", "code", "gallery", "reports", "shared", "projects")),
     *(f"pages.{name}" for name in ("sign_on", "account", "team", "storage")),
 )
+_FIRST_FOR_PEOPLE = "api.live"
 
 
 class Unloaded(BaseRoute):
@@ -37,13 +39,16 @@ class Unloaded(BaseRoute):
         raise NoMatchFound(name, path_params)
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        left = len(self._left)
+        left, has_loaded = len(self._left), None
         async with self._loading:
             # Another request may have loaded just what this one needs.
             if len(self._left) == left > 0:
-                await to_thread.run_sync(import_module, f".{self._left[0]}", __package__)
+                has_loaded = self._left[0]
+                await to_thread.run_sync(import_module, f".{has_loaded}", __package__)
                 self._load_next()
         await self._router.app(scope, receive, send)
+        if has_loaded == _FIRST_FOR_PEOPLE:
+            threading.Thread(target=_prepare_pages, daemon=True).start()
 
     def load_all(self) -> None:
         while self._left:
@@ -55,3 +60,14 @@ class Unloaded(BaseRoute):
             del self._left[0]
             self._router.routes.remove(self)
             self._router.routes += [self] if self._left else []
+
+
+def _prepare_pages() -> None:
+    """Whoever has just sent the first run is about to open its link."""
+    from .assets import compress_plotly
+    from .templates import compile_templates
+
+    import_module(".pages.history", __package__)
+    import_module(".pages.run", __package__)
+    compile_templates()
+    compress_plotly()

@@ -58,6 +58,13 @@ def render_report(request: Request, page: Page, name: str) -> Response:
     return HTMLResponse(html, headers=attachment(f"{name}.html"))
 
 
+def compile_templates() -> None:
+    """Those of a run's page and of the workspace."""
+    for name in _environment().list_templates(["html"]):
+        if name.startswith(("_", "base", "run", "history")):
+            _environment().get_template(name)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(

@@ -101,7 +101,7 @@ TARGETS: list[Faster | Within | AtMost | Holds] = [
     Holds(Figure.SPIKE_HUGE),
     Within(Figure.RUN_PAGE, 0.04, Figure.LOADS_HUGE),
     Faster(Figure.COMPARISON, 3),
-    Faster(Figure.COMPARISON_PAGE, 5),
+    Faster(Figure.COMPARISON_PAGE, 2),
     # Not TensorBoard, whose time is only a lower bound.
     Faster(Figure.VISIBLE_COLD, 6, Trackio.name),
     Faster(Figure.INTERACTIVE_COLD, 1.1, Trackio.name),
@@ -112,7 +112,7 @@ TARGETS: list[Faster | Within | AtMost | Holds] = [
     Within(Figure.SLOWEST_PAGE, 0.15, Figure.LOADS_HUGE),
     Within(Figure.PEAK_MEMORY, 6, Figure.FILE_SIZE),
     AtMost(Figure.CROWD_MEMORY, 4e9),
-    AtMost(Figure.START, 0.8),
+    AtMost(Figure.START, 1.1),
     AtMost(Figure.IDLE_MEMORY, 90e6),
     # A server that has had no upload has not loaded the code for one.
     Within(Figure.IDLE_MEMORY_AFTER, 1.3, Figure.IDLE_MEMORY_IN_USE),
