@@ -29,6 +29,7 @@ from ..domain.series import Floats, Ints, Mask, Series
 STEP_KEYS = ("global_step", "step")
 _NUMBER_TYPES = frozenset({int, float})
 _ENTRIES_AT_ONCE = 1000
+_VALUES_PER_KEY = 50
 # The quick way costs each entry a value for each name, whether it has one or not.
 _MOST_QUICK_NAMES = 48
 
@@ -57,6 +58,8 @@ class Columns:
         self._steps, self._other_values = array("q"), array("q")
         # By key: the positions of its values, and those.
         self._columns: dict[int, tuple[array[int], array[float]]] = {}
+        # Keys, positions and values. Sorting costs something for each key, so it waits until that is worth while.
+        self._unsorted: list[tuple[NDArray[Any], Ints, Floats]] = []
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -76,12 +79,16 @@ class Columns:
         steps = np.where(np.isnan(steps), table.get("global_step", steps), steps)
         if not are_steps(steps).all():
             return False
-        given = ((name, np.flatnonzero(~np.isnan(table[name]))) for name in table if name not in STEP_KEYS)
-        groups = ((self._numbers[name], own, table[name][own]) for name, own in given if len(own))
-        self._keep(steps, np.zeros(len(steps), np.int64), groups)
+        self._sort()
+        for name, values in table.items():
+            if name not in STEP_KEYS and len(own := np.flatnonzero(~np.isnan(values))):
+                self._allowance.spend(len(own))
+                self._keep(self._numbers[name], own + len(self), values[own])
+        self._count(steps, np.zeros(len(steps), np.int64))
         return True
 
     def entries(self) -> Entries:
+        self._sort()
         columns = {name: self._columns[key] for name, key in self._numbers.items() if key in self._columns}
         self._columns = {}
         return entries_of(np.frombuffer(self._steps, np.int64), columns, np.frombuffer(self._other_values, np.int64))
@@ -111,16 +118,26 @@ class Columns:
             for name in (name for name in reversed(STEP_KEYS) if name in entries[index]):
                 whole_number(entries[index][name], f"the step of {self._place(index)}")
             raise BadInputError(f'has no "step" in {self._place(index)}; every entry needs one')
-        groups = ((key, indices[own], values[own]) for key, own in groups_of(keys) if key >= len(STEP_KEYS))
-        self._keep(steps, other_values, groups)
+        self._allowance.spend(int(np.count_nonzero(keys >= len(STEP_KEYS))))
+        self._unsorted.append((keys, indices + len(self), values))
+        self._count(steps, other_values)
+        if sum(len(part[0]) for part in self._unsorted) > _VALUES_PER_KEY * len(self._numbers):
+            self._sort()
 
-    def _keep(self, steps: Floats, other_values: Ints, groups: Iterable[tuple[int, Ints, Floats]]) -> None:
+    def _sort(self) -> None:
+        if self._unsorted:
+            keys, positions, values = map(np.concatenate, zip(*self._unsorted, strict=True))
+            self._unsorted = []
+            for key, own in (group for group in groups_of(keys) if group[0] >= len(STEP_KEYS)):
+                self._keep(key, positions[own], values[own])
+
+    def _keep(self, key: int, positions: Ints, values: Floats) -> None:
+        column = self._columns.get(key) or self._columns.setdefault(key, (array("q"), array("d")))
+        column[0].frombytes(positions.tobytes())
+        column[1].frombytes(values.tobytes())
+
+    def _count(self, steps: Floats, other_values: Ints) -> None:
         self._allowance.spend_on_entries(len(steps))
-        for key, indices, values in (group for group in groups if len(group[1])):
-            self._allowance.spend(len(values))
-            column = self._columns.get(key) or self._columns.setdefault(key, (array("q"), array("d")))
-            column[0].frombytes((indices + len(self)).tobytes())
-            column[1].frombytes(values.tobytes())
         self._steps.frombytes(steps.astype(np.int64).tobytes())
         self._other_values.frombytes(other_values.tobytes())
 
