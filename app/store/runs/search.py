@@ -44,10 +44,10 @@ def find(session: Session, selection: Selection, limit: int | None = None, offse
     conditions = conditions_of(selection)
     if selection.filter == tree.EVERYTHING:
         # With nothing to filter, an index gives the count by itself, and the newest runs without sorting.
-        ids = select(Run.id).where(*conditions).order_by(*_ordering(selection.order)).limit(limit).offset(offset)
+        ids = select(Run.id).where(*conditions).order_by(*_ordering(selection)).limit(limit).offset(offset)
         return count(session, selection), _load(session, session.exec(ids).all())
     # Only ids are sorted, and the filter runs once.
-    page = select(Run.id, func.count().over()).where(*conditions).order_by(*_ordering(selection.order))
+    page = select(Run.id, func.count().over()).where(*conditions).order_by(*_ordering(selection))
     rows = session.exec(page.limit(limit).offset(offset)).all()
     if not rows:
         return count(session, selection) if offset else 0, []
@@ -69,9 +69,7 @@ def find_quickly(session: Session, selection: Selection, limit: int, offset: int
 
 
 def public_ids(session: Session, selection: Selection) -> Sequence[str]:
-    return session.exec(
-        select(Run.public_id).where(*conditions_of(selection)).order_by(*_ordering(selection.order))
-    ).all()
+    return session.exec(select(Run.public_id).where(*conditions_of(selection)).order_by(*_ordering(selection))).all()
 
 
 def trash_of(session: Session, project: str) -> tuple[int, datetime | None]:
@@ -102,7 +100,7 @@ def _leading(selection: Selection) -> SelectOfScalar[int]:
     order = selection.order
     if order.field.kind != "metric":
         listed = conditions_of(replace(selection, filter=tree.EVERYTHING))
-        return select(Run.id).where(*listed).order_by(*_ordering(order))
+        return select(Run.id).where(*listed).order_by(*_ordering(selection))
     value = _metric_value(order.field)
     found = select(Metric.run_id).where(Metric.name == order.field.name, _is_finite(value))
     return found.order_by(value.desc() if order.descending else value.asc(), col(Metric.run_id).desc())
@@ -132,7 +130,12 @@ def _has(table: Named | type[StoredFinding], of_few: bool, *conditions: Any) -> 
     """For a few runs it is quicker to look each one up, and for all to list those that have such a row."""
     if not of_few:
         return col(Run.id).in_(select(table.run_id).where(*conditions))
-    return select(table.run_id).where(table.run_id == Run.id, *conditions).exists()
+    return _any(select(table.run_id).where(table.run_id == Run.id, *conditions))
+
+
+def _any(rows: SelectOfScalar[int]) -> ColumnElement[bool]:
+    """PostgreSQL would answer EXISTS from a hash of the whole table."""
+    return rows.limit(1).scalar_subquery().is_not(None)
 
 
 def _label(label: tree.Label, of_few: bool) -> ColumnElement[bool]:
@@ -203,9 +206,9 @@ def _contains(column: Any, text: str) -> ColumnElement[bool]:
     return col(column).regexp_match("".join(f"[{''.join(map(re.escape, forms))}]" for forms in cases))
 
 
-def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
+def _ordering(selection: Selection) -> list[ColumnElement[Any]]:
     """Runs with no finite value come last both ways."""
-    field = order.field
+    order, field = selection.order, selection.order.field
     keys: list[Any]
     if field.kind == "metric":
         value = _metric_value(field)
@@ -228,7 +231,9 @@ def _ordering(order: tree.Order) -> list[ColumnElement[Any]]:
         }
         # These are never NULL, and without saying so an index can give the order.
         tie = col(Run.id).asc() if field.name == "added" and not order.descending else col(Run.id).desc()
-        return [own[field.name].desc() if order.descending else own[field.name].asc(), tie]
+        # PostgreSQL walks the index only if the order begins with its first column, which is NULL for all of these.
+        keys = [Run.trashed_at] * (field.name == "added" and not selection.in_trash) + [own[field.name]]
+        return [*(key.desc() if order.descending else key.asc() for key in keys), tie]
     return [*((key.desc() if order.descending else key.asc()).nulls_last() for key in keys), col(Run.id).desc()]
 
 
@@ -246,7 +251,7 @@ def in_use(session: Session, table: Named, selection: Selection, containing: str
     every = select(func.min(name).label("name")).cte(recursive=True)
     following = select(func.min(name)).where(name > every.c.name).scalar_subquery()
     every = every.union_all(select(following).where(every.c.name.is_not(None)))
-    is_used = select(Run.id).join(table).where(name == every.c.name, *listed).exists()
+    is_used = _any(select(Run.id).join(table).where(name == every.c.name, *listed))
     others = select(every.c.name).where(every.c.name.icontains(containing, autoescape=True), every.c.name.not_in(found))
     return [*found, *session.exec(others.where(is_used).limit(limit - len(found)))]
 
