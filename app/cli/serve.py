@@ -90,6 +90,8 @@ def serve(paths: Sequence[Path], host: str, port: int, workers: int) -> None:
     if workers == 1:
         config.load()
     gc.freeze()
+    # A page makes thousands of objects that go without a search. By default each 700 would start one.
+    gc.set_threshold(50_000)
     gc.enable()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         if paths:

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import platform
-import sys
 import time
 
 _M_ARENA_MAX = -8
@@ -17,7 +16,7 @@ class Memory:
     def __init__(self) -> None:
         self._library = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
         self._trimmed_at = self._looked_at = time.process_time()
-        self._quiet_since, self._modules = time.monotonic(), len(sys.modules)
+        self._quiet_since = time.monotonic()
         if self._library:
             # The end of a thread's own arena is never given back, and Python's threads take turns anyway.
             self._library.mallopt(_M_ARENA_MAX, 1)
@@ -27,11 +26,6 @@ class Memory:
         if self._looked_at - before > _QUIET_SECONDS:
             self._quiet_since = time.monotonic()
             return False
-        # `serve` has set what it loaded at first aside from the search for garbage, and the rest follows here.
-        if gc.get_freeze_count() and len(sys.modules) != self._modules:
-            self._modules = len(sys.modules)
-            gc.collect()
-            gc.freeze()
         enough = _SOME_WORK if time.monotonic() - self._quiet_since > _PATIENCE_SECONDS else _MUCH_WORK
         if self._library and before - self._trimmed_at > enough:
             gc.collect()
