@@ -6,7 +6,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from functools import cache
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
 from ..domain.secrets import masked
@@ -92,8 +92,14 @@ def _final_exits() -> list[BaseException]:
     attributes["code"] = property(code, plain.__set__, plain.__delete__, plain.__doc__)
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     if sys.version_info < (3, 12):
-        sys.exit = _exit
+        _replace_everywhere(sys.exit, _exit)
     return exits
+
+
+def _replace_everywhere(old: object, new: object) -> None:
+    """Also in the modules that have imported it by name."""
+    for namespace in [vars(one) for one in list(sys.modules.values()) if type(one) is ModuleType]:
+        namespace.update({name: new for name, value in list(namespace.items()) if value is old})
 
 
 def _exit(status: Any = None, /) -> NoReturn:

@@ -31,6 +31,7 @@ def run_file(folder, code):
         ("run = start(); assert sys.exit is plain_exit or sys.version_info < (3, 12)", None),
         ("run = start(); 1 / 0", "ZeroDivisionError: division by zero"),
         ("run = start(); sys.exit(1)", "SystemExit: 1"),
+        ("run = start(); plain_exit(3)", "SystemExit: 3"),
         ("run = start(); sys.exit('out of memory')", "SystemExit: out of memory"),
         ("run = start(); raise SystemExit(1)", "SystemExit: 1"),
         ("run = start(); raise SystemExit(0)", None),
