@@ -56,8 +56,13 @@ def check_curves(subject: Subject) -> Verdicts:
         verdicts += _tried(Kind.PLATEAU, plateau.check, shapes)
     changed = _tried(Kind.SETTINGS_CHANGED, settings_changed.check, shapes)
     if any(isinstance(one, Finding) for one in changed):
-        verdicts = [settings_changed.blame(shapes, one) if isinstance(one, Finding) else one for one in verdicts]
+        verdicts = [_blamed(shapes, one) if isinstance(one, Finding) else one for one in verdicts]
     return [*verdicts, *changed]
+
+
+def _blamed(shapes: Shapes, finding: Finding) -> Finding:
+    (blamed,) = _tried(Kind.SETTINGS_CHANGED, lambda: [settings_changed.blame(shapes, finding)])
+    return blamed if isinstance(blamed, Finding) else finding
 
 
 def _tried(kind: Kind, check: Callable[..., Verdicts], *arguments: Any) -> Verdicts:
