@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
-from ..analysis.curves.agreement import agreement, retells
+from ..analysis.identity.retellings import poorer_accounts
 from ..domain.errors import BadInputError, UnknownFormatError
 from ..domain.labels import Labels
 from ..domain.limits import Allowance, Limits
 from ..domain.meaning.words import words_of
-from ..domain.sources import Kind, Source
+from ..domain.sources import Source
 from ..formats.containers import Unpacker, is_container
 from ..formats.file import read_file
 from ..store.files import contents
@@ -58,7 +58,7 @@ def read_files(
         pack = pack if kept is data else partial(contents.pack, kept or b"")
         packed = None if kept is None else cache(pack)
         found |= {source: Envelope(path.of(source), sent_as, packed) for source in sources}
-    for source in _poorer_accounts(found):
+    for source in poorer_accounts({source: envelope.path.folder for source, envelope in found.items()}):
         reason = f"{source.name} is left out, since the log beside it tells more; to store it too, send it by itself."
         skipped.append(SkippedFile(str(found.pop(source).path), reason))
     described = {envelope.path.folder for source, envelope in found.items() if source.format == "manifest"}
@@ -78,23 +78,6 @@ def nothing_to_store(skipped: Sequence[SkippedFile]) -> BadInputError:
         return BadInputError("This upload holds only Jupyter's copies of files; send the files themselves.")
     likeliest = min(skipped, key=lambda one: not any(word in one.file for word in ("trainer_", "tfevents", "logging")))
     return BadInputError(f"No file of this upload gives a run: {likeliest.reason}" if skipped[1:] else likeliest.reason)
-
-
-def _poorer_accounts(found: dict[Source, Envelope]) -> list[Source]:
-    """A card repeats old losses at later steps, and guessed steps can be off. Beside a real log they only mislead."""
-    logs = [(one.log, found[one].path.folder) for one in found if one.log and one.kind is not Kind.PRINTED]
-
-    def is_poorer(source: Source) -> bool:
-        folder = found[source].path.folder
-        if source.format == "model_card" and folder and any(own[: len(folder)] == folder for _, own in logs):
-            return True
-        if not source.log or not (source.remark or source.format == "model_card"):
-            return False
-        told = [log for log, own in logs if folder in (own, own[:-1]) and retells(source.log, log)]
-        fits = [agreement(source.log.curves, log.curves, exactly=False) for log in told]
-        return bool(told) and (source.format == "model_card" or all(one.parts or one.until < 0 for one in fits))
-
-    return [source for source in found if source.kind is Kind.PRINTED and is_poorer(source)]
 
 
 def _is_some_other_table(source: Source) -> bool:

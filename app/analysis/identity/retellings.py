@@ -1,0 +1,23 @@
+"""Printed logs that only repeat, less exactly, what a log beside them tells."""
+
+from collections.abc import Mapping
+
+from ...domain.sources import Kind, Source
+from ..curves.agreement import agreement, retells
+
+
+def poorer_accounts(folders: Mapping[Source, tuple[str, ...]]) -> list[Source]:
+    """A card repeats old losses at later steps, and guessed steps can be off. Beside a real log they only mislead."""
+    logs = [(one.log, folders[one]) for one in folders if one.log and one.kind is not Kind.PRINTED]
+
+    def is_poorer(source: Source) -> bool:
+        folder = folders[source]
+        if source.format == "model_card" and folder and any(own[: len(folder)] == folder for _, own in logs):
+            return True
+        if not source.log or not (source.remark or source.format == "model_card"):
+            return False
+        told = [log for log, own in logs if folder in (own, own[:-1]) and retells(source.log, log)]
+        fits = [agreement(source.log.curves, log.curves, exactly=False) for log in told]
+        return bool(told) and (source.format == "model_card" or all(one.parts or one.until < 0 for one in fits))
+
+    return [source for source in folders if source.kind is Kind.PRINTED and is_poorer(source)]
