@@ -195,7 +195,7 @@ def test_each_source_keeps_its_settings_and_the_run_shows_what_changed(board):
 def test_a_fault_in_the_review_costs_no_data(board, monkeypatch, rule_faults):
     with monkeypatch.context() as patch:
         patch.setattr("trainboard.runs.review.judge", lambda *_: 1 / 0)
-        patch.setattr("trainboard.upkeep.reviews.review", lambda *_: None)
+        patch.setattr("trainboard.upkeep.reviews.Reviews.__call__", lambda _: False)
         run = board.upload(state(WHOLE))
     assert (board.series(run, "loss")["count"], type(rule_faults.pop())) == (400, ZeroDivisionError)
 
