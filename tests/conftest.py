@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from contextlib import ExitStack
@@ -18,6 +19,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 OUTSIDE_DATA = os.environ.get("TRAINBOARD_TEST_DATA")
+# Where the two databases differ most.
+ALWAYS_ON_POSTGRESQL = ("test_filters.py", "test_crowd.py", "test_upload.py", "test_slips.py", "test_migrations.py")
 # No test may reach the history of the person who runs it.
 for name in [name for name in os.environ if name.startswith("TRAINBOARD_") and not name.startswith("TRAINBOARD_TEST_")]:
     del os.environ[name]
@@ -42,10 +45,22 @@ def rule_faults():
     assert faults == []
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="Run every test of a database on PostgreSQL too.")
+
+
 def pytest_collection_modifyitems(config, items):
-    if not OUTSIDE_DATA:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("outside_data")])
-        items[:] = [item for item in items if not item.get_closest_marker("outside_data")]
+    def is_left_out(item):
+        is_a_repeat = hasattr(item, "callspec") and item.callspec.params.get("database_kind") == "postgresql"
+        if is_a_repeat and not config.getoption("thorough") and item.path.name not in ALWAYS_ON_POSTGRESQL:
+            return True
+        return not OUTSIDE_DATA and item.get_closest_marker("outside_data") is not None
+
+    config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+    items[:] = [item for item in items if not is_left_out(item)]
+    # As a server does. The search for garbage would take much of the time of those that run in this process.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)
