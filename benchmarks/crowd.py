@@ -8,7 +8,7 @@ import secrets
 import sys
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from statistics import median, quantiles
 
 import httpx
@@ -16,9 +16,10 @@ import httpx
 from .checking import require
 from .scale import servers
 from .server import HOST
+from .sweeps import sweep_member
 from .timing import Timings
 
-STEPS_A_SECOND = 5
+STEPS_A_SECOND, ARCHIVED_RUNS = 5, 800
 SECONDS_BEHIND, PAGE_MS = 2, 300
 
 
@@ -94,6 +95,24 @@ def measure(kind: str, count: int, seconds: int) -> bool:
     return max(late, median(ages)) < SECONDS_BEHIND and all(timings.milliseconds(page) < PAGE_MS for page in timings)
 
 
+def beside_an_archive(kind: str) -> bool:
+    with servers(kind) as (clients, _), ThreadPoolExecutor(1) as pool:
+        client, job, timings = next(clients), secrets.token_hex(16), Timings()
+        start(client, job)
+        files = [sweep_member(100, seed) for seed in range(ARCHIVED_RUNS)]
+        uploading = pool.submit(client.post, "/runs", files=files)
+        while not uploading.done():
+            number = len(timings.get("reply", ())) + 1
+            with timings.of("reply"):
+                client.post(
+                    "/api/live", json={"job": job, "first": number, "batches": [batch(number)]}
+                ).raise_for_status()
+            time.sleep(0.2)
+        require(len(uploading.result().json()["runs"]) == ARCHIVED_RUNS, "the upload is not whole")
+    print(f"{kind}: during an upload of {ARCHIVED_RUNS} runs, a job waits {max(timings['reply']):.2f} s at worst")
+    return max(timings["reply"]) < SECONDS_BEHIND
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=400)
@@ -102,6 +121,7 @@ def main() -> None:
     options = parser.parse_args()
     kinds = [options.only] if options.only else ["SQLite", "PostgreSQL"]
     met = [measure(kind, options.jobs, options.seconds) for kind in kinds]
+    met += map(beside_an_archive, kinds)
     sys.exit(not all(met))
 
 
