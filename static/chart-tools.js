@@ -61,7 +61,7 @@ function search(fits) {
   for (const card of cards.values()) {
     card.hidden = !homes.has(card) && Boolean(fits) && !fits(`${card.dataset.metrics} ${card.querySelector("figcaption").textContent}`);
   }
-  document.body.classList.toggle("finding", Boolean(fits));
+  document.body.classList.toggle("searching", Boolean(fits));
   for (const group of document.querySelectorAll(".group")) group.open ||= Boolean(fits && group.querySelector(".chart:not([hidden])"));
   document.querySelector("#no-charts").hidden = [...cards.values()].some((card) => !card.hidden) || !cards.size;
 }

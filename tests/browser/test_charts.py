@@ -164,6 +164,7 @@ def test_the_cards_of_hundreds_of_metrics_are_made_when_they_are_asked_for(board
     drawn(page, "e/opened")
     page.locator("[data-view=find]").fill("<i>")
     drawn(page, "b/<i>(1)")
+    assert page.locator(".masthead").bounding_box()["width"] == page.evaluate("document.body.clientWidth")
     expect(page.locator("#metrics .chart:visible figcaption")).to_have_text(["b/<i>(1)"])
     expect(open_page(f"{run['url']}#chart-d/linked").locator('[id="chart-d/linked"]')).to_be_in_viewport()
 
