@@ -171,6 +171,9 @@ class _Pushing:
         look()
         time.sleep(1)
         look(is_last=True)
+        if watcher.is_behind:
+            say("Not everything was sent; run `trainboard push` again without --watch.", "red", stderr=True)
+            sys.exit(1)
 
     def send_store(self, store: Path, sending: "Sending") -> None:
         from ..client.trackers.stores import runs_in

@@ -1,5 +1,6 @@
 """What a long log has gained since it was sent, so that a watcher need not send it whole each time."""
 
+import codecs
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +42,7 @@ class Sent:
 
     def request_for(self, new: bytes) -> dict[str, Any] | None:
         """The body for `/api/lines`."""
-        header = b"" if self.first_line.startswith(b"{") else self.first_line
+        header = b"" if self.first_line.removeprefix(codecs.BOM_UTF8).startswith(b"{") else self.first_line
         try:
             known = (header + self.last_lines).decode("utf-8-sig")
             return {"runs": self.runs, "sha256": self.sha256, "known": known, "new": new.decode()}
@@ -50,6 +51,11 @@ class Sent:
 
     def after(self, new: bytes) -> "Sent":
         return replace(self, size=self.size + len(new), last_lines=_last_lines(self.last_lines + new))
+
+
+def whole_lines(file: Path, data: bytes) -> bytes:
+    """Of a long log that is being written. A buffered writer always leaves it in the middle of a line."""
+    return data[: data.rfind(b"\n") + 1] or data if len(data) > SHORTEST and file.suffix in (".csv", ".jsonl") else data
 
 
 def _last_lines(data: bytes) -> bytes:

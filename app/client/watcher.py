@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..analysis.saves import damage_of
 from ..domain.errors import NotLoggedInError, TrainboardError, UnavailableError, UnreachableError
 from ..formats.weights import inspect, opener_in, weights_among
-from .growth import Sent
+from .growth import Sent, whole_lines
 from .hashes import Hasher
 from .layout import OutputFolder, survey
 from .manifest import names_in
@@ -64,12 +64,14 @@ class Watcher:
         self._grew_at: dict[Path, float] = {}
         self._weights: dict[Path, _Seen] = {}
         self._problems: set[str] = set()
+        # Whether the last look could not send all that had changed.
+        self.is_behind = False
 
     def look(self, *, is_last: bool = False) -> float:
         """Sends what has changed, and returns how long to rest."""
         began = time.monotonic()
         problems = {f"Waiting for {path} to appear." for path in self._paths if not path.exists()}
-        pause = _SHORTEST_PAUSE
+        pause, self.is_behind = _SHORTEST_PAUSE, False
         try:
             layout = survey([path for path in self._paths if path.exists()])
             changes = [self._state_of(folder) for folder in layout.folders]
@@ -85,7 +87,7 @@ class Watcher:
             pause = max(pause, round(looked * _REST))
         except (OSError, TrainboardError) as error:
             problems.add(f"{error} Trying again.")
-            pause = _RETRY_SECONDS
+            pause, self.is_behind = _RETRY_SECONDS, True
         for problem in sorted(problems - self._problems):
             self._complain(problem)
         self._problems = problems
@@ -98,7 +100,7 @@ class Watcher:
             if before is not None and self._send_new_lines(change, before):
                 self._grew_at[change.source] = time.monotonic()
             else:
-                self._send_whole(change)
+                self._send_whole(change, is_growing=before is not None)
         except (UnreachableError, UnavailableError, NotLoggedInError):
             raise
         except (OSError, TrainboardError) as error:
@@ -107,10 +109,17 @@ class Watcher:
         self._sent[change.source] = change
         return problems
 
-    def _send_whole(self, change: _Change) -> None:
+    def _send_whole(self, change: _Change, *, is_growing: bool) -> None:
         self._long_logs |= dict.fromkeys(change.names)
-        runs = self._send(parcel) if (parcel := change.pack()).files else ()
+        parcel, is_cut = change.pack(), False
+        for file, name in change.names.items():
+            if is_growing and (data := parcel.files.get(name)):
+                parcel.files[name] = whole_lines(file, data)
+                is_cut |= len(parcel.files[name]) < len(data)
+        runs = self._send(parcel) if parcel.files else ()
         self._grew_at.pop(change.source, None)
+        if is_cut:
+            self._grew_at[change.source] = time.monotonic()
         for file, name in change.names.items():
             self._long_logs[file] = Sent.whole(file, parcel.files.get(name, b""), runs)
 

@@ -13,6 +13,7 @@ from .samples import SampleSet
 
 if TYPE_CHECKING:
     from .logs import Log
+    from .series import Ints
     from .trackers import Record
 
 # The formats that are treated in their own way.
@@ -145,6 +146,8 @@ class Source:
 
     # The rest is of use only on the way in. A manifest's weights go to the ledger.
     weights: Sequence[Weights] = ()
+    # The checksums of its entries' texts, if they have any.
+    other_values: "Ints | None" = None
     listing: Listing | None = None
     samples: Sequence[SampleSet] = ()
     # Whether the Trainer wrote it, and so put it in `runs/<date>/` under its output folder.

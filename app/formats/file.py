@@ -140,6 +140,7 @@ class File:
             kind,
             log,
             proof_length=proof_length(entries),
+            other_values=entries.other_values if entries.other_values.any() else None,
             step=int(entries.steps[last:].max(initial=0)),
             epoch=float(epochs.values[-1]) if epochs and np.isfinite(epochs.values[-1]) else None,
         )

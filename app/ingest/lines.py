@@ -50,12 +50,13 @@ def add_lines(
 
 
 def _plain_log(data: bytes, limits: Limits) -> tuple[Source, Entries] | None:
-    """One whose steps only go on, and whose entries hold nothing but numbers."""
+    """One whose steps only go on, with no secret and no summary."""
     with suppress(BadInputError, LimitError, UnknownFormatError):
         (source, *others), kept = read_file("log", data, Allowance(limits))
         log = source.log
         if log and kept is data and not (others or log.summaries or source.joins or source.remark or source.may_be_cut):
-            entries = Entries(log.steps, log.curves, np.zeros(len(log), np.int64))
+            texts = np.zeros(len(log), np.int64) if source.other_values is None else source.other_values
+            entries = Entries(log.steps, log.curves, texts)
             is_plain = (np.diff(log.steps) >= 0).all() and np.array_equal(fingerprints_of(entries), log.fingerprints)
             return (source, entries) if is_plain and source.kind in (Kind.LINES, Kind.TABLE) else None
     return None

@@ -19,7 +19,7 @@ def llama_factory(step, **more):
 
 LOGS = {
     "trainer_log.jsonl": ("", llama_factory),
-    "log.jsonl": ("", lambda step, **more: json.dumps({"step": step, "loss": 1 / step} | more)),
+    "log.jsonl": ("\ufeff", lambda step, **more: json.dumps({"step": step, "loss": 1 / step, "phase": "a"} | more)),
     "metrics.csv": ("epoch,step,train_loss,extra\n", lambda step, extra="": f"0,{step},{1 / step},{extra}"),
 }
 
@@ -82,6 +82,17 @@ def test_a_resume_or_a_new_metric_sends_the_whole_file(board, watching, steps, m
     watching.gain(range(21, 26))
     watching.gain(steps, **more)
     assert (watching.sent, board.total()) == (["whole", "lines", "whole"], 1)
+    assert watching.is_as_if_sent_whole()
+
+
+def test_a_log_that_always_ends_within_a_line_is_followed_too(board, watching):
+    rest = "".join(watching.line(step, **{"extra": 1} if step == 21 else {}) + "\n" for step in range(21, 51))
+    middle = rest.index("\n", len(rest) // 3) + 4
+    for part in (rest[:middle], rest[middle:-5], rest[-5:]):
+        with watching.file.open("a") as file:
+            file.write(part)
+        watching.watcher.look()
+    assert watching.sent == ["whole", "whole", "lines", "lines"]
     assert watching.is_as_if_sent_whole()
 
 

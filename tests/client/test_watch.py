@@ -9,7 +9,7 @@ from tests.support.board import Board
 from tests.support.files import state, summary, training
 from tests.support.folders import safetensors, sha256, write
 from tests.support.producers import lines, llama_factory
-from tests.support.servers import COMMAND, eventually, run_command, serving_command
+from tests.support.servers import COMMAND, eventually, run_command, serving_command, unused_url
 
 
 def save(folder, step, weights=None):
@@ -102,3 +102,12 @@ def test_a_watcher_brings_back_neither_a_trashed_run_nor_a_deleted_one(client_bo
     assert ("deleted for good" in watch(), board.total()) == (True, 0)
     run_command({}, "push", folder)
     assert only_run(board)["step"] == 20
+
+
+def test_a_watcher_that_is_stopped_with_something_unsent_fails(tmp_path):
+    save(tmp_path / "out", 10)
+    command = [COMMAND, "push", "--watch", tmp_path / "out", "--url", unused_url()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "Trying again" in line)
+        process.terminate()
+        assert ("Not everything was sent" in process.stderr.read(), process.wait(30)) == (True, 1)
