@@ -76,7 +76,12 @@ function arrange(wanted = []) {
   search(fits);
 }
 
-const showMore = (button) => arrange(nextOf(button, fitting(wordsSought())));
+/** Returns the link of the first card that it adds. */
+function showMore(button) {
+  const metrics = nextOf(button, fitting(wordsSought()));
+  arrange(metrics);
+  return cards.get(metrics[0])?.querySelector("a");
+}
 
 function showLinked() {
   const metric = /^#chart-((%[0-9a-f]{2}|[^%])+)$/i.exec(location.hash)?.[1];
@@ -90,7 +95,8 @@ function showLinked() {
 if (pinned) {
   onView(() => arrange());
   showLinked();
-  addEventListener("click", ({ target }) => target.matches(".group > .more") && showMore(target));
+  addEventListener("hashchange", showLinked);
+  addEventListener("click", ({ target }) => target.matches(".group > .more") && showMore(target)?.focus());
   addEventListener("toggle", ({ target }) => target.matches(".group[open]:not(:has(.chart))") && showMore(target.querySelector(".more")), true);
   document.addEventListener("cards-leaving", () => arrangePins([]));
   document.addEventListener("part-reloaded", () => {

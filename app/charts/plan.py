@@ -38,8 +38,8 @@ class ChartGroup:
     title: str
     charts: Sequence[ChartPlan]
     is_open: bool
-    # The metrics whose cards the browser makes when they are asked for.
-    later: Sequence[str] = ()
+    # The metrics whose cards the browser makes when they are asked for, each with its title if that is not its name.
+    later: Sequence[tuple[str, ...]] = ()
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,8 @@ def plan_page(
         is_open = title not in (_TIMING, _CONSTANT) and room > 0
         room -= len(names) * is_open
         charts = [ChartPlan(title_of(name), [name]) for name in names[:cards]]
-        groups.append(ChartGroup(title, charts, is_open, names[cards:]))
+        later = [(name,) if (own := title_of(name)) == name else (name, own) for name in names[cards:]]
+        groups.append(ChartGroup(title, charts, is_open, later))
         cards -= len(charts)
     return PagePlan(top, groups)
 

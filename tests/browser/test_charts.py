@@ -159,6 +159,7 @@ def test_the_cards_of_hundreds_of_metrics_are_made_when_they_are_asked_for(board
         expect(first.locator(".chart")).to_have_count(count)
         first.get_by_role("button", name="Show more").click()
     expect(first.locator(".chart")).to_have_count(350)
+    expect(first.get_by_role("link", name="a/300")).to_be_in_viewport()
     expect(first.get_by_role("button", name="Show more")).to_be_hidden()
     page.get_by_role("heading", name="e/").click()
     drawn(page, "e/opened")
