@@ -7,12 +7,14 @@ from tempfile import TemporaryDirectory
 from tests.support.programs import running_postgres
 
 from . import scenarios
+from .migration import migration_kills
+from .mixes import MIXES
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=40, help="Under each kind of load, and in the migration.")
     parser.add_argument("--restarts", type=int, default=10, help="Of PostgreSQL.")
     parser.add_argument("--minutes", type=float, default=10, help="Of mixed load.")
     options = parser.parse_args()
@@ -21,7 +23,10 @@ def main() -> None:
         print(scenarios.crowd(folder / "crowd", options.seed), flush=True)
         print(scenarios.stalls(folder / "stalls", options.seed), flush=True)
         if options.kills:
-            print(scenarios.kills(folder / "kills", options.seed, options.kills), flush=True)
+            for number, (name, mix) in enumerate(MIXES.items()):
+                found = scenarios.kills(folder / f"kills-{number}", options.seed, options.kills, mix)
+                print(f"During {name}, {found}", flush=True)
+            print(migration_kills(folder / "migration", options.seed, options.kills), flush=True)
         if options.restarts:
             with running_postgres() as postgres:
                 print(scenarios.restarts(folder / "restarts", options.seed, options.restarts, postgres), flush=True)

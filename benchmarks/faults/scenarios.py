@@ -3,10 +3,9 @@
 import random
 import select
 import socket
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -14,34 +13,43 @@ from tests.support.programs import Postgres
 
 from ..checking import require
 from ..server import HOST
-from .load import Load, Sent
+from .jobs import JobInACrowd
+from .load import Load, Mix
+from .mixes import EVERY_KIND, USUAL
 from .target import Target
+from .uploads import Upload
 
 _CROWD = 32
 _STALL_SECONDS = 20
 _MOST_GROWTH = 0.1
+_WAITING = "SELECT id FROM waiting_points LIMIT 1"
 
 
-def kills(folder: Path, seed: int, count: int) -> str:
-    generator = random.Random(seed)
+def kills(folder: Path, seed: int, count: int, mix: Mix) -> str:
+    generator, with_an_inbox = random.Random(seed), 0
     with Target(folder) as target:
-        load = Load([target], seed)
+        load = Load([target], seed, mix)
         with load.running():
             for number in range(count):
-                # Every tenth kill comes at any moment of the start, and the first perhaps in the migration.
+                # Every tenth kill comes at any moment of the start, and the first perhaps as the tables are made.
                 if number % 10:
                     target.wait()
-                time.sleep(generator.uniform(0.1, 1.5))
+                    load.wait_for_progress()
+                time.sleep(generator.uniform(0, 1))
                 target.kill()
+                with_an_inbox += bool(number % 10 and target.query(_WAITING))
                 target.start()
             target.wait()
-            _until_acknowledged(load)
+            load.wait_for_progress()
+        deadline = time.monotonic() + 30
+        while target.query(_WAITING):
+            require(time.monotonic() < deadline, "Points stay in the inbox.")
+            time.sleep(0.1)
         summary = load.check()
-    with closing(sqlite3.connect(target.data_dir / "trainboard.db")) as database:
-        require(database.execute("PRAGMA integrity_check").fetchall() == [("ok",)], "The integrity check fails.")
-        require(not database.execute("PRAGMA foreign_key_check").fetchall(), "There are rows without their parent.")
+    target.check_integrity()
     require(load.unanswered, "No kill hit a request.")
-    return f"{count} kills: {summary}"
+    require(with_an_inbox or JobInACrowd not in mix, "No kill hit the inbox.")
+    return f"{count} kills, {with_an_inbox} with points in the inbox: {summary}"
 
 
 def restarts(folder: Path, seed: int, count: int, postgres: Postgres) -> str:
@@ -50,7 +58,7 @@ def restarts(folder: Path, seed: int, count: int, postgres: Postgres) -> str:
         Target(folder / "a", TRAINBOARD_DATABASE_URL=url) as first,
         Target(folder / "b", TRAINBOARD_DATABASE_URL=url) as second,
     ):
-        load = Load([first, second], seed)
+        load = Load([first, second], seed, EVERY_KIND)
         first.wait()
         second.wait()
         with load.running():
@@ -60,7 +68,7 @@ def restarts(folder: Path, seed: int, count: int, postgres: Postgres) -> str:
                 postgres.start()
             first.wait()
             second.wait()
-            _until_acknowledged(load)
+            load.wait_for_progress()
         require(load.unanswered, "No restart hit a request.")
         return f"{count} restarts of PostgreSQL under two servers: {load.check()}"
 
@@ -68,14 +76,14 @@ def restarts(folder: Path, seed: int, count: int, postgres: Postgres) -> str:
 def crowd(folder: Path, seed: int) -> str:
     with Target(folder) as target, target.client() as client, ThreadPoolExecutor(_CROWD) as pool:
         target.wait()
-        load = Load([target], seed)
-        sent = [Sent(f"crowd-{number}", {5000}, 5000) for number in range(_CROWD // 2)]
+        load = Load([target], seed, USUAL)
+        sent = [Upload(f"crowd-{number}", {5000}, 5000) for number in range(_CROWD // 2)]
         load.runs += sent
         with load.running():
             replies = list(
                 pool.map(lambda files: client.post("/runs", files=files), [one.files(5000) for one in sent] * 2)
             )
-            _until_acknowledged(load)
+            load.wait_for_progress()
         statuses = sorted(reply.status_code for reply in replies)
         require(statuses == [200] * len(sent) + [201] * len(sent), f"Uploads at once gave {statuses}.")
         require(not load.unanswered, "A request failed.")
@@ -98,14 +106,14 @@ def stalls(folder: Path, seed: int, count: int = 100) -> str:
             else:
                 stalled.append(connection)
         with target.client() as client:
-            require(client.post("/runs", files=Sent("whole").files(10)).status_code == 201, "An upload failed.")
+            require(client.post("/runs", files=Upload("whole").files(10)).status_code == 201, "An upload failed.")
             require(not select.select(stalled, [], [], 0)[0], "An upload had to wait until the others were sent away.")
             require(client.get("/api/runs").json()["total"] == 1, "Half an upload was stored.")
         for connection in stalled:
             with connection.makefile("rb") as reply:
                 require(reply.read().startswith(b"HTTP/1.1 408"), "A stalled client was not sent away.")
         with target.client() as client:
-            require(client.post("/runs", files=Sent("later").files(10)).status_code == 201, "A lock is left.")
+            require(client.post("/runs", files=Upload("later").files(10)).status_code == 201, "A lock is left.")
         deadline = time.monotonic() + 30
         while left := _leftovers(target):
             require(time.monotonic() < deadline, f"Left behind: {left}")
@@ -117,7 +125,7 @@ def long_load(folder: Path, seed: int, minutes: float) -> str:
     samples = []
     with Target(folder) as target:
         target.wait()
-        load = Load([target], seed)
+        load = Load([target], seed, USUAL)
         with load.running():
             for _ in range(100):
                 time.sleep(minutes * 0.6)
@@ -129,14 +137,6 @@ def long_load(folder: Path, seed: int, minutes: float) -> str:
     growth = f"{early:.0f} MB after 30% of the time, {late:.0f} MB after 90%"
     require(late < early * (1 + _MOST_GROWTH), f"Memory grows: {growth}.")
     return f"{minutes:g} minutes of mixed load, {growth}: {summary}"
-
-
-def _until_acknowledged(load: Load) -> None:
-    """Shows that the server works again, for uploads and for jobs."""
-    before, deadline = {sent.name: sent.acknowledged for sent in load.runs}, time.monotonic() + 60
-    while len({sent.is_upload for sent in load.runs if sent.acknowledged > before.get(sent.name, 0)}) < 2:
-        require(time.monotonic() < deadline, "The server takes nothing any more.")
-        time.sleep(0.1)
 
 
 def _half_a_request(path: str, size: int) -> bytes:

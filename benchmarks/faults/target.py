@@ -1,9 +1,10 @@
 """A server that comes back at the same address, however often it is killed."""
 
-import subprocess
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import httpx
 import psutil
@@ -19,12 +20,14 @@ class Target:
         self.port = free_port()
         self.url = f"http://{HOST}:{self.port}"
         self.data_dir, self.temporary = folder / "data", folder / "temporary"
+        self.database, self.log = self.data_dir / "trainboard.db", folder / "server.log"
         self.temporary.mkdir(parents=True, exist_ok=True)
         self._variables = variables | {"TMPDIR": str(self.temporary)}
 
     def start(self) -> None:
-        command, silent = serve_command(self.data_dir, self.port), subprocess.DEVNULL
-        self.process = psutil.Popen(command, stdout=silent, stderr=silent, env=self._variables)
+        with self.log.open("ab") as log:
+            command = serve_command(self.data_dir, self.port)
+            self.process = psutil.Popen(command, stdout=log, stderr=log, env=self._variables)
 
     def wait(self) -> None:
         deadline = time.monotonic() + 60
@@ -43,6 +46,15 @@ class Target:
 
     def client(self) -> httpx.Client:
         return httpx.Client(base_url=self.url, timeout=120, trust_env=False, verify=False)
+
+    def query(self, sql: str) -> list[Any]:
+        """Read-only, so that recovering from a kill is left to the server."""
+        with closing(sqlite3.connect(f"{self.database.as_uri()}?mode=ro", uri=True)) as database:
+            return database.execute(sql).fetchall()
+
+    def check_integrity(self) -> None:
+        require(self.query("PRAGMA integrity_check") == [("ok",)], "The integrity check fails.")
+        require(not self.query("PRAGMA foreign_key_check"), "There are rows without their parent.")
 
     def __enter__(self) -> Self:
         self.start()
