@@ -3,9 +3,11 @@ BIN := .venv/bin
 BIOME := 2.6.12
 # What the tests run beside the product, and whose dependencies can't share its environment.
 OLDER := oidc-provider-mock==0.3.4 authlib==1.6.5 mlflow-skinny==2.22.5 wandb==0.15.12 numpy==1.26.4 pandas==2.2.3 pillow setuptools==79.0.1
+# Only `make fuzz` needs these, in an environment of its own.
+FUZZERS := atheris==3.0.0 schemathesis==4.32.5
 INSTALL := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo trainer test lint benchmark peers faults screenshots chromium
+.PHONY: run demo trainer test lint benchmark peers faults fuzz screenshots chromium
 
 run: .venv/installed
 	$(BIN)/trainboard serve $(ARGS)
@@ -19,7 +21,9 @@ trainer: .venv/installed-dev
 	$(PYTHON) -m venv .venv/older
 	.venv/older/bin/pip install --quiet --disable-pip-version-check $(OLDER)
 
+# Many tests start the command, and where Python may not keep bytecode, each would compile the source again.
 test: chromium
+	$(BIN)/python -m compileall -q app migrations
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
 
 lint: .venv/installed-dev
@@ -46,6 +50,9 @@ peers: chromium
 faults: .venv/installed-dev
 	$(BIN)/python -m benchmarks.faults $(ARGS)
 
+fuzz: .venv/fuzz/installed
+	.venv/fuzz/bin/python -m benchmarks.fuzzing $(ARGS)
+
 screenshots: chromium
 	$(BIN)/python -m scripts.screenshots
 
@@ -63,3 +70,8 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/installed
+
+.venv/fuzz/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PYTHON) -m venv .venv/fuzz
+	.venv/fuzz/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[postgres]' $(FUZZERS)
+	@touch $@
