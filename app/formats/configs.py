@@ -51,11 +51,10 @@ def read_yaml(file: File) -> list[Source] | None:
             return {str(plain(key)): plain(value) for key, value in node.value}
         if isinstance(node, yaml.SequenceNode):
             return list(map(plain, node.value))
-        return (
-            node.value
-            if getattr(node, "style", None)
-            else literal(node.value or node.tag.partition("python/name:")[2] or "null")
-        )
+        if getattr(node, "style", None):
+            # PyYAML leaves the escapes of a surrogate pair as two halves, which can't be stored.
+            return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return literal(node.value or node.tag.partition("python/name:")[2] or "null")
 
     count, too_large = itertools.count(), UnknownFormatError("is too large for a YAML file of settings; leave it out")
     if len(file.text) > _MOST_YAML_BYTES:
@@ -63,7 +62,8 @@ def read_yaml(file: File) -> list[Source] | None:
     try:
         root = yaml.compose(file.text, yaml.SafeLoader)
         document = plain(root) if root else {}
-    except (yaml.YAMLError, RecursionError) as error:
+    # PyYAML lets Python's own errors through, as for an escape that is no character.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         line = f" in line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise UnknownFormatError(f"is not valid YAML{line}; mend it, or leave it out") from None
     if not isinstance(document, dict):

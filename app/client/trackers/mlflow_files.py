@@ -115,7 +115,7 @@ def _files_in(folder: Path) -> Iterator[tuple[str, Path]]:
 def _meta_in(folder: Path) -> Json:
     try:
         meta: Any = yaml.safe_load(_text_of(folder / "meta.yaml"))
-    except yaml.YAMLError:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         meta = None
     if not isinstance(meta, dict):
         raise BadInputError(f"{folder / 'meta.yaml'} is empty or damaged.")
