@@ -32,5 +32,7 @@ class Labels(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_blanks(cls, fields: dict[str, Any]) -> dict[str, Any]:
+    def _drop_blanks(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
         return {name: value for name, value in fields.items() if not isinstance(value, str) or value.strip()}

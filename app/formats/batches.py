@@ -188,7 +188,7 @@ def _numbered(logged: list[Any], highest: int) -> list[Any]:
     numbered = []
     for entry in logged:
         numbered.append(entry | {"step": highest + 1} if _lacks_a_step(entry) else entry)
-        if isinstance(entry, dict) and isinstance(step := numbered[-1]["step"], int):
+        if isinstance(entry, dict) and isinstance(step := numbered[-1].get("step"), int):
             highest = max(highest, step)
     return numbered
 
