@@ -38,6 +38,8 @@ def unwrapped(text: bytes) -> tuple[bytes, int, bytes]:
     line_start = text.rfind(b"\n", 0, start) + 1
     if is_pasted and text.startswith(b"|", line_start):
         body = b"\n".join(_table_column(text[line_start:], cells_before=text.count(b"|", line_start, start)))
+        # What the first cell holds before the bracket is a title too.
+        body = body[start - text.rfind(b"|", 0, start) - 1 :]
     else:
         body = text[start:]
     end = body.rfind(b"]" if text.startswith(b"[", start) else b"}") + 1
