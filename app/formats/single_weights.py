@@ -32,7 +32,7 @@ def by_step(names: Iterable[str], results: Callable[[], bytes]) -> dict[int | No
 
 def _epochs_in(results: bytes) -> tuple[int | None, int | None]:
     """The best and the last. Versions of Ultralytics weigh mAP50 differently, so the best counts only if both agree."""
-    with suppress(ValueError, KeyError, TypeError, AttributeError, csv.Error):
+    with suppress(ValueError, KeyError, TypeError, AttributeError, OverflowError, csv.Error):
         lines = results.decode(errors="replace").splitlines()
         rows = [{name.strip(): float(cell) for name, cell in row.items()} for row in csv.DictReader(lines)]
         bests = {int(max(reversed(rows), key=lambda row: _fitness(row, weight))["epoch"]) for weight in (0, 0.1)}
