@@ -23,13 +23,14 @@ from ..store.tables import Run
 
 
 class SampleChoice(BaseModel):
+    # A sample can hold a NUL, so the fields that links fill from samples take one too. They reach no query.
     set: Verbatim = Field("", description="By default `eval`, else the first.")
     step: int | None = Field(None, ge=0, le=MAX_STEP, description="By default the latest.")
     q: Verbatim = Field("", max_length=1000, description="A text to look for in every column.")
-    where: list[Verbatim] = Field([], max_length=10, description="Such as `speaker=anna` or `errors>2`.")
+    where: list[str] = Field([], max_length=10, description="Such as `speaker=anna` or `errors>2`.")
     unit: Unit | None = Field(None, description="What errors and confusions are counted in. By default, characters.")
     show: Subset | None = None
-    confusion: list[Verbatim] = Field(
+    confusion: list[str] = Field(
         [], max_length=2, description="Twice: one of the `confusions`' reference and prediction."
     )
     sort: Verbatim = Field("", description="A column; a leading `-` descends. By default, most errors first.")

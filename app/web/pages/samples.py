@@ -40,7 +40,7 @@ _ROWS_FOR_ONE_SAMPLE = 2_000_000
 class SamplesView(SampleChoice):
     by: Verbatim = ""
     page: int = Field(1, ge=1, le=10**6)
-    sample: Verbatim | None = Field(None, description="The id of one to follow through all evaluations.")
+    sample: str | None = Field(None, description="The id of one to follow through all evaluations.")
 
     @model_validator(mode="before")
     @classmethod
