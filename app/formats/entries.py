@@ -199,6 +199,12 @@ def is_plain(entry: Any) -> bool:
     return type(entry) is dict and _NUMBER_TYPES.issuperset(map(type, entry.values()))
 
 
+def quieted(values: Floats) -> Floats:
+    """A binary file can hold a signalling NaN, at which numpy warns in every sum."""
+    values[np.isnan(values)] = np.nan
+    return values
+
+
 def are_steps(steps: Floats) -> Mask:
     return (steps >= 0) & (steps <= MAX_STEP) & np.equal(steps, np.floor(steps))
 

@@ -23,7 +23,7 @@ from ..domain.secrets import is_secret, withhold
 from ..domain.series import Floats, Ints, Mask
 from ..domain.sources import Kind, Source
 from . import arguments
-from .entries import STEP_KEYS, KeyNumbers, check_nesting, entries_of, groups_of
+from .entries import STEP_KEYS, KeyNumbers, check_nesting, entries_of, groups_of, quieted
 from .event_records import FRAME_BYTES, framed, is_event_file, message_class, offsets_from, record_at
 from .event_scalars import SCALAR, Shapes, number_in
 from .file import File
@@ -159,7 +159,8 @@ class _Scalars:
         if self._replacements or end < len(data):
             # A record that is still being written can't be searched, so it is not kept either.
             self._file.kept = self._without_secrets(end)
-        return list(map(np.asarray, columns))
+        keys, steps, values, times = map(np.asarray, columns)
+        return [keys, steps, quieted(values), quieted(times)]
 
     def _read(self, offset: int, record: bytes) -> list[tuple[int, int, int, float, float]]:
         file, rows = self._file, []

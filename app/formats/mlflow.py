@@ -19,6 +19,7 @@ from ..domain.secrets import MASK, is_secret, masked, withhold, without_credenti
 from ..domain.sources import MLFLOW, Life, Source
 from ..domain.text import DEFAULT_PROJECT
 from ..domain.trackers import Record, as_name, as_tags, family_of
+from .entries import quieted
 from .events import moment_of
 from .file import File
 from .mlflow_points import LATEST_TIME, Logged, as_logged, check_early, sort_out, with_latest
@@ -207,7 +208,8 @@ def _unpacked(file: File) -> tuple[_Header, Logged]:
     file.allowance.spend(3 * sum(counts))
     steps, times, bits = np.frombuffer(file.data, "<i8", offset=end).astype(np.int64).reshape(3, -1)
     keys = np.repeat(np.arange(len(counts)), counts)
-    return run, Logged(list(run.metrics), keys, steps, times, as_logged(bits.view(np.float64))).check().distinct()
+    values = as_logged(quieted(bits.view(np.float64)))
+    return run, Logged(list(run.metrics), keys, steps, times, values).check().distinct()
 
 
 def _typed(text: str) -> Any:

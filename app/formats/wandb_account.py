@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from ..domain.limits import MAX_KEY_LENGTH, MAX_SYSTEM_SERIES
 from ..domain.series import Floats, Ints
 from ..domain.trackers import LoggedFile
-from .entries import as_float, check_nesting
+from .entries import as_float, check_nesting, quieted
 from .file import File
 from .wandb_records import record_class
 
@@ -63,7 +63,7 @@ class Account:
 
     def column(self, name: str) -> tuple[Ints, Floats]:
         rows, values = self.columns.get(name, ([], []))
-        return np.array(rows, np.int64), np.array(values, np.float64)
+        return np.array(rows, np.int64), quieted(np.array(values, np.float64))
 
     def _take_row(self, row: Any) -> None:
         values: dict[str, Any] = {"_step": row.step.number, "_runtime": row.milliseconds / 1000}

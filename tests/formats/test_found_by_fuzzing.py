@@ -3,12 +3,14 @@
 import html
 import json
 import re
+import struct
 
 import pytest
 
 from tests.support.board import detail_of
 from tests.support.files import curve
 from tests.support.jobs import FakeJob
+from tests.support.producers import events
 from tests.support.samples import predictions
 
 
@@ -51,3 +53,9 @@ def test_links_that_are_made_from_samples_with_a_nul(board):
     assert {"confusion", "where"} <= set(re.findall(r"(\w+)=[^&]*%00", "&".join(links)))
     for link in [*links, "?sample=a%00"]:
         board.page(path + link)
+
+
+def test_a_signalling_nan_is_a_nan(board):
+    (nan,) = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000001))
+    run = board.upload(("a.tfevents", events([("loss", 1, 2.0), ("loss", 2, nan)], encoding="double")))
+    assert board.points(run, "loss") == [(1, 2), (2, "NaN")]
