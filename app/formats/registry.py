@@ -69,7 +69,7 @@ FORMATS = (
         r"\.[ct]sv",
         rf"^[^\n]*\b{_PREDICTS}\b",
     ),
-    Format("transcripts", "samples.read_transcripts", Role.SAMPLES, r"(ref|hyp)\.(txt|trn)"),
+    Format("transcripts", "transcripts.read", Role.SAMPLES, r"(ref|hyp)\.(txt|trn)"),
     Format("tensorboard_csv", "tables.read_download", Role.LOG, r"run[-_].*-tag-.+\.csv"),
     Format(
         "csv",

@@ -28,7 +28,7 @@ from .entries import are_steps, check_nesting
 from .events import moment_of
 from .file import File
 from .metric_names import trainers_own_name
-from .samples import are_samples, samples_of
+from .sample_columns import are_samples, samples_of
 from .tracked import SUMMARY_NAMES
 from .wandb_account import Account, is_a_metric, seconds_of, text_of
 from .wandb_records import OPENING, record_class, records_in
