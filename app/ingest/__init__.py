@@ -1,1 +1,1 @@
-"""One upload, one transaction: read, group, match, save."""
+"""The ways in, each of which turns a request into sources for the writer."""

@@ -14,10 +14,10 @@ from ..formats.containers import Unpacker, is_container
 from ..formats.file import read_file
 from ..store.files import contents
 from .envelopes import Envelope, IncomingFile, SkippedFile
-from .imports import WandbFolders
 from .paths import UploadedPath
 from .samples import SampleFiles
 from .saved_weights import LISTING_NAME, SavedWeights
+from .wandb_folders import WandbFolders
 
 _WORTH_A_THREAD = 2**20
 # Data sets and predictions come in these formats too.

@@ -1,62 +1,23 @@
-"""The runs of other trackers in an upload: the files beside them, and what they tell beyond their logs."""
+"""Stores what another tracker's run tells beyond its log: its labels, its machine and its files."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
 from sqlmodel import Session, col, select
 
-from ..domain.errors import BadInputError
 from ..domain.labels import Labels
-from ..domain.limits import MAX_NAME_LENGTH, Allowance
-from ..domain.media import media_type_of
 from ..domain.runs import Status
-from ..domain.sources import WANDB, Source
-from ..domain.trackers import PATIENCE, LoggedFile
-from ..formats.file import read_file
-from ..store.files import attachments, contents
+from ..domain.sources import Source
+from ..domain.trackers import PATIENCE
+from ..store.files import attachments
 from ..store.runs import edits, machines, mlflow, runs
 from ..store.tables import Attachment, Run, now
-from .envelopes import Envelope, IncomingFile, PackedFile
-from .paths import Folder, UploadedPath
+from .envelopes import Envelope
 
-Unpacked = tuple[str, IncomingFile, bytes]
-
-_RUN_FOLDER = re.compile(r"(offline-)?run-.+|latest-run")
 # W&B ends a file's name with the beginning of its hash, which tells several of one step apart.
 _MARK_LENGTH = 20
 _MARK = re.compile(rf"_([0-9a-f]{{{_MARK_LENGTH}}})\.[\w.]+\Z")
-
-
-class WandbFolders:
-    """For one upload. What lies in a run's `files` belongs to its `.wandb` file, and is no log of its own."""
-
-    def __init__(self) -> None:
-        self._files: dict[Folder, dict[str, Unpacked]] = {}
-
-    def sort_out(self, files: Iterable[Unpacked]) -> Iterator[Unpacked]:
-        """Gives all but those."""
-        with_a_run = set()
-        for one in files:
-            parts = UploadedPath.parse(one[1].name).parts
-            depths = (
-                at for at in range(1, len(parts) - 1) if parts[at] == "files" and _RUN_FOLDER.fullmatch(parts[at - 1])
-            )
-            if depth := next(depths, None):
-                self._files.setdefault(parts[:depth], {})["/".join(parts[depth + 1 :])] = one
-                continue
-            with_a_run |= {parts[:-1]} if parts[-1].endswith(".wandb") else set()
-            yield one
-        for folder in self._files.keys() - with_a_run:
-            yield from self._files.pop(folder).values()
-
-    def settle(self, found: dict[Source, Envelope], allowance: Allowance) -> None:
-        for source, envelope in found.items():
-            if source.format == WANDB and (beside := self._files.get(envelope.path.parts[:-1])):
-                contents_by_path = {path: data for path, (_, _, data) in beside.items()}
-                found[source] = replace(envelope, files=_take_files(source, contents_by_path, allowance))
 
 
 def labels_for(source: Source, labels: Labels) -> Labels:
@@ -109,26 +70,3 @@ def _relabel(session: Session, run: Run, new: Mapping[str, Any], old: Mapping[st
     added, removed = set(new["tags"]).difference(old.get("tags", ())), set(old.get("tags", ())).difference(new["tags"])
     if added or removed:
         edits.apply(session, [run], edits.Changes.model_validate({"add_tags": [*added], "remove_tags": [*removed]}))
-
-
-def _take_files(source: Source, beside: dict[str, bytes], allowance: Allowance) -> dict[str, PackedFile]:
-    from ..formats.wandb import with_side_files
-
-    record = source.record
-    assert record is not None
-    if record.environment:
-        sides = (beside.get(name, b"") for name in ("wandb-metadata.json", "requirements.txt"))
-        record.environment = with_side_files(record.environment, *sides)
-    sent = [one for one in record.files if one.path in beside]
-    for one in (one for one in sent if one.path.endswith(".table.json")):
-        _take_samples(source, one, beside[one.path], allowance)
-    return {one.path: PackedFile(contents.pack(beside[one.path]), media_type_of(beside[one.path])) for one in sent}
-
-
-def _take_samples(source: Source, table: LoggedFile, data: bytes, allowance: Allowance) -> None:
-    """Any other table is only an attachment."""
-    with suppress(BadInputError):
-        name = table.name.removesuffix(".table.json")[:MAX_NAME_LENGTH]
-        for found in read_file("table.json", data, allowance)[0][0].samples:
-            step = table.step if found.step is None else found.step
-            source.samples = [*source.samples, replace(found, name=name, step=step)]
