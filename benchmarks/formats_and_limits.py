@@ -20,6 +20,7 @@ from trainboard.client.watcher import Watcher
 from trainboard.formats.event_records import framed, message_class
 
 from .checking import require
+from .processes import Tree
 from .server import running_process
 from .states import trainer_state
 
@@ -135,6 +136,8 @@ def upload(data: bytes, expected_status: int, warm_up: bytes = b"") -> Cost:
         client.post(
             "/runs", files={"file": ("warm-up", warm_up or trainer_state(10, seed=1))}, data={"project": "other"}
         ).raise_for_status()
+        # A server prepares its pages after its first upload.
+        Tree(pid).settle()
         before, start = peak(), time.perf_counter()
         response = client.post("/runs", files={"file": ("measured", data)})
         seconds = time.perf_counter() - start

@@ -9,9 +9,9 @@ from playwright.sync_api import Page, sync_playwright
 from tests.support import chromium
 
 from ..checking import require
+from ..processes import Tree
 from ..server import HOST
 from .contenders.base import Contender
-from .processes import Tree
 
 _ARGUMENTS = [
     "--disable-background-networking",

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
 from ..checking import require
+from ..processes import Tree
 from .checks import check_curve
 from .contenders import Trainboard
-from .processes import Tree
 from .workload import File
 
 _READS = 15

@@ -13,9 +13,9 @@ import httpx
 from tests.support.programs import free_port
 
 from ..checking import require
+from ..processes import Tree
 from ..server import HOST
 from .contenders.base import TIMEOUT, Contender
-from .processes import Tree
 
 
 @dataclass(frozen=True)
