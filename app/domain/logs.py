@@ -32,6 +32,9 @@ class Entries:
                 found[self.series[name].positions] = True
         return found
 
+    def renamed(self, names: Mapping[str, str]) -> "Entries":
+        return Entries(self.steps, {names[name]: one for name, one in self.series.items()}, self.other_values)
+
     def between(self, start: int, end: int) -> "Entries":
         parts = ((name, one[slice(*np.searchsorted(one.positions, (start, end)))]) for name, one in self.series.items())
         series = {name: Series(part.steps, part.values, part.positions - start) for name, part in parts if len(part)}

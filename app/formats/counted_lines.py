@@ -1,7 +1,6 @@
 """JSON lines that count by `iteration`, `iter` or only `epoch`: Detectron2, MMCV, and DeiT with its descendants."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 from ..domain.errors import perhaps_no_log
@@ -33,8 +32,7 @@ def read(file: File) -> list[Source] | None:
             columns.add(batch)
     entries = columns.entries()
     names = trainer_names(entries.series)
-    renamed = replace(entries, series={names[name]: one for name, one in entries.series.items()})
-    return file.logs(Kind.LINES, renamed, names=names, remark=next(iter(remarks), None))
+    return file.logs(Kind.LINES, entries.renamed(names), names=names, remark=next(iter(remarks), None))
 
 
 def _count_in(line: Line, counter: str) -> float | None:

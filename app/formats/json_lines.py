@@ -4,7 +4,6 @@ import re
 from array import array
 from collections import OrderedDict
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -68,8 +67,7 @@ def read_plain(file: File) -> list[Source] | None:
         has_own_names or "train_loss" in file.json.opening[0]
     ):
         names = trainer_names(entries.series)
-        renamed = replace(entries, series={names[name]: one for name, one in entries.series.items()})
-        return file.logs(Kind.LINES, renamed, names=names)
+        return file.logs(Kind.LINES, entries.renamed(names), names=names)
     return [file.history(entries)] if file.json.is_list else file.logs(Kind.LINES, entries)
 
 

@@ -1,7 +1,6 @@
 """CSV: Lightning's `metrics.csv`, Keras's CSVLogger, a saved `log_history`, and TensorBoard's downloads."""
 
 import re
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -58,12 +57,10 @@ def _sources_in(file: File, header: Header, kind: Kind, tags: dict[str, str]) ->
         names = shown
     return file.logs(
         kind,
-        replace(entries, series={names[name]: one for name, one in entries.series.items()}),
+        entries.renamed(names),
         times,
         names={tags.get(spelling[name], logged[name]): stored for name, stored in names.items()},
-        known_by=replace(entries, series={spelling[name]: one for name, one in entries.series.items()})
-        if tags
-        else None,
+        known_by=entries.renamed(spelling) if tags else None,
         may_be_cut=not file.text.endswith((b"\n", b"\r")),
         remark=table.remark,
     )
