@@ -13,7 +13,7 @@ from ..domain.limits import MAX_COMPARED
 from ..ingest.inbox import Inbox
 from ..settings import Settings
 from ..store.database import Database
-from ..store.runs import runs
+from ..store.runs import runs, waiting
 from ..store.tables import Run
 from .replies import link
 
@@ -36,13 +36,17 @@ class Context:
             self.inbox.before_a_look([own] if own else self.request.query_params.getlist("run")[:MAX_COMPARED])
         return self.database.reading(self.caller)
 
-    def reading_list(self, find: Callable[[Session], Sequence[Run]]) -> AbstractContextManager[Session]:
+    def reading_list(
+        self, find: Callable[[Session], Sequence[Run]], *, only_if_behind: bool = False
+    ) -> AbstractContextManager[Session]:
         """The waiting points of the runs that it will show come first."""
         if self.inbox.has_news:
             with self.database.reading(self.caller) as session:
-                listed = [run.public_id for run in find(session)]
+                listed = {run.id: run.public_id for run in find(session)}
+                wanted = waiting.runs_behind(session, list(listed.values())) if only_if_behind else listed
             self._has_looked = True
-            self.inbox.before_a_look([*self.request.query_params.getlist("run")[:MAX_COMPARED], *listed])
+            if ids := [*self.request.query_params.getlist("run")[:MAX_COMPARED], *(listed[one] for one in wanted)]:
+                self.inbox.before_a_look(ids)
         return self.reading()
 
     def writing(self) -> AbstractContextManager[Session]:

@@ -62,6 +62,17 @@ def test_a_look_at_a_run_or_a_list_finds_the_newest_points(server, board):
     assert [board.run(job.run)["metrics"]["loss"]["count"] for job in jobs] == [5] * 12
 
 
+def test_the_workspace_waits_only_for_runs_that_are_ticked_or_behind(server, board):
+    job = started(board)
+
+    def left_after(step, path):
+        job.sent = send(job, {"entries": training(step, step)}).json()["received"]
+        assert board.get(path).status_code == 200
+        return waiting_in(server)
+
+    assert [left_after(2, "/"), left_after(3, "/"), left_after(4, f"/?run={job.run['id']}")] == [1, 0, 0]
+
+
 def test_what_could_be_refused_or_holds_text_does_not_wait(server, team):
     owner = team.member("owner", "editor")
     owner.post("/projects", data={"name": "covert", "private": True})

@@ -47,6 +47,8 @@ _SENDER = (_waiting.run_id, _waiting.job_key)
 _LONGEST_FIRST = select(*_SENDER).group_by(*_SENDER).order_by(func.min(_waiting.id))
 _PUBLIC_IDS = bindparam("ids", expanding=True, type_=_runs.c.public_id.type)
 _OF_RUNS = _LONGEST_FIRST.where(_waiting.run_id.in_(select(_runs.c.id).where(_runs.c.public_id.in_(_PUBLIC_IDS))))
+# A job that has sent only once since is as fresh as a page's own polling. MLflow's client may never send again.
+_BEHIND = _OF_RUNS.having((func.count() > 1) | _waiting.job_key.is_(None))
 _OF_MLFLOW_RUN = _LONGEST_FIRST.where(
     _waiting.run_id.in_(select(col(MlflowRun.run_id)).where(col(MlflowRun.key) == bindparam("key")))
 )
@@ -101,3 +103,7 @@ def senders(session: Session, public_ids: Sequence[str] | None = None, mlflow_ke
     query = _OF_MLFLOW_RUN if mlflow_key else _LONGEST_FIRST if public_ids is None else _OF_RUNS
     given = {"key": mlflow_key, "ids": [one for one in public_ids or () if one.isalnum()]}
     return [Sender(*row) for row in session.connection().execute(query, given)]
+
+
+def runs_behind(session: Session, public_ids: Sequence[str]) -> set[int]:
+    return set(session.connection().scalars(_BEHIND, {"ids": public_ids}))

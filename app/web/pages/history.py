@@ -124,7 +124,7 @@ def show_history(ctx: Ctx, query: Annotated[HistoryParameters, Query()]) -> Resp
             raise
         selection, error = query.model_copy(update={"q": ""}).selection(), caught
     find = partial(search.find_quickly, selection=selection, limit=PAGE_SIZE, offset=(query.page - 1) * PAGE_SIZE)
-    with ctx.reading_list(lambda session: find(session)[1]) as session:
+    with ctx.reading_list(lambda session: find(session)[1], only_if_behind=True) as session:
         total, found = (0, []) if error else find(session)
         last_page = query.page + 1 if total is None else max(-(-total // PAGE_SIZE), 1)
         if query.page > last_page and not error:
