@@ -101,9 +101,9 @@ TARGETS: list[Faster | Within | AtMost | Holds] = [
     Holds(Figure.SPIKE_HUGE),
     Within(Figure.RUN_PAGE, 0.04, Figure.LOADS_HUGE),
     Faster(Figure.COMPARISON, 3),
-    Faster(Figure.COMPARISON_PAGE, 1.3),
+    Faster(Figure.COMPARISON_PAGE, 1.5),
     # Not TensorBoard, whose time is only a lower bound.
-    Faster(Figure.VISIBLE_COLD, 5, Trackio.name),
+    Faster(Figure.VISIBLE_COLD, 6, Trackio.name),
     Faster(Figure.INTERACTIVE_COLD, 1.1, Trackio.name),
     AtMost(Figure.VISIBLE_WARM, 0.4),
     AtMost(Figure.INTERACTIVE_WARM, 0.4),
