@@ -138,11 +138,8 @@ def test_lightning_keras_and_scikit_learn_log_unchanged(client_board, tmp_path):
 @pytest.mark.parametrize("version", PYTHONS)
 def test_a_wandb_script_is_live_and_then_whole(client_board, tmp_path, version):
     board = client_board
-    quick = (
-        {"WANDB_X_STATS_SAMPLING_INTERVAL": "0.5"}
-        if version == "current"
-        else {"WANDB__STATS_SAMPLE_RATE_SECONDS": "0.5"}
-    )
+    # The older client joins its readings in a thread that races them at the end, and writes only those that won.
+    quick = {"WANDB_X_STATS_SAMPLING_INTERVAL": "0.5"} if version == "current" else {"WANDB__STATS_JOIN_ASSETS": "no"}
     quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
     with (
         subprocess.Popen([COMMAND, "push", "wandb", "--watch"], cwd=tmp_path, **quiet) as watcher,
