@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..domain.errors import BadInputError, TrainboardError, said_of
-from ..domain.limits import MAX_ALIGNED_LENGTH, MAX_MEDIA_MB
+from ..domain.limits import MAX_MEDIA_MB
 from ..domain.media import media_type_of
 from ..domain.samples import Cell, Samples, as_cell, as_texts, check_lengths
 from .inputs import SUFFIXES, Input, input_of
@@ -122,9 +122,6 @@ def samples_of(references: Any, predictions: Any, ids: Any, further: Mapping[str
         raise BadInputError("has lists of numbers as predictions; decode the tokens, or take the likeliest class")
     cells = {str(name): list(map(as_cell, _listed(f"values of {name}", values))) for name, values in further.items()}
     columns = {name: as_texts(values) for name, values in texts.items()}
-    if references is not None:
-        # A model that never stops talking must not cost the whole evaluation.
-        columns["predictions"] = [text[:MAX_ALIGNED_LENGTH] for text in columns["predictions"]]
     return Samples(**columns, further=cells).check()
 
 

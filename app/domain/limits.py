@@ -22,7 +22,8 @@ MAX_SAMPLES = 500_000
 MAX_SAMPLE_COLUMNS = 50
 MAX_MEDIA_MB = 20
 # Aligning two texts takes time as the product of their lengths, so that is bounded for one pair and for a whole set.
-MAX_ALIGNED_LENGTH = 20_000
+# A prediction may be as long as any text, since a model that never stops talking must not cost the whole evaluation.
+MAX_REFERENCE_LENGTH = 20_000
 MAX_ALIGNED_PRODUCT = 2 * 10**11
 MAX_SAMPLE_TEXT = 1_000_000
 # Of one job: a few for the machine, and four for each GPU.

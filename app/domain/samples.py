@@ -10,9 +10,9 @@ from typing import Any
 
 from .errors import BadInputError, LimitError
 from .limits import (
-    MAX_ALIGNED_LENGTH,
     MAX_ALIGNED_PRODUCT,
     MAX_NAME_LENGTH,
+    MAX_REFERENCE_LENGTH,
     MAX_SAMPLE_COLUMNS,
     MAX_SAMPLE_TEXT,
     MAX_SAMPLES,
@@ -62,8 +62,7 @@ class Samples:
                 f"has the id {repeated[:80]!r} {times} times; give each sample its own id, or none at all"
             )
         for name, column in self.texts.items():
-            is_aligned = self.references is not None and name in ("references", "predictions")
-            if max(map(len, column)) > (most := MAX_ALIGNED_LENGTH if is_aligned else MAX_SAMPLE_TEXT):
+            if max(map(len, column)) > (most := MAX_REFERENCE_LENGTH if name == "references" else MAX_SAMPLE_TEXT):
                 number = next(number for number, text in enumerate(column, 1) if len(text) > most)
                 raise LimitError(
                     f"has a text over the limit of {most:,} characters in the {name} of sample {number:,}; cut it short"

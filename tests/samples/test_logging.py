@@ -69,6 +69,16 @@ def test_a_set_larger_than_a_request_arrives_whole(client_board):
     assert (found["total"], found["samples"][0]["id"]) == (40_000, "39999")
 
 
+def test_a_prediction_that_never_stops_counts_in_full(client_board):
+    reference, prediction = "total 18.50 " * 100 + "end", "total 18.50 " * 50_000 + "end"
+    with trainboard.start_run() as run:
+        run.log_samples([reference, "ok"], [prediction, "ok"])
+    found = samples(client_board, {"id": run.id})
+    assert found["cer"] == pytest.approx((len(prediction) - len(reference)) / (len(reference) + 2))
+    assert found["samples"][0]["prediction"] == prediction
+    assert len(client_board.page(f"/runs/{run.id}/samples")) < 100_000
+
+
 def test_classes_may_be_arrays(client_board):
     with trainboard.start_run() as run:
         run.log_samples(np.array([0, 1, 10] * 4), np.array([0.0, 10.0, 10.0] * 4))

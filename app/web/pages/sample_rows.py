@@ -95,7 +95,8 @@ def _pieces(scored: Scored, rows: Sequence[int], unit: Unit) -> Iterator[tuple[l
         *(scored.texts_at(name, rows) for name in ("references", "predictions")), strict=True
     ):
         if scored.report.task is Task.TRANSCRIPTS:
-            old, new = pieces_of(reference, prediction, unit)
+            # What comes later is not shown, and would only make the page slow.
+            old, new = pieces_of(reference, prediction[: len(reference) + 2 * _LONGEST], unit)
         else:
             is_wrong = scored.has_references and reference.strip() != prediction.strip()
             old, new = (
