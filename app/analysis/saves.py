@@ -56,8 +56,11 @@ def steps_by_shared_hash(records: Sequence[Record]) -> list[list[int]]:
 
 
 def odd_sizes(records: Sequence[Record]) -> dict[int, tuple[int, int | None]]:
-    """By step: the size, and that of its neighbours unless it is too small for any model."""
-    sized = [(record["step"], size) for record in records if (size := size_of(record)) is not None]
+    """By step, each size that stands out, with that of its neighbours, or None if it is too small for any model.
+
+    Damaged checkpoints are left out, since their sizes are no measure for the others.
+    """
+    sized = [(one["step"], size) for one in records if (size := size_of(one)) is not None and not damage_of(one)]
     odd: dict[int, tuple[int, int | None]] = {step: (size, None) for step, size in sized if size < SMALLEST_MODEL}
     sized = [(step, size) for step, size in sized if step not in odd]
     width = 2 * _NEIGHBOURS + 1

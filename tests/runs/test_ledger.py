@@ -70,6 +70,13 @@ def test_an_unsound_checkpoint_is_passed_over(board, fault):
     assert advice(board, run)[0] == 300
 
 
+def test_damaged_neighbours_cast_no_doubt_on_a_whole_checkpoint(board):
+    whole = {"step": 100, "file_size_bytes": 10**9}
+    cut = {"file_size_bytes": 10**6, "damage": ["model.safetensors is cut short"]}
+    run = board.upload(state(training(1, 300)), listing(whole, {"step": 200} | cut, {"step": 300} | cut))
+    assert advice(board, run)[0] == 100
+
+
 def test_without_evaluations_the_last_checkpoint_before_a_divergence_is_the_one(board):
     lost = [{"step": step, "loss": float("nan")} for step in range(61, 91)]
     assert advice(board, board.upload(state(training(1, 60) + lost), manifest(20, 40, 80)))[0] == 40

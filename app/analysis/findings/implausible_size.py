@@ -2,12 +2,12 @@
 
 from ...domain.findings import Finding, Kind, Severity
 from ...domain.wording import format_size, format_steps
-from ..saves import damage_of, odd_sizes
+from ..saves import odd_sizes
 from .subject import Subject, Verdicts
 
 
 def check(subject: Subject) -> Verdicts:
-    odd = odd_sizes([record for record in subject.ledger.checkpoints if not damage_of(record)])
+    odd = odd_sizes(subject.ledger.checkpoints)
     if not odd:
         return []
     steps = sorted(odd)
