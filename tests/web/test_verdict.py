@@ -75,6 +75,18 @@ def test_the_values_tell_a_label_from_a_choice(label, choice):
     assert judge(runs, "cer", Direction.MIN, lambda *_: None).sentence.startswith(f"{choice} a is best")
 
 
+@pytest.mark.parametrize("seeds", [(42, 42, 42, 1), (0, 1, 0, 1), (1, 2, 3, 4)])
+@pytest.mark.parametrize("choice", ["model_name_or_path", "dataset_name", "lr_scheduler_type"])
+def test_runs_that_each_train_something_else_are_no_repeats(choice, seeds):
+    runs = [Trial("", "", {choice: f"v{place}", "seed": seed}, place) for place, seed in enumerate(seeds)]
+    assert judge(runs, "cer", Direction.MIN, lambda *_: None).sentence.startswith(f"{choice} v0")
+
+
+def test_in_a_grid_a_model_name_of_its_own_is_a_label():
+    runs = [replace(one, config={**one.config, "model_name": one.id}) for one in trials([0.1, 0.11], [0.5, 0.51])]
+    assert judge(runs, "cer", Direction.MIN, lambda *_: None).sentence.startswith("lr 1 is best")
+
+
 def test_a_job_that_has_only_begun_has_not_lost():
     runs = [
         replace(one, is_running=True, step=200 if one.score < 0.2 else 50) for one in trials([0.1, 0.11], [0.5, 0.51])

@@ -41,7 +41,7 @@ _BOOKKEEPING = re.compile(
 )
 # Where the weights came from is no bookkeeping, however the path is called.
 _STARTING_POINT = re.compile(r"\b(pretrained|init|initial|base|teacher)\b")
-_WHAT_IS_TRAINED = re.compile(r"(model|path|dataset|data|arch|backbone|optim|optimizer)( name| id)?$")
+_WHAT_IS_TRAINED = re.compile(r"(model|path|dataset|data|arch|backbone|optim|optimizer|scheduler)( name| id| type)?$")
 _FEWEST_TO_SEE_A_LABEL = 4
 _CONSEQUENCE = re.compile(r"^(max steps|model (trainable )?parameters)$")
 
@@ -57,14 +57,14 @@ def kind_of(name: str) -> Kind:
 
 
 def kinds_among(values: Mapping[str, Sequence[str]], runs: int) -> dict[str, Kind]:
-    """From each setting's values as JSON. Among seeds, a text that no two runs share is a label, whatever its name."""
+    """The kind of each setting, given its values as JSON. Among seeds, a text that no two runs share is a label."""
     kinds = {name: kind_of(name) for name in values}
     seeds = (len(set(values[name])) for name, kind in kinds.items() if kind is Kind.SEED)
     if runs < _FEWEST_TO_SEE_A_LABEL or (most_seeds := max(seeds, default=0)) < 2:
         return kinds
-    for name, found in values.items():
-        is_own_text = len(set(found)) == runs and all(text.startswith('"') for text in found)
-        # With a seed of its own too, each run may well have its own model.
-        if is_own_text and (most_seeds < runs or not _WHAT_IS_TRAINED.search(" ".join(words_of(name)))):
-            kinds[name] = Kind.BOOKKEEPING
-    return kinds
+    labels = {name for name, found in values.items() if len(set(found)) == runs and all(one[0] == '"' for one in found)}
+    # Only where other choices are repeated over the same seeds is a model's name no more than its run's label.
+    is_a_grid = most_seeds < runs and any(kind is Kind.CHOICE and name not in labels for name, kind in kinds.items())
+    if not is_a_grid:
+        labels = {name for name in labels if not _WHAT_IS_TRAINED.search(" ".join(words_of(name)))}
+    return kinds | dict.fromkeys(labels, Kind.BOOKKEEPING)
