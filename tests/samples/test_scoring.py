@@ -13,6 +13,7 @@ from trainboard.analysis.samples.alignment import Unit
 from trainboard.analysis.samples.markup import pieces_of
 from trainboard.analysis.samples.pairing import pair
 from trainboard.analysis.samples.scored import Measure, Scored, Task, columns_of
+from trainboard.analysis.samples.selection import groups_by, matching, meeting
 from trainboard.domain.samples import Samples
 
 TEXT = st.text(
@@ -20,8 +21,8 @@ TEXT = st.text(
 ) | st.text(max_size=6)
 
 
-def scored(references, predictions, ids=None):
-    columns, _ = columns_of(Samples(predictions, references, ids))
+def scored(references, predictions, **more):
+    columns, _ = columns_of(Samples(predictions, references, **more))
     return Scored(0, len(predictions), columns, bytes)
 
 
@@ -130,3 +131,27 @@ def test_pairing_finds_a_small_gain_that_the_two_intervals_hide():
 )
 def test_repeated_references_are_labels_only_if_the_mistakes_are_labels_too(predictions, task):
     assert scored(["cat", "dog"] * 6, predictions).report.task is task
+
+
+@pytest.mark.parametrize(
+    ("name", "known_as", "columns"),
+    [
+        ("input", "given_input", {"inputs": ["1.png", "2.png"]}),
+        ("input", "input", {}),
+        ("prediction", "given_prediction", {}),
+        ("cer", "given_cer", {}),
+        ("score>0.5", "score>0.5", {}),
+        ("length<=9", "length<=9", {}),
+    ],
+)
+def test_a_further_column_can_be_filtered_and_searched_whatever_its_name(name, known_as, columns):
+    found = scored(["a", "b"], ["a", "c"], further={name: ["yes", "no"]}, **columns)
+    assert list(found.report.further) == [known_as]
+    groups, _ = groups_by(found, known_as, Measure.CER)
+    selected = {group.label: meeting(found, *group.conditions).tolist() for group in groups}
+    assert selected == {"yes": [True, False], "no": [False, True]}
+    assert matching(found, "yes").tolist() == [True, False]
+
+
+def test_without_references_a_column_of_errors_is_searched_like_any_other():
+    assert matching(scored(None, ["a", "b"], further={"errors": ["timeout", None]}), "time").tolist() == [True, False]

@@ -6,7 +6,7 @@ All aligning happens here, on arrival. Sorting, filtering and comparing need onl
 import hashlib
 import heapq
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
@@ -25,6 +25,8 @@ _MOST_LABELS = 200
 _MOST_GROUPS = 200
 # The columns that are worked out for each sample.
 COUNTED = ("errors", "word_errors", "plain_errors", "cer", "length")
+# The stored columns of text, by the name that a filter or an order gives them.
+TEXTS = {"id": "ids", "reference": "references", "prediction": "predictions", "input": "inputs"}
 _WHOLE = re.compile(r"\d+\.0")
 _TRUTH = {"False": "0", "True": "1"}
 
@@ -88,12 +90,18 @@ def rate_of(errors: Ints, lengths: Ints) -> float:
     return int(errors.sum()) / max(int(lengths.sum()), 1)
 
 
+def standard_columns(stored: Collection[str]) -> list[str]:
+    """The names by which a set with these stored columns can be filtered, apart from its further columns."""
+    texts = [name for name, column in TEXTS.items() if column in stored or name == "id"]
+    return [*(COUNTED if "references" in stored else ()), *texts]
+
+
 def columns_of(samples: Samples) -> tuple[dict[str, bytes], Report]:
     """References, inputs and keys come out the same at each evaluation, so a store can keep them once."""
     samples = _with_labels_alike(samples)
-    if samples.references is not None:
-        further = {f"given_{name}" if name in COUNTED else name: cells for name, cells in samples.further.items()}
-        samples = replace(samples, further=further)
+    taken = standard_columns(samples.texts)
+    further = {f"given_{name}" if name in taken else name: cells for name, cells in samples.further.items()}
+    samples = replace(samples, further=further)
     columns = {name: _joined(texts) for name, texts in samples.texts.items()}
     columns |= {f"further/{name}": msgspec.msgpack.encode(cells) for name, cells in samples.further.items()}
     is_numeric = {name: str not in set(map(type, cells)) for name, cells in samples.further.items()}

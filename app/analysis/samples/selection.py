@@ -12,12 +12,9 @@ from ...domain.operators import OPERATORS
 from ...domain.samples import Cell, as_text, as_texts
 from ...domain.series import Floats, Ints, Mask
 from ...domain.wording import format_number
-from .scored import COUNTED, Measure, Scored, rate_of
+from .scored import TEXTS, Measure, Scored, rate_of, standard_columns
 
 LENGTH = "length"
-# By the name that a filter or an order gives them.
-_TEXTS = {"id": "ids", "reference": "references", "prediction": "predictions", "input": "inputs"}
-_CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|!=|=|<|>|~)\s*(.*?)\s*", re.DOTALL)
 _BANDS, _MOST_GROUPS, _MOST_LABELS = 5, 12, 30
 
 
@@ -40,13 +37,14 @@ class Matrix:
 
 
 def column_names(scored: Scored) -> list[str]:
-    own = [name for name, stored in _TEXTS.items() if stored in scored.digests or name == "id"]
-    return list(dict.fromkeys([*(COUNTED if scored.has_references else ()), *own, *scored.report.further]))
+    return list(dict.fromkeys([*standard_columns(scored.digests), *scored.report.further]))
 
 
 def meeting(scored: Scored, condition: str) -> Mask:
     """Such as `speaker = anna`, `duration > 10`, or `reference ~ total` for a text that holds that."""
-    if not (found := _CONDITION.fullmatch(condition)):
+    # A column's name can itself hold a sign, so the known names are tried first.
+    known = "|".join(map(re.escape, sorted(column_names(scored), key=len, reverse=True)))
+    if not (found := re.fullmatch(rf"\s*({known}|.+?)\s*(<=|>=|!=|=|<|>|~)\s*(.*?)\s*", condition, re.DOTALL)):
         raise BadInputError(f"Write the filter {condition[:80]!r} as a column, a sign and a value, such as errors > 2.")
     name, sign, value = found.groups()
     value, column = value[1:-1] if re.fullmatch(r"([\"']).*\1", value, re.DOTALL) else value, _column(scored, name)
@@ -65,11 +63,8 @@ def meeting(scored: Scored, condition: str) -> Mask:
 
 def matching(scored: Scored, text: str) -> Mask:
     """In any column of text, whatever the case."""
-    columns = (
-        _column(scored, name)
-        for name in column_names(scored)
-        if name not in COUNTED and (name != "id" or scored.report.has_ids)
-    )
+    names = [*(name for name, stored in TEXTS.items() if stored in scored.digests), *scored.report.further]
+    columns = (_column(scored, name) for name in names)
     found: Mask = np.any([_holding(column, text) for column in columns if isinstance(column, list)], axis=0)
     return found
 
@@ -138,19 +133,19 @@ def means_of(scored: Scored) -> dict[str, float]:
 def _column(scored: Scored, name: str) -> Floats | list[str]:
     if name not in (names := column_names(scored)):
         raise BadInputError(f"These samples have no column {name[:80]!r}, but {', '.join(names)}.")
-    if name in _TEXTS:
-        return scored.texts(_TEXTS[name])
-    if name in COUNTED and scored.has_references:
-        counts = scored.counts
-        numbers = {
-            "errors": counts.errors,
-            "word_errors": counts.word_errors,
-            "plain_errors": counts.serious,
-            LENGTH: counts.characters,
-        }
-        return numbers[name].astype(np.float64) if name in numbers else counts.errors / np.maximum(counts.characters, 1)
-    cells = scored.further(name)
-    return _numbers(cells) if scored.report.further[name] else as_texts(cells)
+    if name not in standard_columns(scored.digests):
+        cells = scored.further(name)
+        return _numbers(cells) if scored.report.further[name] else as_texts(cells)
+    if name in TEXTS:
+        return scored.texts(TEXTS[name])
+    counts = scored.counts
+    numbers = {
+        "errors": counts.errors,
+        "word_errors": counts.word_errors,
+        "plain_errors": counts.serious,
+        LENGTH: counts.characters,
+    }
+    return numbers[name].astype(np.float64) if name in numbers else counts.errors / np.maximum(counts.characters, 1)
 
 
 def _numbers(cells: Sequence[Cell]) -> Floats:
