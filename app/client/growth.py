@@ -9,6 +9,7 @@ from typing import Any
 
 # A shorter file costs little, and then the server always has all of it.
 SHORTEST = 2**20
+_SUFFIXES = (".csv", ".jsonl", ".json", ".log")
 _MOST_NEW = 2**18
 _KNOWN_LINES, _LONGEST_KNOWN = 4, 2**16
 
@@ -26,10 +27,10 @@ class Sent:
 
     @classmethod
     def whole(cls, file: Path, data: bytes, runs: Sequence[str]) -> "Sent | None":
-        if len(data) < SHORTEST or file.suffix not in (".csv", ".jsonl", ".json", ".log") or not data.endswith(b"\n"):
+        """Describes a file that was just sent whole. Returns None if its new lines can't be sent by themselves."""
+        if not _is_a_long_log(file, data) or not data.endswith(b"\n"):
             return None
-        first = data[: data.find(b"\n", 0, _LONGEST_KNOWN) + 1]
-        return cls(runs, hashlib.sha256(data).hexdigest(), len(data), first, _last_lines(data))
+        return cls(runs, hashlib.sha256(data).hexdigest(), len(data), _first_line(data), _last_lines(data))
 
     def gained_by(self, file: Path) -> bytes | None:
         """Whole lines. None if the file has gained much, or has changed in another way."""
@@ -54,8 +55,21 @@ class Sent:
 
 
 def whole_lines(file: Path, data: bytes) -> bytes:
-    """Of a long log that is being written. A buffered writer always leaves it in the middle of a line."""
-    return data[: data.rfind(b"\n") + 1] or data if len(data) > SHORTEST and file.suffix in (".csv", ".jsonl") else data
+    """Cuts off the unfinished line that a buffered writer leaves at the end of a long log."""
+    end = data.rfind(b"\n") + 1
+    # A progress bar never ends its line, and tells how far the training is.
+    is_a_bar = b"\r" in data[end:-1]
+    return data[:end] if end and not is_a_bar and _is_a_long_log(file, data) else data
+
+
+def _is_a_long_log(file: Path, data: bytes) -> bool:
+    """Whether the file is long and grows by lines. A `.json` file does so only if it has an object on each."""
+    is_one_document = file.suffix == ".json" and not _first_line(data).rstrip().endswith(b"}")
+    return len(data) >= SHORTEST and file.suffix in _SUFFIXES and not is_one_document
+
+
+def _first_line(data: bytes) -> bytes:
+    return data[: data.find(b"\n", 0, _LONGEST_KNOWN) + 1]
 
 
 def _last_lines(data: bytes) -> bytes:

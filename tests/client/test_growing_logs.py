@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +22,8 @@ LOGS = {
     "trainer_log.jsonl": ("", llama_factory),
     "log.jsonl": ("\ufeff", lambda step, **more: json.dumps({"step": step, "loss": 1 / step, "phase": "a"} | more)),
     "metrics.csv": ("epoch,step,train_loss,extra\n", lambda step, extra="": f"0,{step},{1 / step},{extra}"),
+    "metrics.json": ("", lambda step, **more: json.dumps({"iteration": step, "loss": 1 / step} | more)),
+    "training.log": ("step,loss,extra\n", lambda step, extra="": f"{step},{1 / step},{extra}"),
 }
 
 
@@ -106,3 +109,15 @@ def test_another_change_in_the_folder_or_on_the_server_sends_the_whole_file(boar
     board.delete("/api/trash")
     watching.gain([23])
     assert watching.sent == ["whole", "whole", "lines", "whole"]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("log_history.json", json.dumps([{"step": 1, "loss": 1}], indent=2).encode()),
+        ("train.log", b"{'loss': 2.0, 'epoch': 0.1}\n\r 10%|#| 10/100 [00:01<00:09]"),
+    ],
+)
+def test_a_json_document_and_a_progress_bar_keep_their_last_line(monkeypatch, name, data):
+    monkeypatch.setattr(growth, "SHORTEST", 10)
+    assert growth.whole_lines(Path(name), data) == data
