@@ -1,9 +1,12 @@
 """Checkpoints that are one file each, as Lightning and Ultralytics save them. They are hashed, and never loaded."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+
+from ..domain.limits import MAX_STEP
 
 # Beside the output folder itself.
 FOLDERS = ("checkpoints", "weights")
@@ -32,16 +35,22 @@ def by_step(names: Iterable[str], results: Callable[[], bytes]) -> dict[int | No
 
 def _epochs_in(results: bytes) -> tuple[int | None, int | None]:
     """The best and the last. Versions of Ultralytics weigh mAP50 differently, so the best counts only if both agree."""
-    with suppress(ValueError, KeyError, TypeError, AttributeError, OverflowError, csv.Error):
+    with suppress(ValueError, KeyError, TypeError, AttributeError, csv.Error):
         lines = results.decode(errors="replace").splitlines()
         rows = [{name.strip(): float(cell) for name, cell in row.items()} for row in csv.DictReader(lines)]
-        bests = {int(max(reversed(rows), key=lambda row: _fitness(row, weight))["epoch"]) for weight in (0, 0.1)}
-        return bests.pop() if len(bests) == 1 else None, int(rows[-1]["epoch"])
+        bests = {_step_of(max(reversed(rows), key=lambda row: _fitness(row, weight))) for weight in (0, 0.1)}
+        return bests.pop() if len(bests) == 1 else None, _step_of(rows[-1])
     return None, None
+
+
+def _step_of(row: dict[str, float]) -> int | None:
+    epoch = row["epoch"]
+    return int(epoch) if epoch.is_integer() and 0 <= epoch <= MAX_STEP else None
 
 
 def _fitness(row: dict[str, float], weight: float) -> float:
     shares = {"metrics/mAP50(": weight, "metrics/mAP50-95(": 1 - weight, "metrics/accuracy_top": 0.5}
-    return sum(
+    fitness = sum(
         share * value for name, value in row.items() for start, share in shares.items() if name.startswith(start)
     )
+    return -math.inf if math.isnan(fitness) else fitness

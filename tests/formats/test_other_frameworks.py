@@ -122,6 +122,21 @@ def test_settings_and_single_files_of_weights(client_board, tmp_path, files, ste
         assert board.ledger(run)["recommendation"]["use"]["step"] == 2
 
 
+@pytest.mark.parametrize("epoch", ["-1", "1e300", "nan"])
+def test_an_epoch_that_is_no_step_leaves_the_weights_as_final(client_board, tmp_path, epoch):
+    files = YOLO | {"results.csv": f"epoch,loss\n{epoch},1\n", "metrics.csv": "step,loss\n1,2\n2,1\n"}
+    result = run_command({}, "push", write(tmp_path / "train", files))
+    assert (result.returncode, "manifest.json" in result.stderr) == (0, False), result.stderr
+    (run,) = client_board.read("/api/runs")["runs"]
+    assert client_board.ledger(run)["final"]["sha256"] == hashlib.sha256(b"best").hexdigest()
+
+
+def test_an_epoch_whose_scores_are_nan_is_not_the_best(board):
+    files = YOLO | {"results.csv": YOLO["results.csv"] + "4,nan,nan,nan,nan,0.1\n"}
+    run = board.upload(*((f"train/{name}", text) for name, text in files.items()))
+    assert [one["step"] for one in board.ledger(run)["checkpoints"]] == [2, 4]
+
+
 def test_push_finds_these_logs_and_no_others(client_board, tmp_path):
     write(
         tmp_path,
