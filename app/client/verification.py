@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..domain.checkpoints import Record, files_of, is_gone, step_in_path
+from ..domain.checkpoints import Record, files_of, is_checkpoint_folder, is_gone, step_in_path
 from ..domain.errors import BadInputError
+from ..formats import single_weights
 from ..formats.weights import weights_among
 from .hashes import Hasher
 from .layout import OutputFolder
@@ -24,12 +25,13 @@ def verify(folder: OutputFolder, ledger: Mapping[str, Any], hasher: Hasher) -> t
     stored = _by_step(ledger)
     if not stored:
         raise BadInputError("That run has no checkpoints on record; `trainboard push` its output folder first.")
-    found = _by_step(manifest_of(folder, hasher))
-    places = {step_in_path(path.name): path for path in folder.checkpoints} | {None: folder.path}
+    found = _by_step(manifest_of(folder, hasher, with_paths=True))
+    places = {step_in_path(path.name): path for path in folder.checkpoints if step_in_path(path.name) is not None}
+    places |= {step: _folder_of(Path(record["path"])) for step, record in found.items()}
     asked_for = {*found, *places} - {None} if not folder.is_whole else {*found, *stored}
     differences = []
     for step in sorted(asked_for, key=lambda step: (step is None, step)):
-        place = places.get(step, folder.path / f"checkpoint-{step}")
+        place = places.get(step) or _former_place(folder.path, step, stored[step])
         if step not in stored:
             differences.append(Difference(str(place), "has weights that are not among the run's checkpoints"))
         elif step in found or not is_gone(stored[step]):
@@ -44,6 +46,20 @@ def _by_step(manifest: Mapping[str, Any]) -> dict[int | None, Record]:
         one for one in manifest["checkpoints"] if one.keys() & {"sha256", "file_size_bytes", "files", "damage"}
     )
     return {record["step"]: record for record in described} | final
+
+
+def _folder_of(weights: Path) -> Path:
+    return weights if weights.is_dir() else weights.parent
+
+
+def _former_place(output: Path, step: int | None, stored: Record) -> Path:
+    """Where in the output folder missing weights would lie. The path on record can be that of another copy."""
+    recorded = Path(str(stored.get("path") or ""))
+    if any(file["path"] == recorded.name for file in files_of(stored)):
+        return output / recorded.parent.name if recorded.parent.name in single_weights.FOLDERS else output
+    if step is None:
+        return output / recorded.name if is_checkpoint_folder(recorded.name) else output
+    return output / f"checkpoint-{step}"
 
 
 def _compare(place: Path, stored: Record, found: Record) -> Iterator[Difference]:

@@ -122,6 +122,16 @@ def test_verify_names_each_file_that_differs(client_board, tmp_path):
     assert run_command({}, "verify", copy, "--run", "nope").returncode == 2
 
 
+@pytest.mark.parametrize("name", ["checkpoints/epoch=0-step=2.ckpt", "checkpoints/last.ckpt", "final_model/model.pt"])
+def test_verify_names_weights_outside_checkpoint_folders_where_they_lie(client_board, tmp_path, name):
+    folder = write(tmp_path / "out", {"metrics.csv": "step,loss\n1,2\n2,1\n", name: "old"})
+    (run,) = push(folder)
+    copy = write(shutil.copytree(folder, tmp_path / "copy"), {name: "newer"})
+    assert run_command({}, "verify", copy, "--run", run["id"]).stdout == f"{copy / name} has 5 bytes, not 3\n"
+    (copy / name).unlink()
+    assert run_command({}, "verify", copy, "--run", run["id"]).stdout == f"{copy / name} is missing\n"
+
+
 def test_failures_are_one_line(client_board, tmp_path):
     cases = {
         ("push", tmp_path / "missing"): "There is no file or folder",
