@@ -51,6 +51,16 @@ def test_a_run_that_cannot_be_read_is_named_and_costs_no_other(client_board, tmp
     assert [run["step"] for run in client_board.read("/api/runs")["runs"]] == [3, 3]
 
 
+@pytest.mark.parametrize(
+    "value", ["!!bool maybe", "!!timestamp soon", "!!int ''", r'"\U00110000"', "[" * 5000], ids=len
+)
+def test_a_value_that_yaml_cannot_make_costs_only_its_run(client_board, tmp_path, value):
+    damaged, _ = (write_run(tmp_path, number, {"loss": losses(1, 3)}) for number in range(2))
+    (damaged / "meta.yaml").write_text(f"status: {value}\n")
+    assert f"{damaged}/meta.yaml is empty or damaged" in push(tmp_path).stderr
+    assert client_board.names() == ["run 1"]
+
+
 def test_importing_again_adds_what_is_new_wherever_the_run_has_gone(client_board, tmp_path):
     board = client_board
     write_run(tmp_path, 1, {}, status=1)

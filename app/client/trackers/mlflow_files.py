@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -113,10 +113,10 @@ def _files_in(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _meta_in(folder: Path) -> Json:
-    try:
-        meta: Any = yaml.safe_load(_text_of(folder / "meta.yaml"))
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        meta = None
+    text, meta = _text_of(folder / "meta.yaml"), None
+    # PyYAML lets any error of its constructors through, such as a KeyError for `!!bool maybe`.
+    with suppress(Exception):
+        meta = yaml.safe_load(text)
     if not isinstance(meta, dict):
         raise BadInputError(f"{folder / 'meta.yaml'} is empty or damaged.")
     return meta
