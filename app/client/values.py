@@ -9,11 +9,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-from ..domain.limits import (
-    MAX_KEY_LENGTH,
-    MAX_STEP,
-    Limits,
-)
+from ..domain.limits import MAX_KEY_LENGTH, MAX_STEP, Limits
 from .media import Content, picture_of
 from .process import Messages
 
@@ -106,7 +102,7 @@ def _converted(value: Any, depth: int) -> Any:
             str(as_json(key, _DEEPEST) if type(key) is int else key): as_json(item, depth + 1)
             for key, item in value.items()
         }
-    if isinstance(value, tuple) and hasattr(value, "_asdict") and depth < _DEEPEST:
+    if _is_a_named_tuple(value) and depth < _DEEPEST:
         return as_json(value._asdict(), depth)
     if isinstance(value, Sequence | Set) and not isinstance(value, str | bytes | range) and depth < _DEEPEST:
         return [as_json(item, depth + 1) for item in value]
@@ -116,6 +112,10 @@ def _converted(value: Any, depth: int) -> Any:
     if depth < _DEEPEST and (fields := _fields_of(value)) is not None:
         return as_json(fields, depth)
     return str(value)[:_LONGEST_LIST] if (number := as_number(value)) is None else number
+
+
+def _is_a_named_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_asdict")
 
 
 def _fields_of(value: Any) -> Json | None:
@@ -129,9 +129,9 @@ def _fields_of(value: Any) -> Json | None:
 
 
 def as_config(config: Any) -> Json:
-    """From a mapping, a dataclass or an object such as argparse's."""
-    is_object = not (config is None or isinstance(config, Mapping) or dataclasses.is_dataclass(config))
-    return dict(as_json(vars(config) if is_object else config) or {})
+    """Copies the settings in a mapping, a dataclass, a named tuple or an object such as argparse's."""
+    has_names = isinstance(config, Mapping) or dataclasses.is_dataclass(config) or _is_a_named_tuple(config)
+    return dict(as_json(config if has_names or config is None else vars(config)) or {})
 
 
 def names_in(given: Names | None) -> list[str]:

@@ -10,6 +10,7 @@ import shutil
 import signal
 import stat
 import time
+from collections import namedtuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -345,6 +346,12 @@ def test_objects_inside_a_config_become_settings_and_lose_their_secrets(client_b
         "hydra.key": "${oc.env:HOME}",
     }
     assert "Withheld as secrets: db.password, hydra.hub_token" in client_board.page(run.url)
+
+
+def test_a_named_tuple_is_a_config(client_board):
+    with trainboard.start_run(config=namedtuple("Settings", "lr seed")(0.001, 7)) as run:
+        run.log({"loss": 1})
+    assert client_board.run({"id": run.id})["config"] == {"lr": 0.001, "seed": 7}
 
 
 def test_a_batch_that_is_refused_for_good_holds_up_no_other(board_with, capsys):
