@@ -155,3 +155,8 @@ def test_a_further_column_can_be_filtered_and_searched_whatever_its_name(name, k
 
 def test_without_references_a_column_of_errors_is_searched_like_any_other():
     assert matching(scored(None, ["a", "b"], further={"errors": ["timeout", None]}), "time").tolist() == [True, False]
+
+
+def test_the_share_of_wrong_labels_has_no_interval_beyond_all_of_them():
+    wrong = scored(list("abababab"), list("babababb")).report.rates[Measure.WRONG]
+    assert (wrong.value, wrong.high) == (0.875, 1)

@@ -117,7 +117,7 @@ def columns_of(samples: Samples) -> tuple[dict[str, bytes], Report]:
         counts, confusions = align(samples.references, samples.predictions)
         report.task = Task.LABELS if _are_labels(samples.references, samples.predictions) else Task.TRANSCRIPTS
         measures = [Measure.CER, Measure.WER, Measure.WRONG if report.task is Task.LABELS else Measure.PLAIN_CER]
-        report.rates = {measure: _with_interval(*measure.parts(counts)) for measure in measures}
+        report.rates = {measure: _with_interval(measure, counts) for measure in measures}
         for unit, found in confusions.items():
             commonest = sorted(
                 heapq.nlargest(_MOST_CONFUSIONS, found.items(), lambda one: len(one[1])),
@@ -208,9 +208,11 @@ def _keys(texts: Sequence[str]) -> bytes:
     return b"".join([hashlib.blake2s(text.encode(), digest_size=8).digest() for text in texts])
 
 
-def _with_interval(errors: Ints, lengths: Ints) -> Rate:
+def _with_interval(measure: Measure, counts: Counts) -> Rate:
+    """Insertions can take a CER or a WER above 1, but no more than all the samples can be wrong."""
+    errors, lengths = measure.parts(counts)
     value, reach = rate_of(errors, lengths), t_bound(len(errors) - 1) * spread_of_ratios(errors[None], lengths[None])
-    return Rate(value, max(value - reach, 0), value + reach)
+    return Rate(value, max(value - reach, 0), min(value + reach, 1) if measure is Measure.WRONG else value + reach)
 
 
 def _with_labels_alike(samples: Samples) -> Samples:
