@@ -4,12 +4,20 @@ import hashlib
 from functools import cache
 from importlib.resources import files
 
-_SOURCES = ("domain", "domain.meaning", "analysis", "analysis.curves", "analysis.findings", "analysis.schedules")
+PACKAGES = (
+    "domain",
+    "domain.meaning",
+    "analysis",
+    "analysis.comparing",
+    "analysis.curves",
+    "analysis.findings",
+    "analysis.schedules",
+)
 
 
 @cache
 def edition() -> str:
     """A digest of all the code that the rules rest on, so that no change to it can leave old findings standing."""
-    sources = (file for package in _SOURCES for file in files(f"trainboard.{package}").iterdir())
+    sources = (file for package in PACKAGES for file in files(f"trainboard.{package}").iterdir())
     texts = sorted(file.read_bytes() for file in sources if file.name.endswith(".py"))
     return hashlib.sha256(b"".join(texts)).hexdigest()[:16]

@@ -1,11 +1,15 @@
 """Findings as they are stored, served and filtered. `tests/findings` has the rules themselves."""
 
+import subprocess
+import sys
+
 import pytest
 from sqlmodel import delete, update
 
 from tests.support.board import Board, detail_of
 from tests.support.files import evaluation, in_folder, real, state, summary, training
 from tests.support.servers import eventually, serving, settings_from
+from trainboard.analysis.edition import PACKAGES
 from trainboard.domain.access import OWNER
 from trainboard.store.tables import Run, StoredFinding
 
@@ -75,6 +79,13 @@ def test_findings_are_worked_out_again_when_the_rules_change(store):
         assert "diverged" in board.findings(run)
     with serving(settings_from(store)) as server, Board(server.url) as board:
         eventually(lambda: board.names(q="finding:diverged") == ["diverged"])
+
+
+def test_the_edition_covers_every_package_that_the_rules_load():
+    code = "import sys, trainboard.analysis.findings.rules; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    own = (name.removeprefix("trainboard.") for name in loaded if name.startswith("trainboard."))
+    assert {name.rpartition(".")[0] for name in own} - {""} == set(PACKAGES)
 
 
 def test_checks_with_too_little_data_are_named(board):
