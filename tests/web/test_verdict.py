@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from trainboard.analysis.comparing.differences import differing_settings
 from trainboard.analysis.comparing.importance import importance_of
 from trainboard.analysis.comparing.kinds import Kind, kind_of
 from trainboard.analysis.comparing.verdict import Trial, judge
@@ -93,6 +94,20 @@ def test_a_job_that_has_only_begun_has_not_lost():
     ]
     found = judge(runs, "cer", Direction.MIN, lambda *_: None)
     assert (found.outcome, "200 steps, and a rival only 50" in found.sentence) == ("unknown", True)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "differs"),
+    [
+        (1, 1.0, False),
+        ([0.9, 1], [0.9, 1.0], False),
+        ([{"at": 10}], [{"at": 10.0}], False),
+        (["1.0"], ["1"], True),
+        ([1], [1.05], True),
+    ],
+)
+def test_a_whole_number_is_the_same_setting_as_its_float(first, second, differs):
+    assert bool(differing_settings([{"betas": first}, {"betas": second}])) == differs
 
 
 def test_higher_can_be_better():

@@ -16,10 +16,17 @@ _ERROR_RATES = frozenset({"cer", "wer"})
 
 
 def value_key(value: Any) -> str:
-    """Equal for equal settings: 1 is 1.0, and NaN is NaN."""
+    """A text that is equal for equal settings: 1 is 1.0, also within a list or an object, and NaN is NaN."""
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return json.dumps(value, sort_keys=True)
+        return repr(_whole_as_int(value))
+    text = json.dumps(value, sort_keys=True)
+    if isinstance(value, list | dict) and ".0" in text:
+        return json.dumps(json.loads(text, parse_float=lambda digits: _whole_as_int(float(digits))))
+    return text
+
+
+def _whole_as_int(number: float) -> float:
+    return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
 def setting_key(config: Mapping[str, Any], name: str) -> str | None:
