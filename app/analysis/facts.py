@@ -15,7 +15,7 @@ from .comparing.differences import value_key
 
 Settings = Mapping[str, Any]
 
-# Of settings that were given at one step, the later format here wins.
+# Of settings that were given at one step, the later format here wins. One that is not listed comes first.
 _PRECEDENCE = (
     "model_card",
     "console",
@@ -213,7 +213,8 @@ def _with_settings(sources: Sequence[Source]) -> list[Source]:
     def order(source: Source) -> tuple[float, int]:
         anchor = by_id.get(source.anchor_id or -1)
         since = source.since if anchor is None or anchor.is_whole else min(source.since, anchor.reach or -1)
-        return since + 0.5 * bool(source.is_job and since), _PRECEDENCE.index(source.format)
+        precedence = _PRECEDENCE.index(source.format) if source.format in _PRECEDENCE else -1
+        return since + 0.5 * bool(source.is_job and since), precedence
 
     return sorted((one for one in sources if one.settings and not _is_abandoned(one)), key=order)
 

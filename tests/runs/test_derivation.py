@@ -11,7 +11,9 @@ from tests.support.board import detail_of
 from tests.support.files import evaluation, manifest, state, summary, training
 from tests.support.jobs import FakeJob, trainer_job
 from tests.support.producers import events, lines, table
+from trainboard.analysis.facts import settings_of
 from trainboard.domain.access import OWNER
+from trainboard.domain.sources import Kind, Source
 from trainboard.runs.derivation import Derivation
 from trainboard.store.tables import FilePiece
 
@@ -213,3 +215,9 @@ def test_a_file_is_kept_once_however_many_runs_have_it(server, board):
         board.change(run, trashed=True)
         board.delete("/api/trash")
         assert pieces() == left
+
+
+def test_the_settings_of_a_new_format_count_where_no_known_one_gives_them():
+    known = Source("training_arguments", Kind.NOTE, settings={"lr": 1})
+    new = Source("new_format", Kind.NOTE, settings={"lr": 2, "depth": 3})
+    assert settings_of([known, new]) == {"lr": 1, "depth": 3}
