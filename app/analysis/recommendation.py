@@ -86,7 +86,7 @@ def recommend(subject: Subject, findings: Sequence[Finding]) -> Recommendation:
 
 def values_by_step(curve: Points, direction: Direction | None) -> dict[int, float]:
     """The finite ones. Of a repeated step's values, the best."""
-    finite = curve[np.isfinite(curve.values)]
+    finite = curve.finite()
     if direction is not None:
         finite = finite[np.argsort(finite.values if direction is Direction.MAX else -finite.values)]
     return dict(zip(finite.steps.tolist(), finite.values.tolist(), strict=True))

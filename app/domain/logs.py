@@ -35,6 +35,11 @@ class Entries:
     def renamed(self, names: Mapping[str, str]) -> "Entries":
         return Entries(self.steps, {names[name]: one for name, one in self.series.items()}, self.other_values)
 
+    def at_steps(self, steps: Ints) -> "Entries":
+        """The same entries, each at the step that is given for it."""
+        series = {name: Series(steps[one.positions], one.values, one.positions) for name, one in self.series.items()}
+        return Entries(steps, series, self.other_values)
+
     def between(self, start: int, end: int) -> "Entries":
         parts = ((name, one[slice(*np.searchsorted(one.positions, (start, end)))]) for name, one in self.series.items())
         series = {name: Series(part.steps, part.values, part.positions - start) for name, part in parts if len(part)}

@@ -29,6 +29,16 @@ class Points:
         """Points of one step keep their order."""
         return self if (self.steps[1:] >= self.steps[:-1]).all() else self[np.argsort(self.steps, kind="stable")]
 
+    def finite(self) -> "Points":
+        """The points with a finite value, without any further column."""
+        kept, points = np.isfinite(self.values), Points(self.steps, self.values)
+        return points if kept.all() else points[kept]
+
+    def last_of_each_step(self) -> Self:
+        """Keeps one point for each step, the one that was logged last. The points must be in order of step."""
+        is_last = self.steps[1:] != self.steps[:-1]
+        return self if is_last.all() else self[np.append(is_last, True)]
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})

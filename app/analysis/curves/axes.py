@@ -77,8 +77,7 @@ def available_axes(metrics: Mapping[str, Statistics], *, has_clock: bool) -> lis
 
 def ruler_from(source: str, points: Points) -> Ruler:
     """It only ever moves forward, whatever a resume did to the count and however coarsely that was logged."""
-    points = points[np.isfinite(points.values)]
-    points = points[np.diff(points.steps, append=MAX_STEP + 1) > 0]
+    points = points.finite().last_of_each_step()
     steps, values = points.steps, np.clip(points.values, -1e100, 1e100)
     if source == "interval_runtime":
         values = np.cumsum(values)

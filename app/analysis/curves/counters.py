@@ -4,7 +4,7 @@ import numpy as np
 
 from ...domain.logs import Entries
 from ...domain.meaning.roles import is_evaluation, training_loss_among
-from ...domain.series import Ints, Mask, Series
+from ...domain.series import Ints, Mask
 
 
 def with_batches_in_place(entries: Entries) -> Entries:
@@ -34,6 +34,4 @@ def _steps_before(entries: Entries, marked: Mask) -> Ints:
 
 
 def _moved(entries: Entries, which: Mask, to: Ints) -> Entries:
-    steps = np.where(which, to, entries.steps)
-    series = {name: Series(steps[one.positions], one.values, one.positions) for name, one in entries.series.items()}
-    return Entries(steps, series, entries.other_values)
+    return entries.at_steps(np.where(which, to, entries.steps))

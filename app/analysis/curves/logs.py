@@ -155,9 +155,7 @@ def trainings_in(entries: Entries, kind: Kind, *, may_number_on: bool) -> tuple[
         offsets[position], offset = shift, offset + shift
     check_trainings(len(restarts) + 1)
     if numbered:
-        steps = entries.steps + np.cumsum(offsets)
-        series = {name: Series(steps[one.positions], one.values, one.positions) for name, one in entries.series.items()}
-        entries = Entries(steps, series, entries.other_values)
+        entries = entries.at_steps(entries.steps + np.cumsum(offsets))
     return entries, restarts, numbered
 
 

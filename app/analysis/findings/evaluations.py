@@ -6,7 +6,7 @@ import numpy as np
 
 from ...domain.meaning.directions import Direction
 from ...domain.series import Floats, Points
-from .noise import bounded, finite_part, median
+from .noise import bounded, median
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,6 @@ class Evaluations:
 
 
 def evaluations_of(name: str, points: Points, direction: Direction) -> Evaluations:
-    points = finite_part(points)
-    if len(points):
-        points = points[np.append(points.steps[1:] != points.steps[:-1], True)]
+    points = points.finite().last_of_each_step()
     values = bounded(points.values)
     return Evaluations(name, direction, points, values if direction is Direction.MIN else -values)

@@ -6,7 +6,7 @@ from ...domain.findings import Finding, Kind, Severity, Unchecked
 from ...domain.metrics import curve_named
 from ...domain.wording import format_number
 from ..schedules.logging_lag import logging_lag
-from ..schedules.recovery import Recovery, is_warming_up, recover, usable_rates
+from ..schedules.recovery import Recovery, is_warming_up, recover
 from ..schedules.schedule import FLAT, Schedule, Shape
 from .subject import Subject, Verdicts
 
@@ -17,7 +17,8 @@ def check(subject: Subject) -> Verdicts:
     metric = curve_named("learning_rate", subject.metrics)
     if metric is None:
         return []
-    rates = usable_rates(subject.curves[metric])
+    # The last rate of a step is the one that a resumed run went on with.
+    rates = subject.curves[metric].finite().last_of_each_step()
     if len(rates) < _FEWEST_RATES:
         return [Unchecked(Kind.LR_SCHEDULE, f"needs {_FEWEST_RATES} learning rates, and the run has {len(rates)}")]
     finished = subject.max_steps is not None and subject.step >= subject.max_steps

@@ -2,18 +2,13 @@
 
 import numpy as np
 
-from ...domain.series import Floats, Points
+from ...domain.series import Floats
 
 # Turns a median absolute deviation into the standard deviation of a normal distribution.
 MAD_TO_DEVIATION = 1.4826
 # Between these, squares and ratios cannot overflow.
 TINY, HUGE = 1e-100, 1e100
 _SAMPLE = 2048
-
-
-def finite_part(points: Points) -> Points:
-    finite = np.isfinite(points.values)
-    return Points(points.steps, points.values) if finite.all() else Points(points.steps[finite], points.values[finite])
 
 
 def bounded(values: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...domain.series import Floats, Ints, Points
 from ...domain.wording import format_number
-from .noise import TINY, bounded, finite_part, median, running_median
+from .noise import TINY, bounded, median, running_median
 
 _BLOCKS = 500
 # Loss moves fastest at the start, so the blocks begin one point wide and grow by this factor.
@@ -46,7 +46,7 @@ class Outline:
 
 
 def outline_of(points: Points) -> Outline:
-    points = finite_part(points)
+    points = points.finite()
     values = bounded(points.values)
     edges = _edges(len(values))
     if len(values) < 3:

@@ -12,7 +12,7 @@ from ...domain.series import NO_POINTS, Points
 from ...domain.sources import Life, Source
 from ..judging import Ground
 from ..trainers_pick import TrainersPick
-from .noise import bounded, finite_part
+from .noise import bounded
 from .window import window
 
 # Empty if the check ran and found nothing, or does not apply to this kind of run.
@@ -50,7 +50,7 @@ class Subject:
             or "reward" not in meaning_of(name).standard
         ):
             return None
-        values = bounded(finite_part(self.curves[name]).values)
+        values = bounded(self.curves[name].finite().values)
         return float(values[-max(len(values) // 10, 3) :].mean()) if len(values) else None
 
     @property

@@ -39,22 +39,13 @@ class Recovery:
         return replace(self, schedule=replace(self.schedule, shape=Shape.COSINE_WARMUP_MIN_LR), lags=lags)
 
 
-def usable_rates(logged: Points) -> Points:
-    """Finite rates, one for each step: the latest, which is the one that a resumed run went on with."""
-    logged = Points(logged.steps, logged.values)
-    finite = np.isfinite(logged.values)
-    rates = logged if finite.all() else logged[finite]
-    latest = rates.steps[1:] != rates.steps[:-1]
-    return rates if latest.all() else rates[np.append(latest, True)]
-
-
 def is_warming_up(rates: Points) -> bool:
     """Whether the rate has only risen so far."""
     return bool(rates.values[-1] > rates.values[-2] and (rates.values[1:] >= rates.values[:-1]).all())
 
 
 def recover(rates: Points, max_steps: int | None, finished: bool, config: Mapping[str, Any]) -> Recovery | None:
-    """`rates` are usable ones, at least three."""
+    """Finds the schedule behind three or more finite rates, one for each step, or None if no schedule is evident."""
     if rates.values.min() < 0 or not _LOWEST_PEAK < rates.values.max() < _HIGHEST_PEAK:
         return None
     if rates.steps[0] < 0 or rates.steps[-1] > _LAST_STEP:
