@@ -12,7 +12,7 @@ from ...domain.metrics import Metrics, Statistics
 from ...domain.series import Mask, Points, Series
 
 # Through transformers 4.57 the loss has four decimals, so one that is already this small can truly round to 0.0.
-_ROUNDS_TO_ZERO = 0.01
+ROUNDS_TO_ZERO = 0.01
 
 
 def statistics_of(curves: Mapping[str, Series], summaries: Mapping[str, Series]) -> dict[str, Statistics]:
@@ -135,7 +135,7 @@ def _zeros_that_mask_nan(curves: Mapping[str, Points]) -> Mask:
         masked |= ~np.isfinite(evaluation.values[following]) & ~witnessed
     # With no gradient to vouch for it, a drop from a sizeable loss straight to 0.0 is no learning.
     last_nonzero = np.maximum.accumulate(np.where(zero, 0, np.arange(len(loss))))
-    masked |= ~(np.abs(loss.values[last_nonzero]) <= _ROUNDS_TO_ZERO) & ~witnessed & _stays_zero(zero)
+    masked |= ~(np.abs(loss.values[last_nonzero]) <= ROUNDS_TO_ZERO) & ~witnessed & _stays_zero(zero)
     return zero & masked
 
 

@@ -5,24 +5,22 @@ import numpy as np
 from ...domain.findings import Finding, Kind, Severity
 from ...domain.series import Mask, Points
 from ...domain.wording import format_number, title_of
+from ..curves.statistics import ROUNDS_TO_ZERO
 from .blow_up import BlowUp, blow_up_in, is_subsiding
 from .noise import median
 from .not_learning import LEAST_TO_SHOW_A_FALL, has_fallen
 from .outline import Outline, outline_of
 from .peaks import UNMISTAKABLE
-from .shapes import GRADIENT_NORM, Shapes, too_few
+from .shapes import GRADIENT_NORM, RISE_AT_RESTART, Shapes, too_few
 from .subject import Verdicts
 from .window import window
 
 _LEAST_POINTS = 5
-# A loss that is already this small can truly round to 0.0.
-_ROUNDS_TO_ZERO = 0.01
 # fp16 overflows many times in a row while it looks for its loss scale.
 _OVERFLOWS_IN_A_ROW = 20
 # A few plausible values do not revive a run: its tail counts if it has this many dead ones for each.
 _DEAD_FOR_EACH_ALIVE = 9
 _ALIVE_IN_A_ROW = 3
-_RISE_AT_RESTART = 3
 # For a loss that leaves its start: within so many points, and for at least so many.
 _FIRST_FEW, _TIME_TO_RETURN = 5, 10
 _CLEARLY, _ENDS_ABOVE = 1.3, 1.05
@@ -88,7 +86,7 @@ def _dead_points(shapes: Shapes, name: str) -> int:
     if shapes.loss_should_fall:
         earlier = loss.values[: len(loss) - blank]
         has_gradient = len(norm) > 0 and not _dead_tail(~np.isfinite(norm.values) | (norm.values == 0))
-        fell_off = blank > 1 and len(earlier) > 0 and earlier[-1] > _ROUNDS_TO_ZERO and not (earlier == 0).any()
+        fell_off = blank > 1 and len(earlier) > 0 and earlier[-1] > ROUNDS_TO_ZERO and not (earlier == 0).any()
         if (fell_off and not has_gradient) or shapes.subject.metrics[name].masked_to == loss.steps[-1]:
             return blank
     # Where zeros are normal, only a gradient that stays lost gives them away.
@@ -149,7 +147,7 @@ def _blew_up(shapes: Shapes) -> Finding | None:
     if blow_up is None or (not at_once and is_subsiding(loss, blow_up, shapes.subject.has_ended)):
         return None
     step = loss.step_at(blow_up.index)
-    is_mild = blow_up.after < _RISE_AT_RESTART * blow_up.before
+    is_mild = blow_up.after < RISE_AT_RESTART * blow_up.before
     if is_mild and shapes.restarts_between(loss.step_at(blow_up.index - 2), loss.step_at(blow_up.index + 1)):
         return None
     # Of the last three the middle one, unless the very last is far higher still.

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...domain.findings import Finding, Kind, Severity, Unchecked
 from ...domain.meaning.roles import is_evaluation
-from ...domain.wording import format_duration
+from ...domain.wording import counted, format_duration
 from .subject import Subject, Verdicts
 
 _LARGE_SHARE = 0.25
@@ -35,7 +35,7 @@ def check(subject: Subject) -> Verdicts:
     count = len(np.unique(np.concatenate([curve.steps for curve in timed])))
     message = (
         f"Evaluation took {spent:.0%} of the run time: {format_duration(spent * total)} of {format_duration(total)}, "
-        f"in {count:,} evaluation{'s' * (count > 1)}."
+        f"in {counted(count, 'evaluation')}."
     )
     advice = "Evaluate less often or on fewer examples to train faster."
     evidence = {"share": spent, "seconds": spent * total, "evaluations": count}

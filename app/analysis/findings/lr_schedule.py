@@ -4,7 +4,7 @@ from functools import partial
 
 from ...domain.findings import Finding, Kind, Severity, Unchecked
 from ...domain.metrics import curve_named
-from ...domain.wording import format_number
+from ...domain.wording import counted, format_number
 from ..schedules.logging_lag import logging_lag
 from ..schedules.recovery import Recovery, is_warming_up, recover
 from ..schedules.schedule import FLAT, Schedule, Shape
@@ -60,7 +60,7 @@ def _describe(schedule: Schedule, subject: Subject) -> str:
     course = f"at {peak}{so_far}" if schedule.shape in FLAT else f"from a peak of {peak}"
     if numbers.get("min_lr"):
         course += f" down to {format_number(numbers['min_lr'])}"
-    details = [f"after {warmup:,} warm-up step{'s' * (warmup != 1)}" if warmup else "with no warm-up to be seen"]
+    details = [f"after {counted(warmup, 'warm-up step')}" if warmup else "with no warm-up to be seen"]
     if "power" in numbers:
         details.append(f"with power {format_number(numbers['power'])}")
     if cycles := numbers.get("num_cycles"):

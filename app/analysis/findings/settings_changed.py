@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...domain.findings import Finding, Kind, Severity
-from ...domain.wording import format_setting
+from ...domain.wording import counted, format_setting
 from ..facts import SettingChange, setting_changes
 from .shapes import Shapes
 from .subject import Subject, Verdicts
@@ -43,7 +43,7 @@ def check(shapes: Shapes) -> Verdicts:
     step, subject = next(iter(joins)), shapes.subject
     message = f"The resume at step {step:,} changed {_described(joins[step])}."
     if later := len(joins) - 1:
-        message = f"{message[:-1]}; {later} later resume{'s' * (later > 1)} changed settings too."
+        message = f"{message[:-1]}; {counted(later, 'later resume')} changed settings too."
     listed = [
         {"step": at, "name": one.name, "old": _plain(one.old), "new": _plain(one.new)}
         for at in joins

@@ -16,6 +16,8 @@ from .outline import Outline, outline_of
 from .subject import Subject
 
 GRADIENT_NORM = "grad_norm"
+# A resume or a restarted schedule can explain a loss of up to this many times its level.
+RISE_AT_RESTART = 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from ...domain.series import Points
 from ...domain.wording import format_number, title_of
 from .outline import Outline, outline_of
 from .peaks import UNMISTAKABLE, Peak, peaks_of, settled
-from .shapes import GRADIENT_NORM, Shapes, too_few
+from .shapes import GRADIENT_NORM, RISE_AT_RESTART, Shapes, too_few
 from .subject import Verdicts
 from .window import window
 
@@ -20,7 +20,6 @@ _GRADIENT_RISE = 4.0
 _VISIBLE_OF_HIGH, _VISIBLE_OF_HIGHEST = 0.05, 0.001
 # A policy loss hovers around zero, in bursts well below this.
 _POLICY_LOSS_RISE = 10.0
-_RISE_AT_RESTART = 3
 _MOST_LISTED = 50
 
 
@@ -58,7 +57,7 @@ def _spikes(shapes: Shapes, curve: Outline, share: float, at_least: float) -> li
     return [
         peak
         for peak in peaks
-        if curve.values[peak.top] > _RISE_AT_RESTART * abs(peak.level)
+        if curve.values[peak.top] > RISE_AT_RESTART * abs(peak.level)
         or not shapes.restarts_between(curve.step_at(peak.start - 2), curve.step_at(peak.start + 1))
     ]
 

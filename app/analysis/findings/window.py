@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...domain.series import Floats, Points
-from .noise import bounded, median
+from .noise import TINY, bounded, median
 
 _FEWEST_POINTS = 4
 # A value this many times the finding's own height away would flatten it.
@@ -40,5 +40,5 @@ def _distances(nearby: Points, start: int, end: int) -> Floats:
         return np.zeros(len(values))
     own, usual = values[start : end + 1][is_finite[start : end + 1]], median(values[is_finite])
     lowest, highest = (float(own.min()), float(own.max())) if len(own) else (usual, usual)
-    height = max(highest - lowest, abs(highest) / 20, median(np.abs(np.diff(values[is_finite]))), 1e-100)
+    height = max(highest - lowest, abs(highest) / 20, median(np.abs(np.diff(values[is_finite]))), TINY)
     return np.where(is_finite, np.maximum(values - highest, lowest - values) / height, 0)

@@ -10,7 +10,7 @@ from enum import StrEnum
 import numpy as np
 
 from ...domain.series import Mask
-from ...domain.wording import format_number
+from ...domain.wording import counted, format_number
 from .alignment import Unit, plain
 from .scored import Confusion, Measure, Scored, Task, rate_of
 
@@ -137,7 +137,7 @@ def disagreement(scored: Scored, measure: Measure, metric: str, logged: float) -
 
 
 def _samples(count: int) -> str:
-    return "1 sample" if count == 1 else f"{count:,} samples"
+    return counted(count, "sample")
 
 
 def _trivial_kinds(confusions: Sequence[Confusion]) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...domain.limits import MAX_STEP
 from ...domain.series import Points
 from .arguments import configured_schedule, follows_a_metric
 from .fit import Budget, Fitter
@@ -20,7 +21,6 @@ from .schedule import Schedule, Shape
 _ITERATIONS = 400
 _MOST_CANDIDATES = 60
 _PREVIEW = 2000
-_LAST_STEP = 2**53
 _LOWEST_PEAK, _HIGHEST_PEAK = 1e-30, 1e30
 
 
@@ -48,9 +48,9 @@ def recover(rates: Points, max_steps: int | None, finished: bool, config: Mappin
     """Finds the schedule behind three or more finite rates, one for each step, or None if no schedule is evident."""
     if rates.values.min() < 0 or not _LOWEST_PEAK < rates.values.max() < _HIGHEST_PEAK:
         return None
-    if rates.steps[0] < 0 or rates.steps[-1] > _LAST_STEP:
+    if rates.steps[0] < 0 or rates.steps[-1] > MAX_STEP:
         return None
-    max_steps = max_steps if max_steps and 0 < max_steps <= _LAST_STEP else None
+    max_steps = max_steps if max_steps and 0 < max_steps <= MAX_STEP else None
     with np.errstate(all="ignore"):
         preview = spread(rates, _PREVIEW)
         rounding = Rounding.of(np.append(preview.values, rates.values.max()))

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ...domain.limits import MAX_STEP
 from ...domain.series import Points
 from .schedule import Schedule
-
-# Beyond it, floats no longer hold every step.
-_LAST_STEP = 2**53
 
 
 def rest_of_schedule(evidence: Mapping[str, Any], after_step: int, points: int = 200) -> Points | None:
     """From `after_step`, so that it joins the logged curve, to the planned end. Takes an lr_schedule's evidence."""
     end = evidence.get("max_steps")
-    if end is None or not 0 <= after_step < end <= _LAST_STEP:
+    if end is None or not 0 <= after_step < end <= MAX_STEP:
         return None
     schedule = Schedule.from_evidence(evidence)
     lag = evidence["lag"]
