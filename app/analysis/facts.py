@@ -36,7 +36,7 @@ _BOOKKEEPING = re.compile(r"(use_cache|_version|name_or_path|dtype|token_id|arch
 
 @dataclass(frozen=True)
 class Progress:
-    """Each field is the run's of the same name."""
+    """How far a run has come. Each field is stored in the run's column of the same name."""
 
     step: int
     max_steps: int | None
@@ -80,7 +80,7 @@ def progress_of(sources: Sequence[Source], settings: Settings, last_checkpoint: 
 
 
 def status_of(sources: Sequence[Source], step: int, max_steps: int | None) -> Status:
-    """A job knows best how it is, until a file tells that the training ended or went on without it."""
+    """The run's status. Its job knows that best, until a file tells that the training ended or went on without it."""
     logged = sorted((one for one in sources if one.log is not None), key=lambda one: one.told_at)
     if logged and logged[-1].kept_status:
         return logged[-1].kept_status
@@ -100,20 +100,23 @@ def status_of(sources: Sequence[Source], step: int, max_steps: int | None) -> St
 
 
 def results_of(sources: Sequence[Source]) -> dict[str, float]:
-    """Results describe the end of a training, so they count only while the curve goes there."""
+    """The values of the results files.
+
+    They describe a training's end, so they count only while the curve goes there.
+    """
     whole = {one.id for one in sources if one.is_whole}
     counted = (one for one in sources if one.anchor_id is None or one.anchor_id in whole)
     return {name: value for one in counted for name, value in one.results.items()}
 
 
 def settings_of(sources: Sequence[Source]) -> dict[str, Any]:
-    """The latest of each format, on top of what the Trainer worked out."""
+    """The run's settings: those that were given, on top of what the Trainer worked out."""
     plans = _plans(sources)
     return {**(plans[-1].plan if plans else {}), **given_settings(sources)}
 
 
 def given_settings(sources: Sequence[Source]) -> dict[str, Any]:
-    """A job that only adds to a finished run adds to its settings too."""
+    """The latest settings of each format, merged. A job that only adds to a finished run adds to its settings too."""
     latest = {one.format: one for one in _with_settings(sources) if not one.kept_status}
     counted = (one for one in _with_settings(sources) if one.kept_status or latest[one.format] is one)
     return {name: value for one in counted for name, value in one.settings.items()}
@@ -137,13 +140,13 @@ def setting_changes(sources: Sequence[Source]) -> list[SettingChange]:
 
 
 def jobs_in(sources: Iterable[Source]) -> list[Source]:
-    """In the order of their starts, with those that another tracker tells of."""
+    """The live jobs and the imported runs of other trackers, in the order of their starts."""
     jobs = (one for one in sources if one.is_job or one.is_imported)
     return sorted(jobs, key=lambda one: one.started_at or one.told_at)
 
 
 def job_that_trained(sources: Iterable[Source], step: int | None = None) -> Source | None:
-    """The one that took the curve to that step, or to its end."""
+    """The job that took the curve to that step, or to its end."""
     trained = [one for one in jobs_in(sources) if not one.kept_status and not _is_abandoned(one)]
     return next((one for one in reversed(trained) if step is None or one.since < step or not one.since), None)
 
@@ -170,7 +173,7 @@ def logged_names_of(sources: Iterable[Source]) -> dict[str, str]:
 
 
 def declared_in(sources: Sequence[Source]) -> Choices:
-    """Where jobs disagree, the latest wins."""
+    """The main metric and the directions that the training code declared. Where jobs disagree, the latest wins."""
     main = next((one.main_metric for one in reversed(sources) if one.main_metric), None)
     return Choices(main, {name: direction for one in sources for name, direction in one.directions.items()})
 
@@ -199,7 +202,7 @@ def _overtakes(file: Source, job: Source) -> bool:
 
 
 def _saved_steps(logged: Sequence[Source]) -> list[int]:
-    """A job lists the checkpoints that still exist. A state file only shows that its own did."""
+    """The steps with a checkpoint. A job lists all that still exist, and a state file only shows that its own did."""
     seen = [(one, [step for step in one.saved_steps if one.is_whole or step <= (one.reach or 0)]) for one in logged]
     listed = next((steps for one, steps in reversed(seen) if one.is_job and steps), [])
     later = (step for one, steps in seen if not one.is_job for step in steps if step > max(listed, default=-1))
@@ -207,7 +210,7 @@ def _saved_steps(logged: Sequence[Source]) -> list[int]:
 
 
 def _with_settings(sources: Sequence[Source]) -> list[Source]:
-    """The latest last. A resume that was abandoned in its turn has no say."""
+    """The sources that give settings, the latest last. A resume that was abandoned in its turn has no say."""
     by_id = {one.id: one for one in sources}
 
     def order(source: Source) -> tuple[float, int]:

@@ -42,7 +42,7 @@ _NUMBERED = re.compile(r"(?<!top)[_/]\d+$")
 
 
 def main_curve(metrics: Metrics) -> str | None:
-    """Reinforcement learning is followed by its reward, and everything else by its loss."""
+    """The training curve that a run is followed by: the reward in reinforcement learning, and else the loss."""
     curves = curves_of(metrics)
     return known_as("reward", curves) if is_reinforcement(curves) else training_curve(metrics)
 
@@ -98,7 +98,7 @@ def evaluations_among(names: Iterable[str]) -> list[str]:
 
 
 def is_a_tasks_own(name: str, metrics: Metrics) -> bool:
-    """Token accuracy, perplexity and calibration say little that the loss does not."""
+    """Whether it measures the task itself. Token accuracy, perplexity and calibration only echo the loss."""
     echoes_the_loss = not {"token", "perplexity", "ppl", "nll", "ece", "kld", "calibration"}.isdisjoint(words_of(name))
     return metrics[name].direction is not None and not is_loss(name) and not echoes_the_loss
 

@@ -85,7 +85,7 @@ def recommend(subject: Subject, findings: Sequence[Finding]) -> Recommendation:
 
 
 def values_by_step(curve: Points, direction: Direction | None) -> dict[int, float]:
-    """The finite ones. Of a repeated step's values, the best."""
+    """The curve's finite values by step. A repeated step gets its best value."""
     finite = curve.finite()
     if direction is not None:
         finite = finite[np.argsort(finite.values if direction is Direction.MAX else -finite.values)]

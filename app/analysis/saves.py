@@ -19,7 +19,7 @@ _SHARD = re.compile(r"(.*)-(\d{1,6})-of-(\d{1,6})(\.\w+)")
 def existing_steps(
     records: Sequence[Record], seen: Sequence[int], picked: int | None, config: Mapping[str, Any], *, was_listed: bool
 ) -> list[int]:
-    """A manifest has the last word as far as it reaches. `seen` are the folders whose state file was sent."""
+    """The steps whose checkpoints exist: by the manifest as far as it reaches, then by the folders that were `seen`."""
     listed_up_to = max((record["step"] for record in records), default=-1)
     later = sorted(step for step in seen if step > listed_up_to)
     kept = config.get("save_total_limit")
@@ -47,7 +47,7 @@ def damage_of(record: Record) -> list[str]:
 
 
 def steps_by_shared_hash(records: Sequence[Record]) -> list[list[int]]:
-    """The largest group first."""
+    """The groups of steps whose checkpoints have one hash, the largest group first."""
     steps = defaultdict(list)
     for record in records:
         if record.get("sha256"):

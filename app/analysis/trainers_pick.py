@@ -40,7 +40,7 @@ def trainers_pick(
 
 
 def save_interval(config: Mapping[str, Any]) -> int | None:
-    """A state file has the default of 500 even where it saved by epoch, so this is a hint and no proof."""
+    """The steps between saves. A state file has the default of 500 even where it saved by epoch, so this is a hint."""
     interval = config.get("save_steps")
     is_in_force = config.get("save_strategy", "steps") == "steps"
     return int(interval) if is_in_force and isinstance(interval, int | float) and 1 <= interval < 2**53 else None
@@ -57,7 +57,7 @@ def _configured(config: Mapping[str, Any], metrics: Mapping[str, Statistics]) ->
 def _holder_of(
     value: float, steps: tuple[int | None, ...], metrics: Mapping[str, Statistics], curves: Mapping[str, Points]
 ) -> str | None:
-    """Several metrics can hold the value. One that has it at the Trainer's own step comes first."""
+    """The evaluation metric that has the Trainer's best value. Of several, one that has it at `steps` comes first."""
 
     def spans(found: Statistics) -> bool:
         return bool(found.count) and found.min is not None and found.max is not None and found.min <= value <= found.max

@@ -22,7 +22,7 @@ class Credential(Enum):
 
 @dataclass(frozen=True)
 class Caller:
-    """With a share link, the account is that of the link's maker: a link never opens more than they can see."""
+    """Whoever makes a request. A share link has its maker's account, so it never opens more than they can see."""
 
     credential: Credential
     role: Role = Role.VIEWER
@@ -48,7 +48,7 @@ class Caller:
         return not self.is_guest and not is_limited and self.role is Role.ADMIN
 
     def may_manage(self, creator_id: int | None) -> bool:
-        """For runs, comments and projects: their maker, or an admin."""
+        """Whether the caller is an admin, or the maker of that run, comment or project."""
         return self.is_admin or (self.may_write and creator_id == self.account_id)
 
 

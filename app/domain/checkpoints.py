@@ -38,7 +38,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Ledger:
-    """The manifests' own records, by step."""
+    """The manifests' records of a run's weights, in order of step."""
 
     checkpoints: Sequence[Record] = field(default_factory=list)
     final: Record | None = None
@@ -51,13 +51,13 @@ def is_checkpoint_folder(name: str) -> bool:
 
 
 def step_in_path(path: str | None) -> int | None:
-    """A path is only ever text. PaddleNLP's PPO trainer puts two of them in a JSON object."""
+    """The step that a path names, read as text only. PaddleNLP's PPO trainer puts two paths in a JSON object."""
     found = _CHECKPOINT_PATH.search(path or "")
     return int(found[1]) if found else None
 
 
 def as_digest(text: Any) -> str | None:
-    """A hash or its beginning, as it is indexed."""
+    """The hash, or the beginning of one, in the form in which hashes are indexed. None for any other text."""
     found = _DIGEST.fullmatch(text.strip().lower()) if isinstance(text, str) else None
     return found[1] if found else None
 

@@ -12,7 +12,7 @@ _MAX_GROUP_SIZE = 64
 
 
 def flatten_config(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Names that no database can index are left out; they stay in the stored original."""
+    """Joins nested names with dots. Those that no database can index are left out, and stay in the stored original."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         name = prefix + key

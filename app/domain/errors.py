@@ -29,7 +29,7 @@ class ConflictError(TrainboardError):
 
 
 class UnconfirmedError(ConflictError):
-    """The request can be sent again with that field set. The message says what would happen, and then a semicolon."""
+    """The request needs `field` set to confirm it. The message says what would happen, up to its semicolon."""
 
     def __init__(self, message: str, field: str) -> None:
         super().__init__(message)
@@ -89,7 +89,7 @@ class StorageFullError(UnavailableError):
 
 @contextmanager
 def said_of(subject: str) -> Iterator[None]:
-    """The readers' messages are predicates, such as "is empty". This makes sentences of them."""
+    """Makes a sentence of each error within by putting the subject first. The readers raise predicates: "is empty"."""
     try:
         yield
     except TrainboardError as error:
@@ -98,7 +98,7 @@ def said_of(subject: str) -> Iterator[None]:
 
 @contextmanager
 def perhaps_no_log() -> Iterator[None]:
-    """Data sets and predictions have steps too, and a folder must not fail for them. A loose file still does."""
+    """Treats a reader's refusal as an unknown format, so that a folder does not fail for a data set that has steps."""
     try:
         yield
     except BadInputError as error:

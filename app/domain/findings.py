@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Severity(StrEnum):
-    """The gravest first."""
+    """How grave a finding is, the gravest first."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -15,7 +15,7 @@ class Severity(StrEnum):
 
 
 class Kind(StrEnum):
-    """In the order in which findings of one severity are shown."""
+    """What a finding is about, in the order in which findings of one severity are shown."""
 
     DIVERGED = "diverged"
     DAMAGED_CHECKPOINT = "damaged_checkpoint"
@@ -36,7 +36,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """A run has at most one of each kind."""
+    """What one rule found in a run. A run has at most one of each kind."""
 
     kind: Kind
     severity: Severity

@@ -91,6 +91,6 @@ class Log:
 
     @cached_property
     def opening_steps(self) -> list[int]:
-        """The first few steps at which it trained, or without a loss logged anything."""
+        """The first few steps at which a loss was logged, or any metric if the log has no loss."""
         curves = [self.loss] if self.loss else [one for name, one in self.curves.items() if name not in AXES]
         return sorted({step for curve in curves for step in curve.steps[:9].tolist()})[:9]

@@ -17,5 +17,5 @@ _OPENINGS = {
 
 
 def media_type_of(data: bytes) -> str | None:
-    """By the content alone, since a name or a sender can lie."""
+    """Tells the type by the content alone, since a name or a sender can lie."""
     return next((kind for kind, opening in _OPENINGS.items() if re.match(opening, data[:16], re.DOTALL)), None)

@@ -13,7 +13,7 @@ from .series import Points
 # Not frozen, which would double the time to read those of a run with 10,000 metrics.
 @dataclass
 class Statistics:
-    """`min`, `max` and `best` cover finite values. A count of 0 marks a value that only the summary holds."""
+    """One metric's figures. `min`, `max` and `best` cover finite values, and a count of 0 means it has no curve."""
 
     count: int
     last: float
@@ -38,12 +38,12 @@ class Statistics:
         return self.count > 1 and self.min == self.max == self.last
 
     def pick(self, statistic: str | None) -> float | None:
-        """By default the best value, or the last if the metric has no direction."""
+        """The named statistic. By default that is the best value, or the last if the metric has no direction."""
         value: float | None = getattr(self, statistic or ("best" if self.direction else "last"))
         return value
 
     def unmasked(self, points: Points) -> Points:
-        """With NaN in place of the zeros that stand for it."""
+        """The points with NaN in place of the zeros that stand for it."""
         if self.masked_from is None or self.masked_to is None:
             return points
         is_masked = (points.values == 0) & (points.steps >= self.masked_from) & (points.steps <= self.masked_to)

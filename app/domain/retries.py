@@ -19,7 +19,7 @@ def attempts(
     seconds: float = math.inf,
     sleep: Callable[[float], None] = time.sleep,
 ) -> Retrying:
-    """For `for attempt in attempts(...): with attempt:`. The pauses double, and vary so that clients spread out."""
+    """Use as `for attempt in attempts(...): with attempt:`. The pauses double, and vary so that clients spread out."""
     doubling = wait_exponential(first_pause, longest_pause)
     return Retrying(
         sleep,

@@ -18,7 +18,7 @@ class Status(StrEnum):
 
 
 class Outcome(StrEnum):
-    """In rising order: a run that several files touch reports the last of these that applies."""
+    """What an upload did to a run. One that several files touch reports the last of these that applies."""
 
     UNCHANGED = "unchanged"
     EXTENDED = "extended"

@@ -28,7 +28,7 @@ Cell = str | float | None
 
 @dataclass(frozen=True)
 class Samples:
-    """As columns. Its errors are predicates, like the readers'."""
+    """A set of samples as columns. The messages of its checks are predicates, for `said_of` to complete."""
 
     predictions: Sequence[str]
     # None where there is no right answer, as for the completions of reinforcement learning.
@@ -76,7 +76,7 @@ class Samples:
 
 @dataclass(frozen=True)
 class SampleSet:
-    """A name or a step of None is settled by where the samples were sent."""
+    """Samples with their set's name and step. Where either is None, the request that brought them settles it."""
 
     samples: Samples
     name: str | None = None
@@ -101,7 +101,7 @@ def as_texts(values: Sequence[Any]) -> list[str]:
 
 
 def as_text(value: Any) -> str:
-    """A class's number is its name, a list of one is that one, and a chat is its turns."""
+    """Any value as a sample's text: 3.0 is `3`, a list of one is that one, and a chat is its turns."""
     if isinstance(value, str) or value is None:
         return str(value or "")
     if isinstance(value, float):
@@ -115,7 +115,7 @@ def as_text(value: Any) -> str:
 
 
 def as_cell(value: Any) -> Cell:
-    """A finite number stays one, one that is not is missing, and all else is text."""
+    """A value as a further column holds it: a finite number, None for NaN, infinity or a blank, and else text."""
     if type(value) in (int, float) and abs(value) < 2**53:
         number: float = value
         return number

@@ -26,7 +26,7 @@ class Points:
         return type(self)(**{name: column[selection] for name, column in vars(self).items()})
 
     def by_step(self) -> Self:
-        """Points of one step keep their order."""
+        """Sorts the points by step. Those of one step keep their order."""
         return self if (self.steps[1:] >= self.steps[:-1]).all() else self[np.argsort(self.steps, kind="stable")]
 
     def finite(self) -> "Points":

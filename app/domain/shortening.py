@@ -16,7 +16,7 @@ _Piece = tuple[str, int]
 
 
 def shortened(texts: Iterable[str], width: int) -> dict[str, str]:
-    """By text. What most of them share goes first. Two texts never come out the same, even if that takes more room."""
+    """Maps each text to a short form by dropping what most share. No two come out alike, even if that takes room."""
     short = {text: text for text in texts}
     if all(len(text) <= width for text in short):
         return short
@@ -31,7 +31,7 @@ def shortened(texts: Iterable[str], width: int) -> dict[str, str]:
 
 
 def setting_labels(values: Iterable[Any], width: int) -> dict[str, str]:
-    """By each value's whole text. Sampled numbers are rounded as far as they stay apart."""
+    """Maps each value's whole text to a short label. Fractions are rounded as far as they stay apart."""
     whole = {format_setting(value): value for value in values}
     fractions = {text: value for text, value in whole.items() if isinstance(value, float) and not value.is_integer()}
     labels = {text: text for text in whole}
@@ -76,7 +76,7 @@ def _cut(pieces: Sequence[_Piece], shares: Counter[_Piece], universal: set[_Piec
 
 
 def _joined(pieces: Sequence[_Piece], dropped: Collection[_Piece]) -> str:
-    """A gap swallows the separators on both its sides."""
+    """Joins the pieces, with one ellipsis for each run of dropped words and the separators around it."""
     parts: list[str] = []
     separators = ""
     for piece in pieces:

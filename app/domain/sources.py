@@ -168,7 +168,7 @@ class Source:
 
     @property
     def tracker(self) -> str | None:
-        """The one whose run it is, whether that was imported or is logged live."""
+        """The tracker whose run this is, whether that was imported or is logged live."""
         return self.family.partition(":")[0] if self.family and ":" in self.family else None
 
     def note_of_its_plan(self) -> "Source":

@@ -24,7 +24,7 @@ def _web_address(address: str) -> str:
 
 
 def _split_tags(tags: Any) -> Any:
-    """A list, or one comma-separated text."""
+    """Takes tags as a list or as one comma-separated text, and sorts them."""
     parts = [tags] if isinstance(tags, str) else tags
     if not isinstance(parts, list) or not all(isinstance(part, str) for part in parts):
         return tags

@@ -42,11 +42,11 @@ def family_of(tracker: str, run_id: str) -> str:
 
 
 def as_name(text: str) -> str | None:
-    """A tracker allows longer names than a run or a project has."""
+    """Cuts a tracker's name to the length that a run or a project allows. None if it is blank."""
     return text.replace("\0", "").strip()[:MAX_NAME_LENGTH].strip() or None
 
 
 def as_tags(texts: Sequence[str]) -> list[str]:
-    """Those that fit a tag."""
+    """The texts that fit a tag, each once and with spaces for commas."""
     fitting = (text.replace(",", " ").strip() for text in texts if len(text) <= MAX_TAG_LENGTH and text.isprintable())
     return list(dict.fromkeys(filter(None, fitting)))[:MAX_TAGS]

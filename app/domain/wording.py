@@ -24,7 +24,7 @@ _TITLES = {
 
 
 def format_number(value: float, digits: int = 4) -> str:
-    """Tiny and huge values get e-notation, so nothing rounds to 0 and no unit prefix is invented."""
+    """Rounds to so many digits. Tiny and huge values get e-notation, so nothing rounds to 0."""
     if math.isnan(value):
         return "NaN"
     if math.isinf(value):
@@ -79,12 +79,12 @@ def title_of(metric: str) -> str:
 
 
 def printable(text: object) -> str:
-    """For a terminal, which would obey control characters."""
+    """Escapes control characters, which a terminal would obey."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 def visible(letters: str) -> str:
-    """For a few letters by themselves: spaces are named, and an accent gets a circle to sit on."""
+    """Shows a few letters by themselves: spaces are named, and an accent gets a circle to sit on."""
     if letters.isspace() or not letters.isprintable():
         names = (
             unicodedata.name(one, ascii(one)[1:-1]).lower() if one.isspace() or not one.isprintable() else one

@@ -34,7 +34,10 @@ def setting_key(config: Mapping[str, Any], name: str) -> str | None:
 
 
 def differing_settings(configs: Sequence[Mapping[str, Any]]) -> dict[str, Kind]:
-    """Choices first, and bookkeeping last. A setting that some runs lack differs too, after those whose values do."""
+    """The settings that differ, choices first and bookkeeping last.
+
+    Those that some runs only lack come last in their kind.
+    """
     values = _values_by_name(configs)
     differing = {name: found for name, found in values.items() if len(set(found)) > 1 or len(found) < len(configs)}
     kinds = kinds_among(differing, len(configs))
@@ -43,12 +46,12 @@ def differing_settings(configs: Sequence[Mapping[str, Any]]) -> dict[str, Kind]:
 
 
 def defining_settings(configs: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Those that make runs more than repeats of each other."""
+    """The differing settings that make runs more than repeats of each other."""
     return [name for name, kind in differing_settings(configs).items() if kind < Kind.SEED]
 
 
 def _fame(name: str) -> tuple[bool, bool, bool]:
-    """The rate and the model lead. The model's own configuration follows from which it is."""
+    """Sorts the rate and the model's name first, and last the model's configuration, which follows from its name."""
     return (
         name not in ("learning_rate", "lr", "peak learning_rate"),
         "name_or_path" not in name,

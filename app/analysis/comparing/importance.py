@@ -31,7 +31,10 @@ class Importance:
 
 
 def importance_of(trials: Sequence[Trial]) -> list[Importance]:
-    """Largest first. Of settings that vary together, the first in the order of differences stands for all."""
+    """The settings that explain the scores, most telling first.
+
+    Of those that vary together, the first stands for all.
+    """
     trials = [one for one in trials if one.score is not None]
     if len(trials) < _FEWEST_RUNS or not (left := _centred(np.array([one.score for one in trials]))).any():
         return []
@@ -58,7 +61,10 @@ def importance_of(trials: Sequence[Trial]) -> list[Importance]:
 
 
 def _centred(scores: Floats) -> Floats:
-    """With a sum of squares of 1, or all 0. One diverged run would otherwise be all that there is to explain."""
+    """Centres the scores, with a sum of squares of 1 or 0.
+
+    They are clipped first, so that no diverged run outweighs all.
+    """
     low, high = np.quantile(scores, [0.25, 0.75])
     if high > low:
         scores = np.clip(scores, low - 3 * (high - low), high + 3 * (high - low))

@@ -9,7 +9,7 @@ from ...domain.meaning.words import words_of
 
 
 class Kind(IntEnum):
-    """In the order in which differences are worth reading."""
+    """What a setting is for, in the order in which differences are worth reading."""
 
     CHOICE = 0
     # It follows from a choice, as the number of steps does from the batch size. It stands in where that is not known.

@@ -52,7 +52,10 @@ class Group:
 
     @cached_property
     def scores(self) -> list[float]:
-        """One for each repeat. The same result from the same seed is a copy, and says nothing about the spread."""
+        """One score for each repeat.
+
+        The same result from the same seed is a copy, and says nothing about the spread.
+        """
         return [score for _, score in dict.fromkeys((one.seeds, one.score) for one in self.trials) if score is not None]
 
     @cached_property
@@ -105,7 +108,7 @@ def judge(
 def _between(
     groups: Sequence[Group], metric: str, pair_samples: PairSamples, mattering: Sequence[str]
 ) -> tuple[Outcome, str]:
-    """The best against the next. Having picked the best of many makes that test no more likely to pass by chance."""
+    """Judges the best group against the next. Having picked the best of many makes a pass by chance no more likely."""
     best, second = groups[:2]
     means = [fmean(group.scores) for group in groups]
     gap, tied = abs(means[0] - means[1]), [group for group, mean in zip(groups, means, strict=True) if mean == means[0]]
@@ -198,7 +201,7 @@ def _labels(best: Group, second: Group, groups: Sequence[Group], mattering: Sequ
 
 
 def _label(group: Group, rival: Group, names: Sequence[str], is_vague: bool) -> str:
-    """A run is named too where its settings alone would not point it out."""
+    """Names a group by its settings, and by one of its runs where those alone would not point it out."""
     parts = []
     for name in names[:_SETTINGS_NAMED]:
         labels = setting_labels((one.settings[name] for one in (group, rival) if name in one.settings), _LABEL_WIDTH)
@@ -208,6 +211,6 @@ def _label(group: Group, rival: Group, names: Sequence[str], is_vague: bool) -> 
 
 
 def _apart(first: float, second: float) -> tuple[str, str]:
-    """With as many digits as it takes to see that they differ."""
+    """Writes two numbers with as many digits as it takes to see that they differ."""
     written = [(format_number(first, digits), format_number(second, digits)) for digits in range(3, 12)]
     return next((pair for pair in written if pair[0] != pair[1]), written[1])

@@ -35,7 +35,7 @@ class Agreement(NamedTuple):
 
 
 def agreement(first: Curves, second: Curves, *, exactly: bool) -> Agreement:
-    """Compares them at every step that both have."""
+    """How far two sets of curves agree, judged at every step that both have."""
     found, second = Agreement(), second if exactly else _numbered_like(first, named_like(first, second))
     for name, points in _witnesses(first, second).items():
         other = second[name]
@@ -50,7 +50,7 @@ def agreement(first: Curves, second: Curves, *, exactly: bool) -> Agreement:
 
 
 def retells(rough: Log, exact: Log) -> bool:
-    """Whether its first losses are the other's, at whatever steps."""
+    """Whether the rough log's first losses occur in the exact one, at whatever steps."""
     if not rough.loss or not exact.loss:
         return False
     first = rough.loss.values[rough.loss.steps <= exact.loss.steps[-1]][:5]
@@ -74,7 +74,7 @@ def lacked(new: Columns, known: Curves, *, exactly: bool) -> Columns:
 
 
 def named_like(model: Collection[str], curves: Mapping[str, _Curve]) -> Mapping[str, _Curve]:
-    """A job's `val/loss` is the `eval_loss` of its own event file, whose reader gives standard names."""
+    """Renames curves as the model calls them: a job's `val/loss` is the `eval_loss` of its own event file."""
     if not model or not (unmatched := [name for name in curves if name not in model]):
         return curves
     others = [name for name in model if name not in curves]
@@ -87,7 +87,7 @@ def named_like(model: Collection[str], curves: Mapping[str, _Curve]) -> Mapping[
 
 
 def _numbered_like(model: Curves, curves: Curves) -> Curves:
-    """Lightning's logs count from 0, so the same points can stand one step apart in two formats."""
+    """Shifts the curves by one step if that lines them up with the model, since Lightning's logs count from 0."""
     name = training_loss_among(model)
     if name is None or name not in curves or _has_step(curves[name], model[name]).any():
         return curves
@@ -121,7 +121,7 @@ def _has_step(known: Points, points: Points) -> Mask:
 
 
 def _has_match(name: str, points: Points, known: Points, *, exactly: bool) -> Mask:
-    """Of a repeated step, the first known value is tried, the last, and the one in the point's own turn."""
+    """Which points are known at their step. Of a repeated step, the first, the last and the same turn are tried."""
     found = np.zeros(len(points), np.bool_)
     if not len(known):
         return found

@@ -35,7 +35,7 @@ def smooth(values: Floats, weight: float) -> Floats:
 
 
 def weight_against_noise(values: Floats) -> float:
-    """0 unless the curve jumps from point to point by a good part of all that it falls."""
+    """The smoothing to open with: 0, unless the curve jumps from point to point by a good part of all that it falls."""
     if len(values := np.clip(values[np.isfinite(values)], -1e300, 1e300)) < _FEWEST_TO_SMOOTH:
         return 0
     low, high = np.quantile(values, [0.05, 0.95])
@@ -60,7 +60,7 @@ class Average:
 
 
 def average(curves: Sequence[tuple[Floats, Floats]], window: tuple[float, float], budget: int) -> Average | None:
-    """Each curve is its xs and its finite values. It is interpolated between its points, and never beyond its ends."""
+    """The mean and range of curves, each given as xs and finite values. No curve is extended beyond its ends."""
     curves = [(xs[order], values[order]) for xs, values in curves if len(order := np.argsort(xs, kind="stable"))]
     if not curves:
         return None

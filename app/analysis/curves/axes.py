@@ -51,7 +51,7 @@ class Ruler:
         return np.interp(steps, self.known.steps, self.known.values)
 
     def steps_between(self, low: float, high: float) -> tuple[int, int]:
-        """All steps that lie there."""
+        """The first and the last step of a range that covers these places on the axis."""
         if self.known is None:
             first, last = (min(max(x / self.per_step, 0), MAX_STEP) for x in (low, high))
             return math.floor(first), math.ceil(last)
@@ -76,7 +76,7 @@ def available_axes(metrics: Mapping[str, Statistics], *, has_clock: bool) -> lis
 
 
 def ruler_from(source: str, points: Points) -> Ruler:
-    """It only ever moves forward, whatever a resume did to the count and however coarsely that was logged."""
+    """Makes a ruler that only moves forward, whatever a resume did to the count and however coarsely it was logged."""
     points = points.finite().last_of_each_step()
     steps, values = points.steps, np.clip(points.values, -1e100, 1e100)
     if source == "interval_runtime":
@@ -100,7 +100,7 @@ def _carried(steps: Ints, values: Floats, *, starts_anew: bool) -> Floats:
 
 
 def _without_stairs(steps: Ints, values: Floats) -> tuple[Ints, Floats]:
-    """Of the entries that share a rounded epoch, only one is really at it."""
+    """Keeps, of the entries that share a rounded epoch, the one that is really at it."""
     firsts = np.flatnonzero(np.diff(values, prepend=-np.inf))
     if len(firsts) in (0, 1, len(values)):
         return steps, values

@@ -9,7 +9,7 @@ _SHORTEST_SECONDS = 2
 
 
 def thinned(clock: Points) -> Points:
-    """Seconds by step, from when each step was first reached. A full clock keeps readings evenly apart."""
+    """Keeps the time at which each step was first reached, and of too many readings an evenly spaced part."""
     clock = clock[np.diff(np.maximum.accumulate(clock.steps), prepend=-1) > 0]
     if len(clock) <= _MOST_READINGS:
         return clock
@@ -18,7 +18,7 @@ def thinned(clock: Points) -> Points:
 
 
 def seconds_left(clock: Points, step: int, max_steps: int | None) -> float | None:
-    """At the pace of the later half of the readings' time, which takes in evaluations and leaves out a slow start."""
+    """The time to go at the pace of the clock's later half, which takes in evaluations and leaves out a slow start."""
     if not max_steps or len(clock) < 2 or clock.values[-1] - clock.values[0] < _SHORTEST_SECONDS:
         return None
     middle = np.searchsorted(clock.values, (clock.values[0] + clock.values[-1]) / 2, "right") - 1

@@ -8,7 +8,7 @@ from ...domain.series import Ints, Mask
 
 
 def with_batches_in_place(entries: Entries) -> Entries:
-    """Lightning counts the batches of all validations for a value such as `val_loss_step`."""
+    """Moves values such as Lightning's `val_loss_step`, which count validation batches, to their training step."""
     by_batch = [name for name in entries.series if name.endswith("_step") and is_evaluation(name)]
     if not by_batch:
         return entries
@@ -17,7 +17,7 @@ def with_batches_in_place(entries: Entries) -> Entries:
 
 
 def with_evaluations_in_place(entries: Entries) -> Entries:
-    """MMEngine gives an evaluation its epoch's number, or 0. One that is merely late is far nearer to its training."""
+    """Moves evaluations that MMEngine numbers by epoch, or 0, to their training step. Those merely late stay."""
     if (loss := training_loss_among(entries.series)) is None:
         return entries
     trains = entries.holding([loss, "lr", "learning_rate"])

@@ -103,7 +103,7 @@ class Line:
     stretches: list[Stretch] = field(default_factory=list)
 
     def holds(self, bookmark: Bookmark) -> bool:
-        """Whether it goes all the way with that stretch."""
+        """Whether the line has that stretch uncut."""
         return any(one.bookmark == bookmark and one.until is None for one in self.stretches)
 
 
@@ -133,7 +133,7 @@ class Tail:
 
 class Lines:
     def __init__(self, sources: Sequence[Source]) -> None:
-        """The sources are in the order in which they came."""
+        """Places the sources, which are given in the order in which they came."""
         self.latest = Line()
         self.all = [self.latest]
         self.placements: list[Placement] = []
@@ -181,7 +181,7 @@ class Lines:
         return max(uncut, key=rank).bookmark if uncut else None
 
     def tails(self, current: Line) -> list[Tail]:
-        """The oldest first. An entry that several abandoned lines share is in the newest of their tails."""
+        """The tails, oldest first. An entry that several abandoned lines share is in the newest of their tails."""
         shown: dict[Bookmark, set[Stretch]] = {}
         tails = []
         for line in (current, *(line for line in reversed(self.all) if line is not current)):
@@ -223,7 +223,7 @@ class Lines:
         return Placement(stretch, line, found[home].until, resumes_at, contradicts, starts_a_line)
 
     def _closest(self, found: Mapping[Line, Agreement], resumes_at: int | None) -> Line:
-        """A resume that does not bring its past along is known on a line only by what it logged afterwards."""
+        """The line that agrees furthest. A resume that brings no past along counts only what it logged afterwards."""
 
         def closeness(line: Line) -> tuple[int, bool, bool]:
             until, parts = found[line].until, found[line].parts
@@ -243,7 +243,10 @@ class _Comparison:
         self._shared_with: dict[Source, int] = {}
 
     def witnesses(self, others: Sequence[Stretch]) -> list[Stretch]:
-        """Evaluations that come by themselves are added to a training, and are no reason to leave it."""
+        """The stretches to compare with.
+
+        Evaluations that come by themselves add to a training, and cannot contradict it.
+        """
         others = [one for one in others if one.source is not self._stretch.source]
         if others and not self._stretch.trains and any(one.trains for one in others):
             return [one for one in others if self._is_by_entry(one)]
@@ -287,7 +290,10 @@ class _Comparison:
         return [one if goes_along(one) else one.cut(step, self.entries_on([one])) for one in others]
 
     def _is_by_entry(self, other: Stretch) -> bool:
-        """A tracker can have a Trainer's entries in another order than they were logged in."""
+        """Whether both are Trainer's histories that compare entry by entry.
+
+        A tracker can have them in another order.
+        """
         sources = (self._stretch.source, other.source)
         return all(one.kind is Kind.TRAINER and not one.tracker for one in sources)
 
@@ -298,7 +304,7 @@ class _Comparison:
 
 
 def _in_order_of_training(sources: Sequence[Source]) -> list[Source]:
-    """Those that tell when they started swap places until they are in that order."""
+    """The sources with a log. Those that tell when they started swap places until they are in that order."""
     logged = [source for source in sources if source.log is not None]
     timed = iter(sorted((one for one in logged if one.started_at), key=lambda one: one.started_at or 0))
     return [next(timed) if source.started_at else source for source in logged]

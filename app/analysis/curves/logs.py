@@ -39,7 +39,7 @@ def log_of(entries: Entries, in_summary: Mask, fingerprints: Ints, times: Floats
 
 
 def fingerprints_of(entries: Entries, start: int = 0, previous: int = 0) -> Ints:
-    """The entries can follow `start` others, of which `previous` is the last fingerprint."""
+    """Each entry's fingerprint. The entries can follow `start` others, of which `previous` is the last fingerprint."""
     placed = _scramble(contents_of(entries) + _scramble(np.arange(start, start + len(entries), dtype=np.uint64)))
     return np.cumsum(placed, dtype=np.uint64).view(np.int64) + np.int64(previous)
 
@@ -172,14 +172,17 @@ def _steps_back(loss: Series, kind: Kind) -> list[int]:
 
 
 def _opening(steps: Ints, loss: Series, index: int) -> int:
-    """A session can log a rate or an evaluation before its first loss."""
+    """The position at which the session of that loss begins.
+
+    It can log a rate or an evaluation before its first loss.
+    """
     after, position = int(loss.positions[index - 1]) + 1, int(loss.positions[index])
     later = np.flatnonzero(steps[after:position] > loss.steps[index])
     return after + (int(later[-1]) + 1 if len(later) else 0)
 
 
 def _epoch_rises(epochs: Series | None, loss: Series, index: int) -> bool:
-    """Some loops count their steps within each epoch."""
+    """Whether the epoch rises where the steps go back, as in a loop that counts its steps within each epoch."""
     if epochs is None:
         return False
     found = np.searchsorted(epochs.positions, loss.positions[index - 1 : index + 1], "right") - 1

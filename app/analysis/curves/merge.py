@@ -95,7 +95,7 @@ def _without_copies(stretches: Sequence[Stretch]) -> list[Stretch]:
 
 
 def _follows_the_end(stretch: Stretch, earlier: Sequence[Stretch]) -> bool:
-    """A Trainer writes the evaluation after its closing summary to an event file of its own."""
+    """Whether it is the evaluation after the closing summary, which a Trainer writes to an event file of its own."""
     if stretch.source.kind is not Kind.EVENTS or stretch.trains or len(stretch.log.opening_steps) != 1:
         return False
     return any(one.summaries and one.last_step == stretch.last_step for one in earlier)

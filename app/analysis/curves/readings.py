@@ -13,7 +13,7 @@ STEP = "step"
 
 @dataclass(frozen=True)
 class Readings:
-    """On one clock, which leaves out the pauses between jobs, as a run's time axis does."""
+    """A run's readings on one clock, which leaves out the pauses between jobs, as its time axis does."""
 
     series: Mapping[str, Points]
     steps: Points
@@ -38,7 +38,7 @@ class Readings:
         return np.clip(known, 0, 2**53).astype(np.int64)
 
     def by_step(self, name: str) -> Points:
-        """Without the readings of steps that a resume then went back on."""
+        """One series by training step, without the readings of steps that a resume then went back on."""
         points = self.series[name]
         steps = self.steps_at(points.steps)
         return Points(steps, points.values)[steps <= np.minimum.accumulate(steps[::-1])[::-1]]

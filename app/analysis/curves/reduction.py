@@ -75,7 +75,10 @@ def reduce(points: Points, budget: int) -> Points:
 
 
 def extend_sparkline(sparkline: Points | None, new: Points) -> Points:
-    """The old points have lost their ranks, so the bins are runs of steps."""
+    """Adds points to a sparkline and thins it again.
+
+    Its points have lost their ranks, so the bins are runs of steps.
+    """
     joined = Points.join([sparkline or NO_POINTS, new]).by_step()
     if len(joined) <= SPARKLINE_POINTS:
         return joined

@@ -16,7 +16,7 @@ ROUNDS_TO_ZERO = 0.01
 
 
 def statistics_of(curves: Mapping[str, Series], summaries: Mapping[str, Series]) -> dict[str, Statistics]:
-    """Where a metric has no curve, its latest summary value serves."""
+    """The statistics of every metric. Where one has no curve, its latest summary value serves."""
     found = {
         name: replace(_statistics(series[-1:], meaning_of(name).direction), count=0)
         for name, series in summaries.items()
@@ -26,7 +26,7 @@ def statistics_of(curves: Mapping[str, Series], summaries: Mapping[str, Series])
 
 
 def natural_directions(names: Collection[str]) -> dict[str, Direction | None]:
-    """A policy's loss is zero, negative or rising by nature."""
+    """Each metric's direction by its name. A policy's loss has none, since it is zero, negative or rising by nature."""
     has_policy = is_reinforcement(names)
     meanings = ((name, meaning_of(name)) for name in names)
     return {name: None if has_policy and one.measure == "loss" else one.direction for name, one in meanings}
@@ -58,7 +58,7 @@ def statistics_under(
 
 
 def extended(known: Statistics | None, points: Points, direction: Direction | None, last: float) -> Statistics:
-    """Of a curve that has gained these points, and now ends in `last`."""
+    """The statistics of a curve that has gained these points, and now ends in `last`."""
     new = _statistics(points, direction)
     if known is None or not known.count:
         return new
@@ -78,7 +78,7 @@ def extended(known: Statistics | None, points: Points, direction: Direction | No
 
 
 def has_zeros(loss: Statistics) -> bool:
-    """Whether some may stand for NaN."""
+    """Whether the loss may hold zeros that stand for NaN."""
     return loss.direction is Direction.MIN and (
         loss.masked_from is not None or (loss.min is not None and loss.min <= 0)
     )
@@ -120,7 +120,7 @@ def _statistics(points: Points, direction: Direction | None) -> Statistics:
 
 
 def _zeros_that_mask_nan(curves: Mapping[str, Points]) -> Mask:
-    """By default the Trainer logs a window of NaN losses as exactly 0.0."""
+    """Which losses are zeros that stand for NaN. By default the Trainer logs a window of NaN losses as exactly 0.0."""
     loss = curves["loss"]
     zero: Mask = loss.values == 0
     if not zero.any():

@@ -14,13 +14,16 @@ _SUMMARY_KEY = re.compile(r"train_(loss|runtime|samples|\w+_per_second|mem_\w+)"
 
 
 def summary_entries(entries: Entries) -> Mask:
-    """An evaluation after the summary may describe the best checkpoint and not the last, so it stays off the curve."""
+    """Marks the closing summary and the evaluations after it, which may be of the best checkpoint and not the last."""
     training = entries.holding(_TRAINING_KEYS)
     return _closing(entries, training, _summaries(entries, training), step_before=0)
 
 
 def summary_entries_after(entries: Entries, *, was_closed: bool) -> Mask:
-    """For the next entries of a history. Without seeing it whole, only the Trainer's own summary can be told."""
+    """Does what `summary_entries` does for entries that are appended.
+
+    Only the Trainer's own summary can be told here.
+    """
     training = entries.holding(_TRAINING_KEYS)
     summaries = entries.holding(["train_runtime"]) & entries.holding(["total_flos"]) & ~training
     summaries[0] |= was_closed and not training[0]

@@ -13,7 +13,7 @@ _CELLS_AT_ONCE = 200_000
 
 
 def rows_by_step(curves: Sequence[Points], cell: Callable[[float], Any] = float, empty: Any = None) -> Iterator[Row]:
-    """A step that a curve repeats takes further rows. The work in Python is per point, not per cell."""
+    """Yields each step with a cell for each curve. A step that a curve repeats takes further rows."""
     steps = np.unique(np.concatenate([NO_POINTS.steps, *(curve.steps for curve in curves)]))
     heights = np.zeros(len(steps), np.int64)
     for curve in curves:

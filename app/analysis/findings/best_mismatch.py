@@ -71,7 +71,7 @@ def _advice(subject: Subject, step: int) -> str:
 
 
 def _is_missing(subject: Subject, step: int) -> bool:
-    """Only a manifest can show that. It may be older than the state, or begin where the run was resumed elsewhere."""
+    """Whether a manifest shows that step to be missing. It may be older than the state, or begin at a resume."""
     records = subject.ledger.checkpoints
     if not records or step in subject.existing or any(step <= join for join in subject.joins):
         return False

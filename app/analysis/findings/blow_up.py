@@ -27,7 +27,7 @@ class BlowUp:
 
 
 def blow_up_in(loss: Outline, last: int) -> BlowUp | None:
-    """Judged by the `last` points."""
+    """Finds where the loss rose for good, if the median of its `last` values is clearly above its lowest level."""
     if len(loss) < last + 2:
         return None
     lowest, floor = _lowest(loss)
@@ -53,7 +53,7 @@ def blow_up_in(loss: Outline, last: int) -> BlowUp | None:
 
 
 def is_subsiding(loss: Outline, blow_up: BlowUp, has_ended: bool) -> bool:
-    """A spike on its way down, which is nearly back or may yet be."""
+    """Whether the rise is a spike on its way down, which is nearly back or may yet be."""
     since = loss.values[blow_up.index :]
     end = median(since[-(len(since) // 10 + 1) :])
     is_far = end - blow_up.before > BACK_WITHIN * abs(blow_up.before)
@@ -67,7 +67,7 @@ def is_subsiding(loss: Outline, blow_up: BlowUp, has_ended: bool) -> bool:
 
 
 def _lowest(loss: Outline) -> tuple[int, float]:
-    """The block and its level. Where a fall ends in a jump, only a shorter median reaches the bottom."""
+    """The lowest block and its level. Where a fall ends in a jump, only a shorter median reaches the bottom."""
     close = running_median(loss.values[loss.edges[:-1]], max(len(loss.level) // 32, 3))
     block = int(close.argmin())
     level = close if close[block] + 2 * loss.noise[block] < loss.level.min() else loss.level
@@ -81,7 +81,7 @@ def _leaves(values: Floats, line: float) -> int:
 
 
 def _noise_before(loss: Outline, index: int, floor: float) -> float:
-    """From the stretch before the rise, since the rise would pass for noise."""
+    """The noise of the stretch before the rise, since the rise itself would pass for noise."""
     calm = loss.values[max(index - max(index // 3, 12), 0) : index]
     noise = 0.1 * abs(floor)
     if len(calm) >= 4:

@@ -96,14 +96,17 @@ def _dead_points(shapes: Shapes, name: str) -> int:
 
 
 def _gradient_was_lost_first(shapes: Shapes, first_dead: int) -> bool:
-    """A window that is only partly NaN is logged as a plausible loss."""
+    """Whether the norm was lost one entry before the loss.
+
+    A window that is partly NaN is logged as a plausible loss.
+    """
     norm = shapes.gradient_norm
     lost = _lost_gradients(norm)
     return first_dead > 0 and lost > 0 and bool(norm.steps[-lost] == shapes.loss.steps[first_dead - 1])
 
 
 def _has_witness(shapes: Shapes, step: int) -> bool:
-    """One bad loss at the very end may yet pass, unless other curves show that the weights are gone."""
+    """Whether other curves show that the weights are gone. Without that, one bad loss at the very end may yet pass."""
     norm, evaluation = shapes.gradient_norm, shapes.curve("eval_loss")
     if len(evaluation) and evaluation.steps[-1] >= step and np.isnan(evaluation.values[-1]):
         return True
@@ -173,7 +176,10 @@ def _blew_up(shapes: Shapes) -> Finding | None:
 
 
 def _left_its_start(loss: Outline, has_ended: bool) -> BlowUp | None:
-    """A rate that is far too high wrecks a model in its first updates. What it then learns anew is no recovery."""
+    """Finds a rise in the first updates, as from a rate that is far too high.
+
+    What is then learnt anew is no recovery.
+    """
     is_from_the_start = loss.step_at(0) <= max(loss.step_at(2) - loss.step_at(1), 1)
     if not is_from_the_start or (len(loss) < _TIME_TO_RETURN and not has_ended):
         return None
@@ -192,7 +198,7 @@ def _left_its_start(loss: Outline, has_ended: bool) -> BlowUp | None:
 
 
 def _explosion(loss: Outline) -> BlowUp | None:
-    """Too young to have stayed, but huge."""
+    """Finds a rise so huge that it counts after only two values."""
     found = blow_up_in(loss, last=2)
     return found if found and loss.values[-2:].min() > UNMISTAKABLE * abs(found.before) else None
 

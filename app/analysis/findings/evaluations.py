@@ -32,7 +32,7 @@ class Evaluations:
         return min(value, max(full - value, full / 4))
 
     def usual_setback(self, start: int, stop: int) -> float:
-        """While a metric improves, each move the wrong way shows its noise."""
+        """The median move the wrong way in that range, which shows the noise of a metric that improves."""
         moves = np.diff(self.costs[start:stop])
         setbacks = moves[moves > 0]
         return median(setbacks) if len(setbacks) else 0.0

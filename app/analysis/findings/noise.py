@@ -17,7 +17,7 @@ def bounded(values: Floats) -> Floats:
 
 
 def median(values: Floats) -> float:
-    """Of an even sample, if there are many."""
+    """The median, taken of an evenly spaced sample if there are many values."""
     ordered = np.sort(values[:: len(values) // _SAMPLE + 1])
     return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
 
@@ -28,7 +28,7 @@ def deviation(values: Floats) -> float:
 
 
 def running_median(values: Floats, reach: int, lead_in: float | None = None) -> Floats:
-    """Over `reach` values on either side. The ends are mirrored, unless `lead_in` stands for what came before."""
+    """The median over `reach` values on either side. The ends are mirrored, unless `lead_in` stands before them."""
     reach = min(reach, len(values) - 1)
     before = values[reach:0:-1] if lead_in is None else np.full(reach, lead_in)
     padded = np.concatenate([before, values, values[-2 : -reach - 2 : -1]])

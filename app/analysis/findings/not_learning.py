@@ -56,7 +56,7 @@ def check(shapes: Shapes) -> Verdicts:
 
 
 def has_fallen(values: Floats) -> bool:
-    """Beginnings of several lengths are held against the end, for a fall may take three steps or the whole run."""
+    """Whether the end is clearly below a beginning of any length, for a fall may take three steps or the whole run."""
     count = len(values)
     centre, spread = median(values), deviation(values)
     # Means see a slower fall than medians do, once no spike can sway them.
@@ -77,13 +77,13 @@ def has_fallen(values: Floats) -> bool:
 
 
 def _has_fallen_around_humps(loss: Outline) -> bool:
-    """A long rise that came back would pass for noise."""
+    """Whether the loss fell once long rises that came back are left out, since those would pass for noise."""
     calm = loss.values[np.repeat(settled(loss).level == loss.level, np.diff(loss.edges))]
     return LEAST_TO_SHOW_A_FALL <= len(calm) < len(loss) and has_fallen(calm)
 
 
 def _noise(values: Floats) -> tuple[float, float]:
-    """Of one value, and as it acts on a long mean, which is more if neighbouring values move together."""
+    """The noise of one value, and as it acts on a long mean, which is more if neighbouring values move together."""
     later = values[len(values) // 5 :]
     sample = later[:: len(later) // 2048 + 1]
     noise = _around_line(sample)
@@ -95,7 +95,7 @@ def _noise(values: Floats) -> tuple[float, float]:
 
 
 def _around_line(values: Floats) -> float:
-    """At most twice what the differences suggest, or a bend in the curve would pass for noise."""
+    """The scatter around a line, held to twice what the differences suggest so that a bend does not pass for noise."""
     places = np.arange(len(values)) - (len(values) - 1) / 2
     residuals = values - values.mean() - places * (places * values).sum() / (places**2).sum()
     scatter = (float((residuals**2).sum()) / max(len(values) - 2, 1)) ** 0.5
@@ -103,7 +103,7 @@ def _around_line(values: Floats) -> float:
 
 
 def _evaluation_improved(shapes: Shapes) -> bool:
-    """Batches can be too noisy to show what the evaluation does."""
+    """Whether the main evaluation clearly improved, which noisy batches can hide in the loss."""
     evaluations = shapes.evaluations
     if evaluations is None or len(evaluations) < 4:
         return False

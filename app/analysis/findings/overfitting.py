@@ -105,7 +105,7 @@ def _has_drifted(evaluations: Evaluations) -> bool:
 
 
 def _scatter(costs: Floats) -> float:
-    """Around a line, or around a parabola if there are enough values to tell a bend from noise."""
+    """The scatter around a line, or around a parabola if there are enough values to tell a bend from noise."""
     sample = costs[:: len(costs) // 512 + 1]
     terms = 2 if len(sample) < 6 else 3
     basis, _ = np.linalg.qr(np.vander(np.linspace(-1, 1, len(sample)), terms))
@@ -115,7 +115,7 @@ def _scatter(costs: Floats) -> float:
 
 
 def _error_rate_holds(shapes: Shapes, evaluations: Evaluations) -> bool:
-    """A model that grows more confident gets a worse loss while it makes no more mistakes."""
+    """Whether CER or WER holds while the loss worsens, as when a model only grows more confident."""
     if "loss" not in words_of(evaluations.name):
         return False
     rates = (shapes.evaluations_named(name) for name in _OUTRANK_LOSS)

@@ -36,7 +36,7 @@ class Peak:
 
 
 def settled(curve: Outline) -> Outline:
-    """With each hump in the level cut off, so that it stands out as a peak."""
+    """The outline with each hump in its level cut off, so that the hump stands out as a peak."""
     level = curve.level
     ground = np.maximum(np.minimum.accumulate(level), np.minimum.accumulate(level[::-1])[::-1])
     is_raised = (level > _RAISED * ground) & (ground > 0)
@@ -45,7 +45,7 @@ def settled(curve: Outline) -> Outline:
 
 
 def peaks_of(curve: Outline, least_rise: Floats) -> list[Peak]:
-    """The highest first. `least_rise` is given for each block."""
+    """The curve's peaks, the highest first. `least_rise` is given for each block."""
     level = _upper_level(curve)
     rise = np.maximum.reduceat(curve.values, curve.edges[:-1]) - level
     if not (rise > least_rise).any():
@@ -65,7 +65,10 @@ def peaks_of(curve: Outline, least_rise: Floats) -> list[Peak]:
 
 
 def _upper_level(curve: Outline) -> Floats:
-    """A drop may come in the middle of a block, so a wide block is held against the higher of its neighbours."""
+    """Each block's level.
+
+    A drop may come within a wide block, so that gets the highest of its own and its neighbours'.
+    """
     level = curve.level
     if len(level) == len(curve):
         return level
@@ -85,7 +88,10 @@ def _tops(heights: Floats, ordinary: float) -> Ints:
 
 
 def _count_outliers(heights: Floats, ordinary: float, points: int) -> int:
-    """Each peak is judged by those below it, so that many spikes do not hide each other."""
+    """How many of the highest peaks are outliers.
+
+    Each is judged by those below it, so that they do not hide each other.
+    """
     rank = min(2 + round(points**0.5 / 12), 10)
     below = np.concatenate([heights, np.full(rank, ordinary)])[rank:]
     heaviness = np.clip(below / NormalDist().inv_cdf(1 - rank / (points + 1)), 1, 1e6)

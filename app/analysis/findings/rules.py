@@ -66,7 +66,7 @@ def _blamed(shapes: Shapes, finding: Finding) -> Finding:
 
 
 def _tried(kind: Kind, check: Callable[..., Verdicts], *arguments: Any) -> Verdicts:
-    """A fault in a rule costs its own finding, and no other."""
+    """Runs a rule, so that a fault in it costs its own finding and no other."""
     try:
         return check(*arguments)
     except Exception:

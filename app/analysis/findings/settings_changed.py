@@ -27,7 +27,7 @@ _POINTS_AFTER, _SHARE_AFTER = 5, 0.05
 
 
 def changes_by_join(subject: Subject) -> dict[int, list[SettingChange]]:
-    """A file only shows that a setting changed between two saves, so the resume is looked for there."""
+    """The changed settings by the step of their resume. For a file, that is looked for between the two saves."""
     found = defaultdict(list)
     for change in setting_changes(subject.sources):
         between = (join for join in subject.joins if change.held_until <= join < change.seen_at)
@@ -75,7 +75,7 @@ def blame(shapes: Shapes, finding: Finding) -> Finding:
 
 
 def _most_telling_first(changes: Sequence[SettingChange]) -> list[SettingChange]:
-    """The Trainer's `train_batch_size` only repeats a change of its argument."""
+    """Puts the plan's length last, and drops `train_batch_size` where it only repeats a change of its argument."""
     names = {one.name for one in changes}
     own = [one for one in changes if f"per_device_{one.name}" not in names]
     return sorted(own, key=lambda one: one.name in _OF_THE_PLAN)
@@ -94,6 +94,6 @@ def _short(value: object) -> str:
 
 
 def _plain(value: object) -> object:
-    """Evidence is strict JSON."""
+    """The value as strict JSON can hold it, for the evidence."""
     is_plain = isinstance(value, int) or (isinstance(value, float) and np.isfinite(value))
     return value if is_plain else format_setting(value)[:500]

@@ -25,7 +25,7 @@ class Shapes:
     subject: Subject
 
     def curve(self, name: str | None) -> Points:
-        """By any name that it answers to, and as it was logged."""
+        """The curve that answers to this name, as it was logged, or no points."""
         own = curve_named(name, self.subject.metrics)
         return NO_POINTS if own is None else self.subject.curves[own]
 
@@ -40,7 +40,7 @@ class Shapes:
 
     @property
     def loss_should_fall(self) -> bool:
-        """Not so in reinforcement learning."""
+        """Whether there is a loss for which lower is better. In reinforcement learning it is not."""
         return self.loss_name is not None and self.subject.metrics[self.loss_name].direction is Direction.MIN
 
     @property
@@ -68,7 +68,7 @@ class Shapes:
         return self.evaluations_named(self.subject.main_evaluation)
 
     def evaluations_named(self, name: str | None) -> Evaluations | None:
-        """None unless it is measured on held-out data and has a direction."""
+        """That metric's evaluations, or None unless it is measured on held-out data and has a direction."""
         if (name := own_name(name, self.subject.metrics)) is None:
             return None
         direction = self.subject.metrics[name].direction

@@ -41,7 +41,7 @@ def check(shapes: Shapes, diverged_at: int | None) -> Verdicts:
 
 
 def _well_before(points: Points, step: int | None) -> Points:
-    """The tremors that lead up to a divergence are part of it."""
+    """The points up to shortly before a divergence, since the tremors that lead up to one are part of it."""
     if step is None:
         return points
     count = int(np.searchsorted(points.steps, step))

@@ -42,7 +42,7 @@ class Subject:
     clock: Points | None = None
 
     def level_of(self, name: str | None) -> float | None:
-        """Of a reward that is logged batch by batch, the mean of its last tenth. None for any other metric."""
+        """The mean of the last tenth of a reward that is logged batch by batch. None for any other metric."""
         if (
             name is None
             or is_evaluation(name)
@@ -55,7 +55,7 @@ class Subject:
 
     @property
     def has_ended(self) -> bool:
-        """By its last step, or early with the Trainer's closing summary or by its job's own word."""
+        """Whether the run reached its last step, logged the Trainer's closing summary, or was ended by its job."""
         if any(one.life is Life.ENDED and one.reach == self.step for one in self.sources):
             return True
         return "train_runtime" in self.summary or (self.max_steps is not None and self.step >= self.max_steps)

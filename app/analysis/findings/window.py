@@ -11,7 +11,7 @@ _TOO_FAR = 3
 
 
 def window(points: Points, first: int, last: int) -> tuple[int, int]:
-    """Those from `first` to `last`, and as much around them as leaves them in plain sight."""
+    """The steps from `first` to `last`, and as many around them as leave those in plain sight."""
     if len(points) < 2:
         return max(first - 1, 0), last + 1
     steps, count = points.steps, len(points)

@@ -36,7 +36,7 @@ class Decision:
 
 
 def decide(newcomer: Training, candidates: Sequence[Training], *, named: Training | None = None) -> Decision:
-    """The candidates come oldest first. A run that was `named` overrides every sign of difference."""
+    """Picks the newcomer's run among the candidates, which come oldest first. A run that was `named` overrules them."""
     if named is not None:
         _require_something_in_common(Pair(newcomer, named))
         return Decision(named)
@@ -65,13 +65,13 @@ def decide(newcomer: Training, candidates: Sequence[Training], *, named: Trainin
 
 
 def is_the_same_training(newcomer: Training, known: Training) -> bool:
-    """Whoever sent it, and to whichever project."""
+    """Whether both tell of one training, whoever sent it and to whichever project."""
     pair = Pair(newcomer, known)
     return not pair.clashes and (pair.overlap.is_proven or (bool(pair.copies) and not pair.unheld))
 
 
 def _require_something_in_common(pair: Pair) -> None:
-    """A job that restored nothing may log whatever it likes, and so may a file of evaluations."""
+    """Refuses a log that contradicts the named run from the start, unless it only evaluates or restored nothing."""
     unrelated = [
         source
         for one in pair.own_placements
@@ -104,7 +104,7 @@ def _takes_files(pair: Pair) -> bool:
 
 
 def _is_a_trackers_account(pair: Pair) -> bool:
-    """A tracker keeps what a resume replaced, so its log is no copy of the Trainer's own."""
+    """Whether one side is a tracker's log of the other. That keeps what a resume replaced, so it is no plain copy."""
     if not any(one.tracker for side in (pair.new, pair.old) for one in side.sources):
         return False
     is_one_past = pair.overlap.is_proven and not (pair.new.is_over or pair.old.is_over) and not pair.clashes
@@ -126,7 +126,7 @@ def _takes_a_copy(pair: Pair) -> bool:
 
 
 def _takes_another_log(pair: Pair) -> bool:
-    """Within a request, the caller also offers the folders nearby."""
+    """Whether a log that is no copy of a known one belongs with them. Within a request, nearby folders count too."""
     if (pair.is_stored and not pair.is_here) or pair.rivals or pair.clashes:
         return False
     if pair.resumes:
@@ -142,7 +142,7 @@ def _takes_another_log(pair: Pair) -> bool:
 
 
 def _loss_names(training: Training) -> set[str]:
-    """Two losses under one name would be woven into one curve."""
+    """The standard names of the training losses. Two losses under one name would be woven into one curve."""
     return {meaning_of(training_loss_among(log.curves) or "").standard for log in training.logs.values() if log.loss}
 
 
@@ -156,7 +156,7 @@ def _takes_with_nothing_to_compare(pair: Pair) -> bool:
 
 
 def _is_found_in_any_project(pair: Pair) -> bool:
-    """With no project, a folder joins the run that its sender has for it, and a file the job's run that it is of."""
+    """Whether a newcomer with no project may join this run: the sender's own for that folder, or its job's."""
     if pair.new.sources[0].is_imported:
         return pair.is_own
     is_same_folder = pair.is_here or (None not in (pair.new.folder, pair.old.folder) and not pair.seems_elsewhere)
@@ -199,7 +199,7 @@ def _closeness_to_files(pair: Pair) -> tuple[object, ...]:
 
 
 def _strays(pair: Pair) -> list[Source]:
-    """A folder can hold the files of a rerun beside those of the run that they have begun to replace."""
+    """The newcomer's sources that are another training's, as when a rerun has replaced only some files of a folder."""
     if not pair.copies or not pair.is_stored:
         return []
     known, clashing = given_settings(pair.old.sources), dict(pair.clashes)
@@ -223,7 +223,10 @@ def _is_next_door(pair: Pair) -> bool:
 
 
 def _may_yet_resume(pair: Pair) -> bool:
-    """A job and a Trainer's history say themselves where they begin."""
+    """Whether the new logs are too short to tell a resume from a rerun.
+
+    A job or a Trainer's history says which it is.
+    """
     if not pair.new.logs or any(own.is_job or own.kind is Kind.TRAINER for own in pair.new.logs):
         return False
     known = pair.old.logs.values()
@@ -258,7 +261,7 @@ def _takes_job(pair: Pair) -> bool:
 
 
 def _is_of_its_family(pair: Pair) -> bool:
-    """As a retry with a smaller batch is, or a job whose checkpoint names the training that saved it."""
+    """Whether the run has a source of the newcomer's family, as for a retry or a resume that names its training."""
     family = pair.new.sources[0].family
     return family is not None and any(one.family == family for one in pair.old.sources)
 
@@ -270,7 +273,7 @@ def _branches_off(pair: Pair, job: Source) -> bool:
 
 
 def _takes_a_late_spool(pair: Pair, job: Source) -> bool:
-    """A fresh start is a new run, unless its spool comes after its own files or after the job that resumed it."""
+    """Whether a job that started afresh is this run's, because its spool comes after its own files or its resume."""
     if any(one.is_job and one.resume_step is None for one in pair.old.sources):
         return False
     came_later = job.started_at and pair.old.created_at and pair.old.created_at > job.started_at
@@ -279,7 +282,7 @@ def _takes_a_late_spool(pair: Pair, job: Source) -> bool:
 
 
 def _takes_a_resumed_trainer(pair: Pair, job: Source) -> bool:
-    """From another folder, only a run that was cut off is continued. One that ended or still runs is forked."""
+    """Whether a resumed Trainer continues this run. From another folder it forks one that ended or still runs."""
     if pair.is_here:
         return bool(
             pair.overlap.is_proven or pair.copies or (pair.agrees and not (pair.clashes or pair.settings_differ))
@@ -289,7 +292,7 @@ def _takes_a_resumed_trainer(pair: Pair, job: Source) -> bool:
 
 
 def _takes_a_resumed_loop(pair: Pair, job: Source) -> bool:
-    """With no history to go by, the settings tell the runs of one folder apart."""
+    """Whether a resumed loop continues this run. It brings no history, so the settings tell a folder's runs apart."""
     gives_up_an_end = pair.old.is_over and pair.old.step > job.since
     if not pair.is_here or not any(one.is_job for one in pair.old.sources):
         return pair.is_here and job.origin is not None and not (pair.settings_differ or gives_up_an_end)
@@ -307,7 +310,7 @@ def _closeness_to_job(pair: Pair) -> tuple[object, ...]:
 
 
 def _share_a_past(pair: Pair) -> bool:
-    """With no clock reading to prove it, only one that repeats a whole finished training and goes on is its fork."""
+    """Whether a clock reading proves a common past, or else one repeats the other's finished training and goes on."""
     repeats = (pair.goes_beyond(one) and _shares_all_of(pair, one) for one in (pair.old, pair.new))
     return pair.overlap.is_proven or (pair.overlap.is_of_states and any(repeats))
 

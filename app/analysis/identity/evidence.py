@@ -117,7 +117,7 @@ class Pair:
 
     @property
     def seems_elsewhere(self) -> bool:
-        """Across requests, the name of a folder is weak evidence."""
+        """Whether they are from different folders, also by the weak evidence of the folders' names."""
         one, other = f"/{self.old.folder}", f"/{self.new.folder}"
         are_named = self.is_stored and None not in (self.old.folder, self.new.folder)
         return self.is_elsewhere or (are_named and not (self.is_here or one.endswith(other) or other.endswith(one)))
@@ -182,7 +182,7 @@ class Pair:
 
     @property
     def _later_placements(self) -> list[Placement]:
-        """The one that started later is the one that was compared with the other."""
+        """The placements of the side that started later, since that is the one which was compared with the other."""
         is_first = bool(self.placements) and self.placements[0].stretch.source in self.unheld
         return self.placements if is_first else self.own_placements
 
@@ -197,7 +197,10 @@ class Pair:
 
     @cached_property
     def rivals(self) -> list[Source]:
-        """Each training writes a log of its own, so a second one from the start is another's, however alike."""
+        """The new logs that start over beside a known one of their format.
+
+        However alike, they are another training's.
+        """
         known = self.old.logs
         return [
             own
@@ -232,7 +235,7 @@ def ending_of(log: Log) -> tuple[float, float] | None:
 
 
 def _is_one_user(known: Source, new: Source) -> bool:
-    """What was sent before there were accounts is nobody's in particular."""
+    """Whether both have one sender. What was sent before there were accounts counts as anybody's."""
     return known.sender_id in (None, new.sender_id)
 
 

@@ -29,7 +29,7 @@ def changed_settings(job: Source, known: Sequence[Source]) -> dict[str, Any]:
 
 
 def trains_something_else(changed: Mapping[str, Any]) -> bool:
-    """A name or a path says which model or data it is. A number, such as a dropout, can change on the way."""
+    """Whether the changes name another model, data set, shape or seed. A number such as a dropout can change midway."""
     return any(
         _NEVER_CHANGES.search(name) or (isinstance(value, str | list) and _SAYS_WHAT_IS_TRAINED.search(name))
         for name, value in changed.items()

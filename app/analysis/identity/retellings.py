@@ -7,7 +7,10 @@ from ..curves.agreement import agreement, retells
 
 
 def poorer_accounts(folders: Mapping[Source, tuple[str, ...]]) -> list[Source]:
-    """A card repeats old losses at later steps, and guessed steps can be off. Beside a real log they only mislead."""
+    """The printed logs to drop beside a real one.
+
+    A card repeats old losses at later steps, and guessed steps can be off.
+    """
     logs = [(one.log, folders[one]) for one in folders if one.log and one.kind is not Kind.PRINTED]
 
     def is_poorer(source: Source) -> bool:

@@ -37,7 +37,7 @@ class Unit(StrEnum):
 
 
 class Counts(NamedTuple):
-    """Each has a number for each sample."""
+    """The lengths and errors of a set, each as a column with a number for each sample."""
 
     characters: Ints
     words: Ints
@@ -66,7 +66,7 @@ class Counts(NamedTuple):
 
 
 class _Plain(dict[int, int | None]):
-    """For `str.translate`, which asks it once for each character that occurs."""
+    """A table for `str.translate` that drops spaces and punctuation. It fills itself as characters occur."""
 
     def __missing__(self, code: int) -> int | None:
         self[code] = None if chr(code).isspace() or unicodedata.category(chr(code))[0] == "P" else code
@@ -77,7 +77,7 @@ _PLAIN = _Plain()
 
 
 def words_of(text: str) -> list[str]:
-    """For jiwer, a single tab or line break does not part two words."""
+    """Splits a text into words as jiwer does, for which a single tab or line break does not part two."""
     return text.split() if text.isprintable() else [word for word in _SPACES.sub(" ", text).strip().split(" ") if word]
 
 
@@ -86,7 +86,7 @@ def plain(text: str) -> str:
 
 
 def align(references: Sequence[str], predictions: Sequence[str]) -> tuple[Counts, dict[Unit, Occurrences]]:
-    """With the confusions in each unit."""
+    """Counts each sample's errors, and collects the confusions in each unit."""
     references = [text.strip() for text in references]
     words, stretches = list(map(words_of, references)), {unit: Occurrences(list) for unit in Unit}
     wrong, found = [], []
@@ -152,7 +152,7 @@ def _find_stretches(reference: str, prediction: str, stretches: list[Pair]) -> t
 
 
 def _serious(reference: str, prediction: str, stretches: list[Pair]) -> list[Pair]:
-    """Stretch by stretch, since the space that goes missing with a whole word is no mere matter of spacing."""
+    """The stretches of errors beyond case, punctuation and spacing. A space lost with a whole word counts."""
     if (both := (folded(reference), folded(prediction))) != (reference, prediction):
         _find_stretches(*both, stretches := [])
     if both[0].translate(_PLAIN) == both[1].translate(_PLAIN):
@@ -173,7 +173,7 @@ def _confusions_among(stretches: Occurrences) -> Occurrences:
 
 
 def _confusions_in(reference: str, prediction: str) -> Iterator[Pair]:
-    """Letter by letter where that is plain. Otherwise as a whole, as when `rn` is read as `m`."""
+    """Splits a stretch of errors letter by letter where that is plain, and else keeps it whole, as `rn` read as `m`."""
     longest = max(len(reference), len(prediction))
     if len(reference) == len(prediction) and longest <= _LONGEST_SWAP:
         yield from zip(reference, prediction, strict=True)

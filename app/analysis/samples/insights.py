@@ -44,7 +44,7 @@ class History:
     """What earlier evaluations answered to the same samples."""
 
     def __init__(self, scored: Scored, earlier: Sequence[Scored]) -> None:
-        """`earlier` are in order of step."""
+        """Takes the earlier evaluations in order of step."""
         earlier = [one for one in earlier if one.has_references]
         self._steps = [*(one.step for one in earlier), scored.step]
         rows = (scored.rows_in(one) for one in earlier)
@@ -73,7 +73,7 @@ class History:
 
 
 def members_of(subset: Subset, scored: Scored) -> Mask:
-    """For the subsets that need no other evaluation."""
+    """Which samples are in a subset, for the subsets that need no other evaluation."""
     counts, errors = scored.counts, scored.counts.errors
     masks: dict[Subset, Mask] = {
         Subset.WRONG: errors > 0,
@@ -124,7 +124,7 @@ def insights_of(scored: Scored, history: History) -> list[Insight]:
 
 
 def disagreement(scored: Scored, measure: Measure, metric: str, logged: float) -> Insight | None:
-    """A score may be logged as a percentage."""
+    """Remarks on a logged score that the samples do not give, as a fraction or as a percentage."""
     own = scored.report.rates[measure].value
     if not math.isfinite(logged) or any(
         math.isclose(own, logged / scale, rel_tol=0.005, abs_tol=_ROUNDING) for scale in (1, 100)
@@ -141,7 +141,7 @@ def _samples(count: int) -> str:
 
 
 def _trivial_kinds(confusions: Sequence[Confusion]) -> str:
-    """Those that the commonest confusions show, the commonest first."""
+    """Names the kinds of trivial error, and the one that most of the commonest confusions are of."""
     kinds: Counter[str] = Counter()
     for reference, prediction, times in (one for one in confusions if plain(one.reference) == plain(one.prediction)):
         if reference.casefold() == prediction.casefold():

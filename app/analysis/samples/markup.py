@@ -20,7 +20,7 @@ class Piece(NamedTuple):
 
 
 def pieces_of(reference: str, prediction: str, unit: Unit) -> tuple[list[Piece], list[Piece]]:
-    """A letter stays together with its accents, and an emoji stays whole, though errors are counted in code points."""
+    """Splits both texts into equal and differing pieces. A letter keeps its accents, and an emoji stays whole."""
     old, new = (
         words_of(text) if unit is Unit.WORD else regex.findall(r"\X", text.strip()) for text in (reference, prediction)
     )

@@ -86,7 +86,7 @@ class Report(msgspec.Struct):
 
 
 def rate_of(errors: Ints, lengths: Ints) -> float:
-    """With no reference text at all, jiwer gives the number of errors."""
+    """All errors over all lengths. With no reference text at all it is the number of errors, as in jiwer."""
     return int(errors.sum()) / max(int(lengths.sum()), 1)
 
 
@@ -97,7 +97,10 @@ def standard_columns(stored: Collection[str]) -> list[str]:
 
 
 def columns_of(samples: Samples) -> tuple[dict[str, bytes], Report]:
-    """References, inputs and keys come out the same at each evaluation, so a store can keep them once."""
+    """Scores samples into columns to store.
+
+    References, inputs and keys repeat exactly, so a store can keep them once.
+    """
     samples = _with_labels_alike(samples)
     taken = standard_columns(samples.texts)
     further = {f"given_{name}" if name in taken else name: cells for name, cells in samples.further.items()}
@@ -132,7 +135,7 @@ def columns_of(samples: Samples) -> tuple[dict[str, bytes], Report]:
 
 
 class Scored:
-    """Each column is loaded when it is first used."""
+    """A stored set of samples. Each column is loaded when it is first used."""
 
     def __init__(self, step: int, count: int, digests: Mapping[str, str], load: Callable[[str], bytes]) -> None:
         self.step, self.count, self.digests, self._load = step, count, digests, load
@@ -155,7 +158,7 @@ class Scored:
         return np.frombuffer(self._column("answers"), "<i4")
 
     def texts(self, name: str) -> list[str]:
-        """Without ids, a sample is called by its position. Any other column that the set lacks is empty."""
+        """A column of text. Without ids, a sample is called by its position, and any other missing column is empty."""
         if name not in self._texts and name in self.digests:
             self._texts[name] = self._column(name).decode().split("\0")
         elif name not in self._texts:
@@ -163,7 +166,7 @@ class Scored:
         return self._texts[name]
 
     def texts_at(self, name: str, rows: Sequence[int]) -> list[str]:
-        """For a page, which need not decode the rest of a large set."""
+        """The texts of some rows, for a page, which need not decode the rest of a large set."""
         if name not in self.digests:
             return list(map(str, rows)) if name == "ids" else [""] * len(rows)
         data = self._column(name)
@@ -175,7 +178,7 @@ class Scored:
         return cells
 
     def rows_with(self, unit: Unit, reference: str, prediction: str) -> list[int]:
-        """For one of the report's confusions."""
+        """The rows in which one of the report's confusions occurs."""
         pairs = [one[:2] for one in self.report.confusions.get(unit, ())]
         if (reference, prediction) not in pairs:
             return []
@@ -197,7 +200,7 @@ class Scored:
 
 
 def _joined(texts: Sequence[str]) -> bytes:
-    """One split gives the texts back. A NUL within one is kept as its picture."""
+    """Joins texts with NULs, so that one split gives them back. A NUL within one is kept as its picture."""
     joined = "\0".join(texts)
     if joined.count("\0") >= len(texts):
         joined = "\0".join(text.replace("\0", "\N{SYMBOL FOR NULL}") for text in texts)
@@ -209,14 +212,17 @@ def _keys(texts: Sequence[str]) -> bytes:
 
 
 def _with_interval(measure: Measure, counts: Counts) -> Rate:
-    """Insertions can take a CER or a WER above 1, but no more than all the samples can be wrong."""
+    """The rate with its 95% interval.
+
+    Insertions can take a CER or a WER above 1, but not the share of wrong samples.
+    """
     errors, lengths = measure.parts(counts)
     value, reach = rate_of(errors, lengths), t_bound(len(errors) - 1) * spread_of_ratios(errors[None], lengths[None])
     return Rate(value, max(value - reach, 0), min(value + reach, 1) if measure is Measure.WRONG else value + reach)
 
 
 def _with_labels_alike(samples: Samples) -> Samples:
-    """Classes that are whole numbers on one side may all be floats, or truth values, on the other."""
+    """Writes classes as whole numbers where one side has them so and the other as floats or truth values."""
     sides = [samples.references or (), samples.predictions]
     for own, other in (sides, sides[::-1]):
         if (
@@ -231,7 +237,10 @@ def _with_labels_alike(samples: Samples) -> Samples:
 
 
 def _are_labels(references: Sequence[str], predictions: Sequence[str]) -> bool:
-    """Few answers, each often right. A reader's mistakes, unlike a classifier's, are seldom another of them."""
+    """Whether the references are a few classes.
+
+    A classifier's mistakes, unlike a reader's, are mostly another of them.
+    """
     labels = {text.strip() for text in set(references)}
     if not 2 <= len(labels) <= min(_MOST_LABELS, len(references) // 2):
         return False

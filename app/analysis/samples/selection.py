@@ -41,7 +41,7 @@ def column_names(scored: Scored) -> list[str]:
 
 
 def meeting(scored: Scored, condition: str) -> Mask:
-    """Such as `speaker = anna`, `duration > 10`, or `reference ~ total` for a text that holds that."""
+    """Which samples meet a filter such as `speaker = anna`, `duration > 10`, or `reference ~ total` for "contains"."""
     # A column's name can itself hold a sign, so the known names are tried first.
     known = "|".join(map(re.escape, sorted(column_names(scored), key=len, reverse=True)))
     if not (found := re.fullmatch(rf"\s*({known}|.+?)\s*(<=|>=|!=|=|<|>|~)\s*(.*?)\s*", condition, re.DOTALL)):
@@ -62,7 +62,7 @@ def meeting(scored: Scored, condition: str) -> Mask:
 
 
 def matching(scored: Scored, text: str) -> Mask:
-    """In any column of text, whatever the case."""
+    """Which samples hold the text in any column of text, whatever the case."""
     names = [*(name for name, stored in TEXTS.items() if stored in scored.digests), *scored.report.further]
     columns = (_column(scored, name) for name in names)
     found: Mask = np.any([_holding(column, text) for column in columns if isinstance(column, list)], axis=0)
@@ -70,7 +70,7 @@ def matching(scored: Scored, text: str) -> Mask:
 
 
 def in_order(scored: Scored, rows: Ints, order: str) -> Ints:
-    """A leading minus descends. Equal samples keep their places, and those without a number come last."""
+    """Sorts rows by a column, descending after a minus. Ties keep their places, and rows without a number come last."""
     if not order:
         return rows
     name, descends = order.removeprefix("-"), order.startswith("-")
@@ -85,7 +85,7 @@ def in_order(scored: Scored, rows: Ints, order: str) -> Ints:
 
 
 def groups_by(scored: Scored, name: str, measure: Measure) -> tuple[list[Group], int]:
-    """Numbers go into bands. Of other groups, those with the most errors, and how many more there are."""
+    """The rate for each band of a number, or for the texts with the most errors; and how many groups are left out."""
     column, (errors, lengths) = _column(scored, name), measure.parts(scored.counts)
     if isinstance(column, np.ndarray):
         bands = [(label, conditions, mask) for label, conditions, mask in _bands(name, column) if mask.any()]
@@ -123,7 +123,7 @@ def matrix_of(scored: Scored) -> Matrix:
 
 
 def means_of(scored: Scored) -> dict[str, float]:
-    """Of the further columns that hold numbers, such as rewards."""
+    """The mean of each further column that holds numbers, such as a reward."""
     columns = (
         (name, _numbers(scored.further(name))) for name, is_numeric in scored.report.further.items() if is_numeric
     )

@@ -62,7 +62,7 @@ class Fitter:
         self._budget = budget
 
     def schedules(self, form: Form) -> Iterator[Schedule]:
-        """Those that fit the sample, the plainest first."""
+        """Yields the schedules of that form which fit the sample, the plainest first."""
         # Between the two lags of logging, and clear of the 0 that DeepSpeed starts with.
         numbers = {**form.guess.numbers, **dict.fromkeys(self._lags, 0.5)}
         free = self._lags + form.free
@@ -135,7 +135,7 @@ class Fitter:
         return 1e-5 if name in FACTORS else max(2e-3, 1e-7 * abs(value))
 
     def _misfits(self, form: Form, numbers: dict[str, float], free: tuple[str, ...], points: Floats) -> Floats:
-        """In rounding errors; a row for each row of `points`."""
+        """How far the rates are off, in rounding errors, with a row for each row of `points`."""
         schedule = form.guess.having(**numbers | {name: points[:, at : at + 1] for at, name in enumerate(free)})
         lag = schedule.numbers["lag"]
         if "warmup_lag" in numbers:
@@ -168,5 +168,5 @@ def _plain_values(name: str, solution: _Solution, defaults: Mapping[str, float],
 
 
 def _rounded(value: float, most_digits: int) -> list[float]:
-    """To one significant digit, to two, and so on."""
+    """The value rounded to one significant digit, to two, and so on."""
     return [float(f"{value:.{digits}e}") for digits in range(most_digits)]

@@ -37,7 +37,7 @@ def _possible_ramps(outline: Outline, sample: Sample) -> tuple[str, ...]:
 
 
 def _warmup_guess(outline: Outline) -> float:
-    """Off the whole steps, since no derivative holds at a corner."""
+    """A first guess at the warm-up's length. It lies between whole steps, since no derivative holds at a corner."""
     if len(outline.rise):
         return max(float(outline.top.steps[0]) - 1.3, 1.3)
     return max(float(outline.top.steps[0]) / 2 - 1, 0.3)

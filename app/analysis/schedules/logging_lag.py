@@ -13,7 +13,7 @@ _ENOUGH_POINTS = 100
 
 
 def logging_lag(curves: Mapping[str, Points], names: Collection[str], config: Mapping[str, Any]) -> int | None:
-    """None if nothing gives the version away."""
+    """The lag that the version of transformers implies, or None if nothing gives the version away."""
     if version := re.match(r"(\d{1,3})\.(\d{1,3})", str(config.get("model.transformers_version"))):
         return int((int(version[1]), int(version[2])) >= _LOGS_LATE_SINCE)
     if "epoch" not in names:
@@ -25,7 +25,10 @@ def logging_lag(curves: Mapping[str, Points], names: Collection[str], config: Ma
 
 
 def _has_rounded_epochs(epochs: Points, *, logs_norm: bool) -> bool:
-    """Two decimals, as before 4.40. Evenly spaced ones may be exact; then only the missing norm shows the age."""
+    """Whether epochs have two decimals, as before 4.40.
+
+    Evenly spaced ones may be exact, so they need a missing norm.
+    """
     epochs = epochs[epochs.steps > 0]
     if not len(epochs) or (epochs.values != epochs.values.round(2)).any():
         return False
@@ -33,6 +36,9 @@ def _has_rounded_epochs(epochs: Points, *, logs_norm: bool) -> bool:
 
 
 def _has_unrounded_losses(losses: Points) -> bool:
-    """As since 5.0. Earlier versions keep 4 decimals, perhaps stored as float32, and PaddleNLP keeps 8."""
+    """Whether losses are unrounded, as since 5.0.
+
+    Before, they keep 4 decimals, perhaps as float32, and in PaddleNLP 8.
+    """
     values = losses.values[np.isfinite(losses.values)]
     return bool(((values != values.round(8)) & (values != values.round(4).astype(np.float32))).any())

@@ -45,7 +45,7 @@ class Outline:
         return cls(rates[:top_start], rates[top_start:top_end], rates[top_end:fall_end], bool(rising.any()), rounding)
 
     def samples(self) -> Iterator[Sample]:
-        """All phases whole, then stretches in which no update seems to have been skipped."""
+        """Yields the points to fit: all phases whole, and stretches in which no update seems to have been skipped."""
         middle = self.top[len(self.top) // 2 :][:1]
         # A lone top may be on either side of a corner, so it is used only where points are scarce.
         needs_top = len(self.top) > 2 or len(self.fall) < 6

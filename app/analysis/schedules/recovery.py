@@ -101,7 +101,7 @@ def _candidates(
 
 
 def _endless_warmups(outline: Outline, max_steps: int) -> Iterator[Schedule]:
-    """A finished run that never left its warm-up shows no decay, and so gets the default one, or else none."""
+    """Candidates for a finished run that never left its warm-up. It shows no decay, so it gets the default or none."""
     rates = Points.join([outline.rise[-8:], outline.top])
     slope = (np.diff(rates.values) / np.diff(rates.steps)).max()
     for digits in (2, 12):

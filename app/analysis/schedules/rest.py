@@ -11,7 +11,7 @@ from .schedule import Schedule
 
 
 def rest_of_schedule(evidence: Mapping[str, Any], after_step: int, points: int = 200) -> Points | None:
-    """From `after_step`, so that it joins the logged curve, to the planned end. Takes an lr_schedule's evidence."""
+    """The rates from `after_step` to the planned end, by the evidence of an `lr_schedule` finding."""
     end = evidence.get("max_steps")
     if end is None or not 0 <= after_step < end <= MAX_STEP:
         return None

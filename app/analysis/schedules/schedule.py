@@ -11,7 +11,7 @@ from ...domain.series import Floats, Mask
 
 
 class Shape(StrEnum):
-    """By the names that the Trainer and DeepSpeed use."""
+    """A scheduler, by the name that the Trainer or DeepSpeed gives it."""
 
     CONSTANT = "constant"
     CONSTANT_WITH_WARMUP = "constant_with_warmup"

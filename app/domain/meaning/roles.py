@@ -119,7 +119,10 @@ def is_loss(name: str) -> bool:
 
 
 def standard_names(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:
-    """For each metric of a run that has one, its other name. Of several that would get one name, the best fit does."""
+    """Maps metrics to their standard names, where those are free.
+
+    Of several with one such name, the best fit gets it.
+    """
     names = list(names)
     taken, found = {*names, *taken, "step", "global_step", ""}, {}
     for name in sorted((one for one in names if meaning_of(one).standard not in taken), key=_fit):
@@ -163,12 +166,15 @@ def is_reinforcement(names: Collection[str]) -> bool:
 
 
 def _fit(name: str) -> tuple[bool, int, str]:
-    """A training's value is best per step, and an evaluation's per epoch."""
+    """Orders metrics with one standard name.
+
+    A training's value is preferred per step, and an evaluation's per epoch.
+    """
     return ("step" if is_evaluation(name) else "epoch") in words_of(name), len(name), name
 
 
 def _sets_in(name: str, *, is_a_measure: bool) -> tuple[list[Role], str]:
-    """The data sets that a name speaks of, and the rest of it. Inside, such a word needs a measure beside it."""
+    """The data sets that a name speaks of, and the rest of it. A set's word that does not lead needs a measure too."""
     if _NO_SET.fullmatch(name):
         return [], name
     sets: list[Role] = []
