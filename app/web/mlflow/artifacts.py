@@ -23,7 +23,7 @@ from ..replies import StrictJson
 from .calls import Json, Need, call, present
 from .experiments import id_of
 from .models import folder_of
-from .runs import OfRun, artifact_uri
+from .run_reads import OfRun, artifact_uri
 
 router = APIRouter(prefix=ARTIFACTS, include_in_schema=False)
 

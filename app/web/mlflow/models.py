@@ -19,7 +19,7 @@ from ...store.team import activity
 from ..dependencies import Context
 from .calls import Json, Need, PageSize, as_pairs, by_key, call, page, present
 from .experiments import id_of, project_to_log_to, projects_among
-from .runs import require_active
+from .run_writes import require_active
 
 Found = tuple[Run, MlflowRun, MlflowModel]
 

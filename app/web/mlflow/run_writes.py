@@ -1,23 +1,21 @@
-"""Creating runs, logging to them, and reading them back."""
+"""Creating runs and logging to them."""
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 from sqlmodel import Session
 
 from ...domain.errors import BadInputError, NotFoundError, said_of
 from ...domain.limits import MAX_STEP
 from ...domain.trackers import as_name
-from ...filters.mlflow import Field, Search
 from ...formats.mlflow import NAME_TAG, DatasetInput, Id, Key, Label, Pair, RunStatus, Time, harmless
 from ...formats.mlflow_points import Logged
-from ...ingest.mlflow import Tracking, history_of
+from ...ingest.mlflow import Tracking
 from ...runs.review import review_in_time
 from ...store.runs import edits, mlflow
 from ...store.runs.mlflow import Tracked
@@ -25,28 +23,16 @@ from ...store.runs.waiting import keep_for_mlflow
 from ...store.tables import MlflowRun, Project, Run, now
 from ...store.team import quotas
 from ..dependencies import Context
-from .calls import Json, Need, PageSize, View, as_pairs, by_key, call, is_in_view, page, present
-from .experiments import id_of, project_to_log_to, projects_among
+from .calls import Json, Need, by_key, call, present
+from .experiments import id_of, project_to_log_to
+from .run_reads import OfRun, described, experiment_of, info_of
 
 _MODELS_TAG = "mlflow.log-model.history"
-_ATTRIBUTES = ("run_id", "run_name", "status", "user_id", "start_time", "end_time", "artifact_uri")
-_COLUMNS = {"metrics": "latest", "params": "params", "tags": "tags", "datasets": "links"}
 _MOST_MODEL_METRICS = 10_000
 # Workers of a sweep can ask for equal runs in one millisecond. A retry takes longer than this.
 _SOONEST_RETRY = timedelta(seconds=1)
 
 Step = Annotated[int, msgspec.Meta(ge=-MAX_STEP, le=MAX_STEP)]
-
-
-class OfRun(Struct, kw_only=True):
-    run_id: str = ""
-    run_uuid: str = ""
-
-    @property
-    def run(self) -> str:
-        if not (self.run_id or self.run_uuid):
-            raise BadInputError("The parameter 'run_id' is missing; add it to the request.")
-        return self.run_id or self.run_uuid
 
 
 class Creation(Struct):
@@ -84,9 +70,9 @@ class OnePair(OfRun):
 
 
 class Batch(OfRun):
-    metrics: list[Metric] = []
-    params: list[Pair] = []
-    tags: list[Pair] = []
+    metrics: Sequence[Metric] = ()
+    params: Sequence[Pair] = ()
+    tags: Sequence[Pair] = ()
 
 
 class ModelLink(Struct):
@@ -95,27 +81,12 @@ class ModelLink(Struct):
 
 
 class Links(OfRun):
-    datasets: list[DatasetInput] = []
-    models: list[ModelLink] = []
+    datasets: Sequence[DatasetInput] = ()
+    models: Sequence[ModelLink] = ()
 
 
 class OldModel(OfRun):
     model_json: str
-
-
-class HistoryQuery(OfRun):
-    metric_key: Key
-    max_results: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    page_token: str = ""
-
-
-class Query(Struct):
-    experiment_ids: list[str] = []
-    filter: str = ""
-    order_by: list[str] = []
-    run_view_type: View = "ACTIVE_ONLY"
-    max_results: PageSize = 1000
-    page_token: str = ""
 
 
 @contextmanager
@@ -131,10 +102,6 @@ def require_active(run: Run, record: MlflowRun) -> None:
         raise BadInputError(f"The run {record.key} is in the trash; restore it to log to it.")
 
 
-def artifact_uri(experiment_id: str, record: MlflowRun) -> str:
-    return f"mlflow-artifacts:/{experiment_id}/{record.key}/artifacts"
-
-
 @call("POST", "runs/create", Need.LOG)
 def create_run(ctx: Context, request: Creation) -> Json:
     tags = by_key(request.tags)
@@ -146,13 +113,7 @@ def create_run(ctx: Context, request: Creation) -> Json:
             new = Tracking.create(session, project, request.user_id, request.start_time, ctx.settings.limits)
             new.tag(tags)
             found = new.run, new.record
-        return {"run": _described(id_of(project), found)}
-
-
-@call("GET", "runs/get", Need.LOOK_UP)
-def get_run(ctx: Context, request: OfRun) -> Json:
-    with _reading(ctx, request.run) as (session, found):
-        return {"run": _described(_experiment_of(session, found[0]), found)}
+        return {"run": described(id_of(project), found)}
 
 
 @call("POST", "runs/update", Need.LOG)
@@ -164,7 +125,7 @@ def update_run(ctx: Context, request: Update) -> Json:
         if request.run_name:
             own.tag({NAME_TAG: request.run_name})
         own.log(status=request.status)
-        info = _info(_experiment_of(session, own.run), (own.run, own.record))
+        info = info_of(experiment_of(session, own.run), (own.run, own.record))
     review_in_time(ctx.database, [own.run], {})
     return {"run_info": info}
 
@@ -248,55 +209,6 @@ def restore_run(ctx: Context, request: OfRun) -> Json:
     return _set_trashed(ctx, request.run, is_trashed=False)
 
 
-@call("GET", "metrics/get-history", Need.READ)
-def get_history(ctx: Context, request: HistoryQuery) -> Json:
-    with _reading(ctx, request.run) as (session, found):
-        points = history_of(session, *found, request.metric_key)
-    part, token = page(len(points), request.page_token, request.max_results)
-    rows = points[np.lexsort((points.values, points.steps, points.times))[part]].rows()
-    metrics = [{"key": name, "value": value, "timestamp": time, "step": step} for name, step, time, value in rows]
-    return present(metrics=metrics, next_page_token=token)
-
-
-@call("POST", "runs/search", Need.READ)
-def search_runs(ctx: Context, request: Query) -> Json:
-    def read(one: Tracked, field: Field) -> Any:
-        run, record = one
-        match field.kind:
-            case "metrics":
-                return record.latest[field.name][2] if field.name in record.latest else None
-            case "params":
-                return record.params.get(field.name)
-            case "tags":
-                return run.name if field.name == NAME_TAG else record.tags.get(field.name)
-            case "datasets":
-                return [_of_dataset(told, field.name) for told in record.links.get("dataset_inputs", ())]
-        return _info(experiments[run.project_id], one).get(field.name)
-
-    search = Search.parse(request.filter, [*request.order_by, "start_time DESC", "run_id"], _ATTRIBUTES)
-    if any(field.kind == "datasets" for field, _ in search.order):
-        raise BadInputError("Runs can't be ordered by their data sets.")
-    ctx.inbox.empty()
-    with ctx.reading() as session:
-        experiments = projects_among(session, request.experiment_ids)
-        stored = mlflow.in_projects(session, experiments, {_COLUMNS.get(kind, "") for kind in search.kinds})
-        shown = [one for one in stored if is_in_view(request.run_view_type, is_deleted=bool(one[0].trashed_at))]
-        found = search.among(shown, read)
-        part, token = page(len(found), request.page_token, request.max_results)
-        mlflow.load_whole(session, [run.id for run, _ in found[part]])
-        return present(
-            runs=[_described(experiments[one[0].project_id], one) for one in found[part]], next_page_token=token
-        )
-
-
-@contextmanager
-def _reading(ctx: Context, key: str) -> Iterator[tuple[Session, Tracked]]:
-    """A client reads its own writes, whichever server took them."""
-    ctx.inbox.empty(mlflow_key=key if key.isprintable() else None)
-    with ctx.reading() as session:
-        yield session, mlflow.get(session, key)
-
-
 def _asked_for_before(
     session: Session, ctx: Context, project: Project, start_time: int | None, tags: dict[str, str]
 ) -> Tracked | None:
@@ -344,48 +256,6 @@ def _set_trashed(ctx: Context, key: str, *, is_trashed: bool) -> Json:
     with ctx.writing() as session:
         edits.apply(session, mlflow.get(session, key)[:1], edits.Changes.model_validate({"trashed": is_trashed}))
     return {}
-
-
-def _of_dataset(told: Json, name: str) -> str | None:
-    tags = {one["key"]: one["value"] for one in told.get("tags", ())}
-    found: str | None = tags.get("mlflow.data.context") if name == "context" else told["dataset"][name]
-    return found
-
-
-def _experiment_of(session: Session, run: Run) -> str:
-    return id_of(session.get_one(Project, run.project_id))
-
-
-def _info(experiment_id: str, found: Tracked) -> Json:
-    run, record = found
-    return present(
-        run_id=record.key,
-        run_uuid=record.key,
-        run_name=run.name,
-        experiment_id=experiment_id,
-        user_id=record.user,
-        status=record.status,
-        start_time=record.start_time,
-        end_time=record.end_time,
-        artifact_uri=artifact_uri(experiment_id, record),
-        lifecycle_stage="deleted" if run.trashed_at else "active",
-    )
-
-
-def _described(experiment_id: str, found: Tracked) -> Json:
-    run, record = found
-    metrics = [
-        {"key": name, "value": value, "timestamp": time, "step": step}
-        for name, (step, time, value, _) in record.latest.items()
-    ]
-    return {
-        "info": _info(experiment_id, found),
-        "data": present(
-            metrics=metrics, params=as_pairs(record.params), tags=as_pairs(record.tags | {NAME_TAG: run.name})
-        ),
-        "inputs": present(**{name: record.links.get(name) for name in ("dataset_inputs", "model_inputs")}),
-        "outputs": present(model_outputs=record.links.get("model_outputs")),
-    }
 
 
 def _let_wait(ctx: Context, key: str, points: Logged) -> bool:

@@ -1,0 +1,151 @@
+"""Reading runs back and searching them, and how a reply describes a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from sqlmodel import Session
+
+from ...domain.errors import BadInputError
+from ...filters.mlflow import Field, Search
+from ...formats.mlflow import NAME_TAG, Key
+from ...ingest.mlflow import history_of
+from ...store.runs import mlflow
+from ...store.runs.mlflow import Tracked
+from ...store.tables import MlflowRun, Project, Run
+from ..dependencies import Context
+from .calls import Json, Need, PageSize, View, as_pairs, call, is_in_view, page, present
+from .experiments import id_of, projects_among
+
+_ATTRIBUTES = ("run_id", "run_name", "status", "user_id", "start_time", "end_time", "artifact_uri")
+_COLUMNS = {"metrics": "latest", "params": "params", "tags": "tags", "datasets": "links"}
+
+
+class OfRun(Struct, kw_only=True):
+    run_id: str = ""
+    run_uuid: str = ""
+
+    @property
+    def run(self) -> str:
+        if not (self.run_id or self.run_uuid):
+            raise BadInputError("The parameter 'run_id' is missing; add it to the request.")
+        return self.run_id or self.run_uuid
+
+
+class HistoryQuery(OfRun):
+    metric_key: Key
+    max_results: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    page_token: str = ""
+
+
+class Query(Struct):
+    experiment_ids: list[str] = []
+    filter: str = ""
+    order_by: list[str] = []
+    run_view_type: View = "ACTIVE_ONLY"
+    max_results: PageSize = 1000
+    page_token: str = ""
+
+
+def artifact_uri(experiment_id: str, record: MlflowRun) -> str:
+    return f"mlflow-artifacts:/{experiment_id}/{record.key}/artifacts"
+
+
+@call("GET", "runs/get", Need.LOOK_UP)
+def get_run(ctx: Context, request: OfRun) -> Json:
+    with _reading(ctx, request.run) as (session, found):
+        return {"run": described(experiment_of(session, found[0]), found)}
+
+
+@call("GET", "metrics/get-history", Need.READ)
+def get_history(ctx: Context, request: HistoryQuery) -> Json:
+    with _reading(ctx, request.run) as (session, found):
+        points = history_of(session, *found, request.metric_key)
+    part, token = page(len(points), request.page_token, request.max_results)
+    rows = points[np.lexsort((points.values, points.steps, points.times))[part]].rows()
+    metrics = [{"key": name, "value": value, "timestamp": time, "step": step} for name, step, time, value in rows]
+    return present(metrics=metrics, next_page_token=token)
+
+
+@call("POST", "runs/search", Need.READ)
+def search_runs(ctx: Context, request: Query) -> Json:
+    def read(one: Tracked, field: Field) -> Any:
+        run, record = one
+        match field.kind:
+            case "metrics":
+                return record.latest[field.name][2] if field.name in record.latest else None
+            case "params":
+                return record.params.get(field.name)
+            case "tags":
+                return run.name if field.name == NAME_TAG else record.tags.get(field.name)
+            case "datasets":
+                return [_of_dataset(told, field.name) for told in record.links.get("dataset_inputs", ())]
+        return info_of(experiments[run.project_id], one).get(field.name)
+
+    search = Search.parse(request.filter, [*request.order_by, "start_time DESC", "run_id"], _ATTRIBUTES)
+    if any(field.kind == "datasets" for field, _ in search.order):
+        raise BadInputError("Runs can't be ordered by their data sets.")
+    ctx.inbox.empty()
+    with ctx.reading() as session:
+        experiments = projects_among(session, request.experiment_ids)
+        stored = mlflow.in_projects(session, experiments, {_COLUMNS.get(kind, "") for kind in search.kinds})
+        shown = [one for one in stored if is_in_view(request.run_view_type, is_deleted=bool(one[0].trashed_at))]
+        found = search.among(shown, read)
+        part, token = page(len(found), request.page_token, request.max_results)
+        mlflow.load_whole(session, [run.id for run, _ in found[part]])
+        return present(
+            runs=[described(experiments[one[0].project_id], one) for one in found[part]], next_page_token=token
+        )
+
+
+@contextmanager
+def _reading(ctx: Context, key: str) -> Iterator[tuple[Session, Tracked]]:
+    """A client reads its own writes, whichever server took them."""
+    ctx.inbox.empty(mlflow_key=key if key.isprintable() else None)
+    with ctx.reading() as session:
+        yield session, mlflow.get(session, key)
+
+
+def _of_dataset(told: Json, name: str) -> str | None:
+    tags = {one["key"]: one["value"] for one in told.get("tags", ())}
+    found: str | None = tags.get("mlflow.data.context") if name == "context" else told["dataset"][name]
+    return found
+
+
+def experiment_of(session: Session, run: Run) -> str:
+    return id_of(session.get_one(Project, run.project_id))
+
+
+def info_of(experiment_id: str, found: Tracked) -> Json:
+    run, record = found
+    return present(
+        run_id=record.key,
+        run_uuid=record.key,
+        run_name=run.name,
+        experiment_id=experiment_id,
+        user_id=record.user,
+        status=record.status,
+        start_time=record.start_time,
+        end_time=record.end_time,
+        artifact_uri=artifact_uri(experiment_id, record),
+        lifecycle_stage="deleted" if run.trashed_at else "active",
+    )
+
+
+def described(experiment_id: str, found: Tracked) -> Json:
+    run, record = found
+    metrics = [
+        {"key": name, "value": value, "timestamp": time, "step": step}
+        for name, (step, time, value, _) in record.latest.items()
+    ]
+    return {
+        "info": info_of(experiment_id, found),
+        "data": present(
+            metrics=metrics, params=as_pairs(record.params), tags=as_pairs(record.tags | {NAME_TAG: run.name})
+        ),
+        "inputs": present(**{name: record.links.get(name) for name in ("dataset_inputs", "model_inputs")}),
+        "outputs": present(model_outputs=record.links.get("model_outputs")),
+    }
