@@ -17,7 +17,8 @@ addEventListener("click", async ({ target }) => {
 addEventListener(
   "click",
   (event) => {
-    const question = event.target.dataset.confirms;
+    // A checkbox asks only when its tick is taken away.
+    const question = !event.target.checked && event.target.dataset.confirms;
     // The second click of a double click can come after the first one's reply, and even on the next page.
     const isRepeated = event.detail > 1 && event.target.closest("form button, button[data-calls]");
     if (isRepeated || (question && !confirm(question))) {

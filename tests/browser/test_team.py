@@ -125,3 +125,12 @@ def test_a_private_project_is_opened_to_a_colleague(team, server, open_page):
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("private to colleague, owner")).to_be_visible()
     assert colleague.total() == 1
+
+    page.get_by_text("Change who sees it").click()
+    questions = []
+    page.on("dialog", lambda dialog: questions.append(dialog.message))
+    for _ in range(3):
+        page.get_by_label("Private to the members").click()
+    assert questions == ["Open secret to the whole team? Once you save, everyone sees its runs."] * 2
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("private to colleague, owner")).to_have_count(0)
