@@ -1,12 +1,11 @@
 """Which charts a run gets, and in what order. The page opens on the answer."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
-from ..domain.meaning.roles import AXES, Role, is_evaluation, is_reinforcement, is_timing, known_as, meaning_of
+from ..domain.meaning.roles import AXES, Meaning, Role, is_evaluation, is_reinforcement, known_as, meaning_of
 from ..domain.wording import title_of
 
 _TOP_CHARTS = 3
@@ -79,7 +78,7 @@ def plan_page(
     one_metric_each: bool = False,
     is_whole: bool = True,
 ) -> PagePlan:
-    remaining = dict.fromkeys(name for name in curves if meaning_of(name).standard not in AXES)
+    remaining = {name: meaning for name in curves if (meaning := meaning_of(name)).standard not in AXES}
     top: list[ChartPlan] = []
     wanted, most = _opening_charts(remaining, main_curve, main_evaluation, constant)
     for choices in wanted:
@@ -90,11 +89,7 @@ def plan_page(
             for name in top[-1].metrics:
                 remaining.pop(name, None)
 
-    grouped = defaultdict(list)
-    changing = (name for name in remaining if name not in constant and not is_timing(name))
-    is_few = len(list(islice(changing, _FEW_CHARTS + 1))) <= _FEW_CHARTS
-    for name in remaining:
-        grouped[_group_of(name, is_constant=name in constant, is_few=is_few)].append(name)
+    grouped = _grouped(remaining, constant)
     groups, room, cards = [], _MOST_OPEN_CHARTS, len(remaining) if is_whole else _MOST_CARDS
     for rank, title in sorted(grouped):
         names = grouped[rank, title]
@@ -108,11 +103,11 @@ def plan_page(
 
 
 def _opening_charts(
-    curves: Collection[str], main_curve: str | None, main_evaluation: str | None, constant: Container[str]
+    curves: Mapping[str, Meaning], main_curve: str | None, main_evaluation: str | None, constant: Container[str]
 ) -> tuple[list[list[str | None]], int]:
     """For each place the metrics that could take it, and how many places there are."""
 
-    renamed = [name for name in curves if meaning_of(name).standard != name]
+    renamed = [name for name, meaning in curves.items() if meaning.standard != name]
 
     def named(*standards: str) -> list[str | None]:
         return [standard if standard in curves else known_as(standard, renamed) for standard in standards]
@@ -130,13 +125,20 @@ def _opening_charts(
     return [[main_curve], evaluations, [cer], named("learning_rate"), named("grad_norm")], _TOP_CHARTS + has_two
 
 
-def _group_of(name: str, *, is_constant: bool, is_few: bool) -> tuple[int, str]:
-    if (meaning := meaning_of(name)).role is Role.TIMING:
-        return 4, _TIMING
-    if is_constant:
-        return 3, _CONSTANT
-    if is_few:
-        return 0, "Other metrics"
-    if meaning.is_evaluation:
-        return 0, "Evaluation"
-    return (2, f"{name.partition('/')[0]}/") if "/" in name else (1, "Training")
+def _grouped(curves: Mapping[str, Meaning], constant: Container[str]) -> dict[tuple[int, str], list[str]]:
+    """By the rank and the title of each group."""
+    grouped, changing = defaultdict(list), []
+    for name, meaning in curves.items():
+        if meaning.role is Role.TIMING:
+            grouped[4, _TIMING].append(name)
+        elif name in constant:
+            grouped[3, _CONSTANT].append(name)
+        else:
+            changing.append(name)
+    if 0 < len(changing) <= _FEW_CHARTS:
+        return grouped | {(0, "Other metrics"): changing}
+    for name in changing:
+        folder, slash, _ = name.partition("/")
+        key = (0, "Evaluation") if curves[name].is_evaluation else (2, folder + slash) if slash else (1, "Training")
+        grouped[key].append(name)
+    return grouped

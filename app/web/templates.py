@@ -100,8 +100,8 @@ def _asset(context: Context, name: str) -> str:
 
 
 def _embedded_json(value: Any) -> Markup:
-    """For a script element, which only a `<` could end."""
-    return Markup(to_json(value).decode().replace("<", "\\u003c"))
+    """For a script element, or an attribute in single quotes."""
+    return Markup(to_json(value).decode().replace("<", "\\u003c").replace("&", "\\u0026").replace("'", "\\u0027"))
 
 
 def _utc(moment: datetime) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Executable, String, bindparam, or_, select
@@ -95,6 +96,6 @@ def runs_whose_last(session: Session, name: str, value: float) -> set[int]:
 def _read(session: Session, runs: Sequence[Run], query: Executable, **parameters: Any) -> ByRun:
     found: ByRun = {run.id: {} for run in runs}
     rows = session.connection().execute(query, parameters | {"runs": list(found)}).all()
-    for run_id, name, count, last, low, high, best, best_step, direction, *rest in sorted(rows, key=lambda row: row[1]):
+    for run_id, name, count, last, low, high, best, best_step, direction, *rest in sorted(rows, key=itemgetter(1)):
         found[run_id][name] = Statistics(count, last, low, high, best, best_step, _DIRECTIONS[direction], *rest)
     return found

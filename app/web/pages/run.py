@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -20,7 +21,7 @@ from ...domain.environment import Failure
 from ...domain.errors import NotFoundError
 from ...domain.findings import Diagnosis
 from ...domain.meaning.directions import Direction
-from ...domain.meaning.roles import Role, meaning_of
+from ...domain.meaning.roles import is_timing, meaning_of
 from ...domain.metrics import curve_named, curves_of
 from ...domain.text import Verbatim
 from ...runs.review import subject_of
@@ -193,8 +194,13 @@ def _reported_samples(session: Session, bucket: Bucket, run: Run) -> tuple[Evalu
 
 def _judgeable(run: Run, names: Collection[str]) -> list[str]:
     """The names come in order. The API takes those too that a list has no room for."""
-    ranked = sorted(names, key=lambda name: ((one := meaning_of(name)).role is Role.TIMING) * 2 - one.is_evaluation)
-    return list(dict.fromkeys([*ranked[:_MAX_CHOICES], *(name for name in names if name == run.corrected_evaluation)]))
+    ranked = chain(
+        (name for name in names if meaning_of(name).is_evaluation and not is_timing(name)),
+        (name for name in names if not meaning_of(name).is_evaluation and not is_timing(name)),
+        filter(is_timing, names),
+    )
+    chosen = [run.corrected_evaluation] if run.corrected_evaluation and run.corrected_evaluation in names else []
+    return list(dict.fromkeys([*islice(ranked, _MAX_CHOICES), *chosen]))
 
 
 def _judged_by(subject: Subject) -> JudgedBy | None:
