@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -79,6 +79,12 @@ class Connection:
             raise errors.UnreachableError(
                 f"{self.server} does not answer as Trainboard; check TRAINBOARD_URL."
             ) from None
+
+    def upload(self, files: Iterable[tuple[str, bytes]], fields: Mapping[str, str]) -> dict[str, Any]:
+        """Sends named files to `POST /runs`. What is no UTF-8 in a name is replaced."""
+        parts = [("file", (name.encode(errors="replace").decode(), data)) for name, data in files]
+        reply: dict[str, Any] = self.json("POST", "/runs", files=parts, data=fields)
+        return reply
 
     @contextmanager
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:

@@ -1,8 +1,11 @@
-"""The client's own small files."""
+"""Small helpers for the files that the client writes, measures and sends."""
 
 import os
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+_REQUEST_BYTES, _REQUEST_FILES = 2**25, 2000
 
 
 def write_privately(file: Path, text: str) -> None:
@@ -15,3 +18,24 @@ def write_privately(file: Path, text: str) -> None:
         Path(name).replace(file)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def size_of(file: Path) -> int:
+    """A file that has vanished counts as empty."""
+    try:
+        return file.stat().st_size
+    except OSError:
+        return 0
+
+
+def in_requests(files: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:
+    """Groups named files into uploads of a moderate size."""
+    batch: dict[str, bytes] = {}
+    size = 0
+    for path, data in files:
+        batch[path], size = data, size + len(data)
+        if size > _REQUEST_BYTES or len(batch) == _REQUEST_FILES:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch

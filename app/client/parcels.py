@@ -10,6 +10,7 @@ from ..domain.checkpoints import step_in_path
 from ..domain.errors import BadInputError, TrainboardError
 from ..formats.arguments import is_pickled, listed_in_pickle
 from ..formats.weights import is_tensor_file
+from .files import size_of
 from .hashes import Hasher
 from .layout import Layout, OutputFolder, origin_of, place_of, survey
 from .manifest import is_unfinished, manifest_of
@@ -110,7 +111,7 @@ def parcel_of_folder(
 
 def _add_states(parcel: Parcel, folder: OutputFolder) -> None:
     """The folder's own state comes first, else the longest. The server gives it the checkpoints that have none."""
-    sizes = {file: _size_of(file) for file in folder.states}
+    sizes = {file: size_of(file) for file in folder.states}
     is_large = sum(sizes.values()) > _STATES_WORTH_THINNING
     main_history = None
     for file in sorted(sizes, key=lambda file: (file.parent != folder.path, -sizes[file])):
@@ -134,7 +135,7 @@ def _add_samples(parcel: Parcel, folder: OutputFolder) -> None:
         folder.samples, key=lambda file: (file.parent == folder.path, len(str(file)), file), reverse=True
     ):
         name = folder.name_of(file)
-        if (room := room - _size_of(file)) < 0:
+        if (room := room - size_of(file)) < 0:
             parcel.skipped[name] = (
                 f"{name} is beyond a folder's {_MOST_SAMPLE_BYTES >> 20} MB of predictions; push it with --run."
             )
@@ -150,13 +151,6 @@ def _is_half_written(data: bytes) -> bool:
 def _history_in(data: bytes) -> bytes:
     found = _HISTORY.search(data)
     return data[found.end() : data.find(_END_OF_HISTORY, found.end())] if found else b""
-
-
-def _size_of(file: Path) -> int:
-    try:
-        return file.stat().st_size
-    except OSError:
-        return 0
 
 
 def _read(parcel: Parcel, folder: OutputFolder, file: Path) -> bytes | None:

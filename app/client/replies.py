@@ -30,9 +30,8 @@ class Replies:
 
 
 def send_parcel(connection: Connection, parcel: Parcel, labels: Mapping[str, str]) -> Json:
-    files = [("file", (name.encode(errors="replace").decode(), data)) for name, data in parcel.contents()]
     fields = {**labels, "project": labels.get("project") or default_project(), **parcel.whereabouts}
-    reply: Json = connection.json("POST", "/runs", files=files, data=fields)
+    reply = connection.upload(parcel.contents(), fields)
     return reply | {
         "skipped": [*({"file": name, "reason": why} for name, why in parcel.skipped.items()), *reply["skipped"]]
     }

@@ -17,9 +17,7 @@ class Sending:
     with_artifacts: bool
 
     def upload(self, files: Mapping[str, bytes]) -> Json:
-        parts = [("file", (name.encode(errors="replace").decode(), data)) for name, data in files.items()]
-        reply: Json = self.connection.json("POST", "/runs", files=parts, data=self.labels)
-        return reply
+        return self.connection.upload(files.items(), self.labels)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from ...domain.limits import MAX_ATTACHMENT_MB
+from ..files import in_requests, size_of
 from .runs import Json, Sending, TrackedRun
 
 _SIDE_FILES = ("wandb-metadata.json", "requirements.txt")
 _OPENING_BYTES = 7
-_REQUEST_BYTES, _REQUEST_FILES = 2**25, 2000
 
 
 def is_at(path: Path) -> bool:
@@ -28,7 +28,7 @@ def runs_at(path: Path) -> list[TrackedRun]:
         else [file for pattern in ("", "*/", "wandb/*/") for file in path.glob(f"{pattern}*.wandb")]
     )
     distinct = sorted({file.resolve() for file in files}, key=lambda file: file.parent.name.removeprefix("offline-"))
-    sizes = {file: _size_of(file) for file in distinct}
+    sizes = {file: size_of(file) for file in distinct}
     return [
         TrackedRun(str(file), size, partial(_send, file), is_empty=size <= _OPENING_BYTES)
         for file, size in sizes.items()
@@ -45,7 +45,7 @@ def _send(file: Path, sending: Sending) -> Json:
 
     reply = sending.upload(with_files(dict(_read(file.parent / "files", _SIDE_FILES))))
     for run in reply["runs"]:
-        for batch in _batches(_read(file.parent / "files", run.pop("missing_media", ()))):
+        for batch in in_requests(_read(file.parent / "files", run.pop("missing_media", ()))):
             sending.upload(with_files(batch))
             run["outcome"] = run["outcome"].replace("unchanged", "extended")
     return reply
@@ -58,22 +58,3 @@ def _read(folder: Path, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
             file = (folder / path).resolve()
             if file.is_relative_to(folder.resolve()) and file.stat().st_size <= MAX_ATTACHMENT_MB * 2**20:
                 yield path, file.read_bytes()
-
-
-def _batches(files: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:
-    batch: dict[str, bytes] = {}
-    size = 0
-    for path, data in files:
-        batch[path], size = data, size + len(data)
-        if size > _REQUEST_BYTES or len(batch) == _REQUEST_FILES:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
-
-
-def _size_of(file: Path) -> int:
-    try:
-        return file.stat().st_size
-    except OSError:
-        return 0
