@@ -20,6 +20,7 @@ from .runs import Json, Sending, TrackedRun
 # A step, a time and a value.
 Point = tuple[int, int, float]
 
+DATASET_FIELDS = ("name", "digest", "source_type", "source", "schema", "profile")
 _ARTIFACTS = "/api/2.0/mlflow-artifacts/artifacts"
 _PIECE_BYTES = 2**20
 _SECONDS_WHILE_RUNNING = 10

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ...domain.errors import BadInputError
-from .mlflow import Artifact, Contents, Listed, Point, local_artifacts
+from .mlflow import DATASET_FIELDS, Artifact, Contents, Listed, Point, local_artifacts
 from .runs import Json
 
 _RUNS = """
@@ -24,7 +24,6 @@ _DATASETS = """
     FROM inputs JOIN datasets ON source_id = dataset_uuid
     WHERE source_type = 'DATASET' AND destination_type = 'RUN' AND destination_id = ? ORDER BY name, digest
 """
-_DATASET = ("name", "digest", "source_type", "source", "schema", "profile")
 _MODELS = """
     SELECT model_id, name, step, creation_timestamp_ms, artifact_location
     FROM inputs JOIN logged_models ON destination_id = model_id
@@ -71,7 +70,7 @@ def _contents(path: Path, tables: set[str], key: str, address: str, experiment: 
         inputs: list[Json] = []
         for own, *told in database.execute(_DATASETS, [key]).fetchall() if "datasets" in tables else ():
             labels = pairs("SELECT name, value FROM input_tags WHERE input_uuid = ?", own)
-            dataset = dict(zip(_DATASET, told, strict=True))
+            dataset = dict(zip(DATASET_FIELDS, told, strict=True))
             inputs.append({"dataset": dataset, "tags": [{"key": name, "value": text} for name, text in labels.items()]})
         models = database.execute(_MODELS, [key]).fetchall() if "logged_models" in tables else []
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from ...domain.errors import BadInputError
-from .mlflow import Artifact, Contents, Listed, Point, local_artifacts
+from .mlflow import DATASET_FIELDS, Artifact, Contents, Listed, Point, local_artifacts
 from .runs import Json
 
 _STATUSES = {1: "RUNNING", 2: "SCHEDULED", 3: "FINISHED", 4: "FAILED", 5: "KILLED"}
@@ -48,11 +48,7 @@ def runs_at(path: Path) -> list[Listed]:
 
 def _run_folders(path: Path) -> Iterator[Path]:
     for folder in (path, *(one for pattern in ("*", "*/*", ".trash/*/*") for one in path.glob(pattern))):
-        is_a_run = (
-            (folder / "meta.yaml").exists() or (folder / "metrics").is_dir()
-            if _RUN_ID.fullmatch(folder.name)
-            else False
-        )
+        is_a_run = _RUN_ID.fullmatch(folder.name) and ((folder / "meta.yaml").exists() or (folder / "metrics").is_dir())
         if is_a_run and folder.parent.name not in ("datasets", "inputs", "traces"):
             yield folder
 
@@ -96,8 +92,8 @@ def _points_in(file: Path) -> list[Point]:
 
 
 def _dataset(folder: Path) -> Json:
-    names = ("name", "digest", "source_type", "source", "schema", "profile")
-    return {name: str(value) for name, value in _meta_in(folder).items() if name in names and value is not None}
+    meta = _meta_in(folder)
+    return {name: str(meta[name]) for name in DATASET_FIELDS if meta.get(name) is not None}
 
 
 def _pairs(tags: Json) -> list[Json]:
