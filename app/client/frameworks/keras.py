@@ -58,11 +58,8 @@ class KerasCallback(Reporter, Callback):  # type: ignore[misc]
 
     def on_test_end(self, logs: Mapping[str, Any] | None = None) -> None:
         """An `evaluate` after the training gives its test scores."""
-        if self._job is not None and not self._is_fitting:
-            with self._messages.guard():
-                scores = {f"test_{name}": as_number(value) for name, value in (logs or {}).items()}
-                self._job.add_fields(results={name: value for name, value in scores.items() if value is not None})
-                self._job.flush()
+        if not self._is_fitting:
+            self._add_results(logs, "test_")
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_trained": None}

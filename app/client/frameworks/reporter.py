@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Mapping
 from typing import Any
 
 from ..endings import Watch
@@ -9,7 +10,7 @@ from ..job import Job
 from ..live_run import LiveRun
 from ..options import Options
 from ..process import Messages
-from ..values import Names, names_in
+from ..values import Names, as_number, names_in
 
 
 class Reporter:
@@ -60,6 +61,14 @@ class Reporter:
         self._close()
         self._job = options.start(self._messages, watch, family=self._family, **start)
         self._run = LiveRun(self._job, self._messages)
+
+    def _add_results(self, scores: Mapping[str, Any] | None, prefix: str = "") -> None:
+        """Sends the numbers among scores that belong to no step, such as those of a test."""
+        if self._job is not None:
+            with self._messages.guard():
+                numbers = {f"{prefix}{name}": as_number(value) for name, value in (scores or {}).items()}
+                self._job.add_fields(results={name: value for name, value in numbers.items() if value is not None})
+                self._job.flush()
 
     def _end(self, error: BaseException | None = None) -> None:
         if self._job is not None and self._job.pid == os.getpid():

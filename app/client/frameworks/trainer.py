@@ -14,7 +14,7 @@ from ...formats.arguments import settings_in
 from ..endings import UnexplainedError, Watch
 from ..job import Json
 from ..process import frames, local_of
-from ..values import as_config, as_json, as_number
+from ..values import as_config, as_json
 from .reporter import Reporter, parameter_counts
 
 
@@ -85,11 +85,7 @@ class TrainboardCallback(Reporter, TrainerCallback):  # type: ignore[misc]
             self._messages.once(
                 "untrained", "Scores with no `train()` before them are left out; `start_run(run=ID)` adds to a run."
             )
-        if self._job is not None:
-            with self._messages.guard():
-                scores = {str(name): as_number(value) for name, value in (metrics or {}).items()}
-                self._job.add_fields(results={name: value for name, value in scores.items() if value is not None})
-                self._job.flush()
+        self._add_results(metrics)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.on_log(args, state, control)
