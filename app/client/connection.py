@@ -38,7 +38,7 @@ class Server:
 
     @classmethod
     def of(cls, url: str | None = None, token: str | None = None) -> "Server":
-        """What is not given comes from the environment, else from `trainboard login`."""
+        """Takes what is not given from the environment, or else from what `trainboard login` saved."""
         saved = Credentials.load()
         url = (url or os.environ.get("TRAINBOARD_URL") or saved.url or DEFAULT_URL).strip().rstrip("/")
         url = url if "://" in url else f"http://{url}"
@@ -53,7 +53,7 @@ class Server:
 
 
 class Connection:
-    """It follows no redirect, since that could take a token or a run to another host."""
+    """Makes requests to one server. It follows no redirect, which could take a token or a run to another host."""
 
     def __init__(self, server: Server, timeout: float = 60) -> None:
         if server.token and not re.fullmatch(r"[!-~]+", server.token):

@@ -14,7 +14,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 class Console:
-    """It wraps the streams' own `write`, so logging handlers that already hold a stream are heard too."""
+    """Hears standard output and error by wrapping their `write`, so that logging handlers are heard too."""
 
     def __init__(self) -> None:
         self._writes: deque[str] = deque(maxlen=_MOST_WRITES)
@@ -24,12 +24,12 @@ class Console:
                 self._listen_to(stream)
 
     def text(self) -> str:
-        """A progress bar keeps only its last state."""
+        """Returns what was printed, without colours and secrets, and with only the last state of a progress bar."""
         lines = _COLOUR.sub("", "".join(self._writes.copy())).split("\n")
         return masked("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines))[-_MOST_CHARACTERS:]
 
     def stop(self) -> None:
-        """The wrapper stays, since another may have been put around it."""
+        """Stops listening. The wrapper stays in place, since another may have been put around it."""
         self._is_listening = False
         self._writes.clear()
 

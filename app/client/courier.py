@@ -31,11 +31,11 @@ class Courier:
         return self.reply is not None and self.received >= len(self._spool)
 
     def ask(self, connection: Connection, *, is_alive: bool | None) -> None:
-        """How far the server has got, if it knows the job at all."""
+        """Asks the server whether it knows the job, and how many of its batches it has."""
         self._post(connection, {"is_alive": is_alive}, [])
 
     def send(self, connection: Connection, *, is_alive: bool | None) -> None:
-        """One request. With nothing to send, it is a sign of life."""
+        """Sends the next batches in one request. With nothing to send, the request is a sign of life."""
         lines = self._spool.read(self.received, self._request_bytes)
         fields = {"first": self.received, "is_alive": is_alive, "salvage": self._salvages}
         fields |= {} if self.reply else {"start": self._spool.header["start"]}

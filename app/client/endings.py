@@ -19,7 +19,7 @@ _POOL_LOOPS = {"worker": "outqueue", "_process_worker": "result_queue"}
 
 
 class UnexplainedError(Exception):
-    """Stands for an exception that was caught before it could be seen."""
+    """Stands for an exception that ended a training, and was caught before the client could see it."""
 
 
 def is_failure(error: BaseException | None) -> bool:
@@ -38,7 +38,7 @@ def described(error: BaseException) -> dict[str, str] | None:
 
 
 class Watch:
-    """For one job. With `within`, the training is over once this thread has left the nearest function of that name."""
+    """Notices that one job has crashed. It is over once its thread has left the nearest function named `within`."""
 
     def __init__(self, within: str | None = None) -> None:
         self._thread, self._earlier_error, self._exits = threading.get_ident(), _last_error(), _final_exits()
@@ -48,7 +48,7 @@ class Watch:
         self._was_left, self.has_a_function = False, self._function is not None
 
     def crash(self) -> BaseException | None:
-        """Polled from another thread. An exception that is still on its way up gets until the next poll to show."""
+        """Another thread polls this for the crash. An exception on its way up gets until the next poll to show."""
         if self._function is None or any(one.f_code is self._function for one in frames(self._thread)):
             return None
         handled: Any = sys._current_exceptions().get(self._thread)
@@ -60,7 +60,7 @@ class Watch:
         return next((one for one in (*self._exits, _last_error()) if one is not self._earlier_error), None)
 
     def error_at_exit(self) -> BaseException | None:
-        """A function that should have ended its job has failed, whatever the process does."""
+        """Returns why the job failed, if it did. One that its function should have ended has always failed."""
         if is_failure(error := self.uncaught_error()):
             return error
         # From Python 3.13 on, a child process has dropped its exception by the time that it cleans up.
@@ -69,13 +69,13 @@ class Watch:
 
 
 def _last_error() -> BaseException | None:
-    """The one being handled, else the latest that reached the top of the program or of a notebook's cell."""
+    """Returns the exception being handled, else the latest to reach the top of the program or of a notebook's cell."""
     return sys.exc_info()[1] or getattr(sys, "last_value", None)
 
 
 @cache
 def _final_exits() -> list[BaseException]:
-    """Gets the `SystemExit` that ends the process.
+    """Returns a list that will receive the `SystemExit` that ends the process.
 
     Python tells no hook of it. All that it does is to read the exception's `code`, with no Python function running.
     So that attribute gets a getter that notes this one reading, and otherwise behaves as before.
@@ -97,13 +97,13 @@ def _final_exits() -> list[BaseException]:
 
 
 def _replace_everywhere(old: object, new: object) -> None:
-    """Also in the modules that have imported it by name."""
+    """Replaces an object in every loaded module, so also in those that have imported it by name."""
     for namespace in [vars(one) for one in list(sys.modules.values()) if type(one) is ModuleType]:
         namespace.update({name: new for name, value in list(namespace.items()) if value is old})
 
 
 def _exit(status: Any = None, /) -> NoReturn:
-    """Before Python 3.12, `sys.exit` ends the process without making an exception object at all."""
+    """Stands in for `sys.exit`, which before Python 3.12 ends the process without making an exception object."""
     raise SystemExit(*(() if status is None else (status,)))
 
 
@@ -132,7 +132,7 @@ def after_the_pools_task(work: Callable[[BaseException | None], None]) -> None:
 
 
 def _pipe_of(frame: FrameType) -> Any:
-    """None unless this is a pool's loop in the middle of a task. A pool of threads has no pipe."""
+    """Returns the pipe for results if the frame is a process pool's loop in the middle of a task, else None."""
     queue = _POOL_LOOPS.get(frame.f_code.co_name)
     has_a_task = queue is not None and frame.f_locals.keys() & {"task", "call_item"}
     return getattr(frame.f_locals.get(queue or ""), "_writer", None) if has_a_task else None

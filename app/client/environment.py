@@ -33,7 +33,7 @@ _INSTALLED = re.compile(r"([^-]+)-([^-]+?)(-py.*)?\.(dist|egg)-info")
 
 
 class Program:
-    """Made on the training's thread, since a script may change its folder or its variables a moment later."""
+    """The running script. It notes its folder and variables at once, since a script may change them a moment later."""
 
     def __init__(self) -> None:
         self._directory, self._variables = Path.cwd(), dict(os.environ)
@@ -61,7 +61,7 @@ class Program:
         }
 
     def _repository(self) -> Json | None:
-        """The script's own, else that of the working directory."""
+        """Describes the git repository of the script, or else that of the working directory."""
         folders = [self._script.parent, self._directory] if self._script else [self._directory]
         folder = next((one for one in folders if _git(one, "rev-parse", "--show-toplevel")), None)
         if folder is None:
@@ -104,7 +104,7 @@ def _git(folder: Path, *arguments: str) -> bytes | None:
 
 
 def _packages() -> dict[str, str]:
-    """From the names of their folders. Reading each one's metadata would hold the interpreter for half a second."""
+    """Reads the installed versions from folder names. Their metadata would hold the interpreter for half a second."""
     found: dict[str, str] = {}
     for folder in list(sys.path):
         with suppress(OSError, TypeError):

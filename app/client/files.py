@@ -9,7 +9,7 @@ _REQUEST_BYTES, _REQUEST_FILES = 2**25, 2000
 
 
 def write_privately(file: Path, text: str) -> None:
-    """Whole or not at all, and readable by its owner only."""
+    """Writes a file whole or not at all, so that only its owner can read it."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=".")
     try:

@@ -19,7 +19,7 @@ class Sent:
     """How far the server has a file."""
 
     runs: Sequence[str]
-    # Of the file as it was last sent whole.
+    # The hash of the file as it was last sent whole.
     sha256: str
     size: int
     first_line: bytes
@@ -33,7 +33,7 @@ class Sent:
         return cls(runs, hashlib.sha256(data).hexdigest(), len(data), _first_line(data), _last_lines(data))
 
     def gained_by(self, file: Path) -> bytes | None:
-        """Whole lines. None if the file has gained much, or has changed in another way."""
+        """Returns the whole lines that the file has gained, or None if it gained much or changed in another way."""
         with file.open("rb") as stream:
             is_same = stream.read(len(self.first_line)) == self.first_line
             stream.seek(self.size - len(self.last_lines))

@@ -41,7 +41,7 @@ class Hasher:
         self._done = self._total = 0
 
     def hash_all(self, folder: Path, groups: Sequence[Group]) -> dict[Group, Hashes]:
-        """A group is left out if one of its files vanishes."""
+        """Hashes each group of files. A group is left out if one of its files vanishes."""
         cache_file = user_cache_path("trainboard", appauthor=False) / "hashes" / f"{place_of(folder)}.json"
         cached = _read_cache(cache_file) if self._use_cache else {}
         keys = {group: key for group in groups if (key := _key_of(group))}
@@ -109,7 +109,7 @@ def _sizes(group: Group) -> list[int]:
 
 
 def _is_settled(group: Group) -> bool:
-    """Where times have fractions of a second, the clock ticks within milliseconds."""
+    """Whether the files are old enough that a further change would show in their times."""
     return all(
         abs(time.time() - stat.st_ctime) > (0.05 if stat.st_ctime_ns % 10**9 else _SETTLED_SECONDS)
         for stat in _stats(group)

@@ -1,4 +1,4 @@
-"""`Client`: the history, for notebooks and scripts."""
+"""Reads and edits a server's runs, for notebooks and scripts."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -28,23 +28,23 @@ class Record(dict[str, Any]):
 class Series(Record):
     @property
     def values(self) -> list[float]:  # type: ignore[override]
-        """The field, and not a dict's method of that name."""
+        """The field `values`, which a dict's method of that name would hide."""
         found: list[float] = self["values"]
         return found
 
 
 class Run(Record):
-    """A notebook shows it as its main charts."""
+    """A run of the HTTP API, which a notebook shows as its main charts."""
 
     def __init__(self, fields: Mapping[str, Any], series_of: Callable[..., Series]) -> None:
-        """The API writes non-finite numbers as text."""
+        """Makes floats of the non-finite numbers, which the API writes as text."""
         summary = {name: float(value) for name, value in fields["summary"].items()}
         metrics = {name: Record(found, last=float(found["last"])) for name, found in fields["metrics"].items()}
         super().__init__(fields, summary=summary, metrics=metrics)
         self._series_of = series_of
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy must not take the token along."""
+        """A copy is a plain record, so that it does not take the token along."""
         return Record, (dict(self),)
 
     def _repr_html_(self) -> str:
@@ -53,7 +53,7 @@ class Run(Record):
 
 
 class Runs(list[Run]):
-    """A notebook shows them as a table."""
+    """A list of runs, which a notebook shows as a table."""
 
     def _repr_html_(self) -> str:
         return notebook.runs_as_html(self)
@@ -75,13 +75,13 @@ class Runs(list[Run]):
 
 
 class Client:
-    """Raises `TrainboardError`, with the server's own sentence. A run is given by its id, or as it was returned."""
+    """Reads and edits runs, given by id or as they were returned. A refusal raises `TrainboardError`."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         self._connection = Connection(Server.of(url, token))
 
     def runs(self, filter: str = "", *, project: str = "", sort: str = "", limit: int | None = None) -> Runs:
-        """All that match, newest first unless sorted."""
+        """Returns the runs that match, the newest first unless they are sorted."""
         found: dict[str, Run] = {}
         offset, total = 0, 1
         while offset < total and (limit is None or len(found) < limit):
@@ -164,13 +164,13 @@ class Client:
         return self._connection.json("GET", path_of(run) + part, params=query)
 
     def _series_later(self, run: str, metric: str, **parameters: float) -> Series:
-        """A run can be shown after its client was closed."""
+        """Fetches a series on a new connection, since a run can be shown after its client was closed."""
         with Client(self._connection.server.url, self._connection.server.token) as client:
             return client.series(run, metric, **parameters)
 
 
 def path_of(run: str | Record) -> str:
-    """From a run, its id or its link."""
+    """Returns the API's path for a run, its id or its link."""
     run = run if isinstance(run, str) else str(run["id"])
     run_id = run.strip().rpartition("/runs/")[2].partition("?")[0].partition("#")[0].partition("/")[0]
     return f"/api/runs/{quote(run_id, safe='').replace('.', '%2E') or '-'}"

@@ -46,7 +46,7 @@ class Input:
 
 
 def input_of(value: Any, sample_rate: int | None) -> Input:
-    """It holds the value itself and no copy, and does the slow work only when asked."""
+    """Tells what kind of input a value is. The result holds the value uncopied, and encodes it only when asked."""
     if isinstance(value, os.PathLike) or (isinstance(value, str) and value.lower().endswith(SUFFIXES)):
         return Input(os.fsdecode(value), partial(_stamp_of, Path(value)), partial(content_of, Path(value)))
     if isinstance(value, bytes):
@@ -71,7 +71,7 @@ def input_of(value: Any, sample_rate: int | None) -> Input:
 
 
 def content_of(file: Path) -> bytes:
-    """As a browser can show it. Pillow converts a TIFF, if it is there. Anything else raises an `OSError`."""
+    """Reads a picture or a sound that a browser can show, or raises `OSError`. Pillow, if there, converts a TIFF."""
     if not file.is_file() or file.stat().st_size > MAX_MEDIA_MB * 2**20:
         raise OSError(f"it is no file of up to {MAX_MEDIA_MB} MB")
     if media_type_of(data := file.read_bytes()):
@@ -84,7 +84,7 @@ def content_of(file: Path) -> bytes:
 
 
 def _sound_in(value: Any, sample_rate: int | None) -> tuple[Any, int] | None:
-    """A pair in either order, an item of an audio column of `datasets`, or an array where a rate was given."""
+    """Finds audio and its rate in a pair, in an audio item of `datasets`, or in an array whose rate was given."""
     if isinstance(value, tuple) and len(value) == 2:
         pairs = (
             (array, int(rate))

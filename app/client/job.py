@@ -43,7 +43,7 @@ _MOST_WAITING_BYTES = 2**28
 
 
 class Job:
-    """It ends by itself when `watch` sees a crash, when its pool's task is over, or with the process."""
+    """Spools and sends one job. It ends by itself on a crash, with its pool's task, or with the process."""
 
     _latest_start = 0.0
 
@@ -69,11 +69,11 @@ class Job:
         started_at = datetime.now(timezone.utc).isoformat()
         self._start = start | {"started_at": started_at, "withheld": withhold(start.get("config"))}
         self._started, self.pid, self._pace = time.monotonic(), os.getpid(), Pace()
-        # Entries with their time, and with None the fields of a batch.
+        # Each item is an entry with the time that it was logged, or fields of a batch with None.
         self._queue: deque[tuple[Json, float | None]] = deque([(first_fields, None)] if first_fields else [])
         # Slow work, such as encoding pictures. Each gives batches, and None stops its thread.
         self._chores: Queue[Callable[[], Iterable[Json]] | None] = Queue()
-        # Each is counted by one thread only.
+        # Their difference is the backlog of files. Each is added to by one thread only.
         self._given_bytes = self._packed_bytes = 0
         self._spool: Spool | None = None
         self._courier: Courier | None = None
@@ -116,7 +116,7 @@ class Job:
         self.add_fields(readings=[{"seconds": round(time.monotonic() - self._started, 3), "values": values | progress}])
 
     def add_file(self, name: str, step: int | None, content: Content, *, replaces: bool = False) -> None:
-        """One that comes faster than it can be encoded is left out, or the backlog would take all the memory."""
+        """Queues a file. It is left out if files come faster than they are encoded, which would fill the memory."""
 
         def batches() -> Iterable[Json]:
             self._packed_bytes += content.size
@@ -134,7 +134,7 @@ class Job:
         self._chores.put(batches)
 
     def end(self, error: BaseException | None = None) -> None:
-        """The job stays open, for the evaluations that often follow."""
+        """Records how the training ended. The job stays open, for the evaluations that often follow."""
         if not self.is_ended:
             self.is_ended, failure = True, None
             self._recorder.stop()
@@ -198,7 +198,7 @@ class Job:
         self._spool.close(delete=is_delivered)
 
     def _was_left_behind(self) -> bool:
-        """As a trial is that logged its last before the next one began. A later crash is not its own."""
+        """Whether the job last logged before a later one began, as a trial does. A later crash is not its own."""
         return self._logged_at is not None and self._logged_at < Job._latest_start
 
     def _is_written(self) -> bool:
@@ -226,7 +226,7 @@ class Job:
                 for fields in batches():
                     self.add_fields(**fields)
                     self._write()
-            # Or the pictures would stay in memory until the next chore.
+            # The chore holds its pictures, which would otherwise stay in memory until the next one.
             del batches
             self._chores.task_done()
         self._chores.task_done()
@@ -259,7 +259,7 @@ class Job:
         return {"entries": entries, "times": times}, len(entries)
 
     def _sender(self) -> Callable[[], None]:
-        """Connecting imports modules and takes OpenSSL's locks. On another thread, a fork could leave those held."""
+        """Connects now and returns the sending thread's work. A fork could leave a connecting thread's locks held."""
         try:
             connection = Connection(self.server, _REQUEST_SECONDS)
         except TrainboardError as error:
@@ -306,7 +306,7 @@ class Job:
         self._rest(seconds)
 
     def _send(self, connection: Connection) -> float:
-        """Returns how long to rest. A slow server gets fewer and larger requests."""
+        """Sends what is due, and returns how long to rest. A slow server gets fewer and larger requests."""
         spool = self._write(with_progress=True)
         if self._courier is None and self._start.get("resume_step"):
             send_predecessors(connection, spool, self.messages.say)

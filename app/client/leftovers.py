@@ -14,13 +14,13 @@ Json = dict[str, Any]
 
 
 def spools_among(paths: Iterable[Path]) -> dict[Path, list[Path]]:
-    """The paths that are a spool, or a folder of nothing else."""
+    """Picks the paths that are a spool or a folder of nothing else, each with its spools."""
     inside = {path: sorted(path.iterdir()) if path.is_dir() else [path] * path.exists() for path in paths}
     return {path: files for path, files in inside.items() if files and all(file.suffix == SUFFIX for file in files)}
 
 
 def own_spools() -> list[Path]:
-    """In the order of their jobs' starts, with which their names begin."""
+    """Lists this user's spools in the order of their jobs' starts, with which their names begin."""
     return sorted(spool_folder().glob(f"*{SUFFIX}"))
 
 
@@ -56,7 +56,7 @@ def send_spool(
 
 
 def send_predecessors(connection: Connection, own: Spool, say: Callable[[str], None]) -> None:
-    """A resumed job can only continue a run that the server knows."""
+    """Sends earlier spools of the same folder, since a resumed job can only continue a run that the server knows."""
     for file in (file for file in own_spools() if file.name < own.path.name):
         with suppress(OSError, BadInputError, ConflictError, LimitError, NotFoundError):
             if header_of(file)["start"].get("place") == own.header["start"]["place"]:
@@ -64,5 +64,5 @@ def send_predecessors(connection: Connection, own: Spool, say: Callable[[str], N
 
 
 def _may_go(intended: Server, server: Server) -> bool:
-    """A job that was told of no server takes any. One on this machine may have come back on another port."""
+    """Whether a spool may go to this server. One for the default may go to any, and a local one to any local port."""
     return intended.url in (DEFAULT_URL, str(server)) or (intended.is_local and server.is_local)

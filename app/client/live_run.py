@@ -26,7 +26,7 @@ _of_no_run = Messages()
 
 
 class LiveRun:
-    """No method raises, and `log` never waits. On every rank but zero it does nothing."""
+    """A run that is being logged. No method raises, `log` never waits, and on every rank but zero it does nothing."""
 
     def __init__(self, job: Job | None, messages: Messages) -> None:
         self._job, self._messages = job, messages
@@ -36,7 +36,7 @@ class LiveRun:
 
     @property
     def id(self) -> str | None:
-        """None while the server has not answered."""
+        """The run's id. None while the server has not answered."""
         return self._job.reply().get("id") if self._job else None
 
     @property
@@ -87,7 +87,7 @@ class LiveRun:
         columns: Mapping[str, Any] | None = None,
         **more_columns: Any,
     ) -> None:
-        """Each argument has one item for each sample. `references` is None where there is no right answer."""
+        """Logs an evaluation, with one item a sample in each argument. `references` is None if no answer is right."""
         if (job := self._open_job()) is None:
             return
         try:
@@ -136,7 +136,7 @@ class LiveRun:
             self._job.finish(error)
 
     def _repr_html_(self) -> str | None:
-        """In a notebook, the run as it stands."""
+        """Shows the run in a notebook as it stands."""
         with self._messages.guard():
             if (
                 self._job is not None

@@ -43,7 +43,7 @@ def manifest_of(
     leaving_out: Collection[Path] = (),
     with_paths: bool = False,
 ) -> dict[str, Any]:
-    """A checkpoint with no weights in it is not listed."""
+    """Hashes and describes a folder's checkpoints and final weights. A checkpoint with no weights is not listed."""
     found = []
     for path in folder.checkpoints:
         step, names = step_in_path(path.name), names_in(path)
@@ -88,7 +88,7 @@ def is_unfinished(checkpoint: Path) -> bool:
 
 
 def names_in(folder: Path, *, is_root: bool = False) -> list[str]:
-    """Of the output folder's root, only its own files count."""
+    """Lists the files in a folder by their relative paths. In an output folder's root, subfolders are left out."""
     names = []
     for directory, children, files in os.walk(folder):
         children[:] = [] if is_root else [child for child in children if not child.startswith(".")]
@@ -98,7 +98,7 @@ def names_in(folder: Path, *, is_root: bool = False) -> list[str]:
 
 
 def _record(saved: _Saved, hashes: Mapping[Group, Hashes]) -> Record | None:
-    """None too if the folder is being deleted."""
+    """Describes one set of weights for the manifest. Returns None if there are none, or they are being deleted."""
     try:
         inspection = inspect(opener_in(saved.folder), saved.weights, saved.names)
         config = _config(saved)

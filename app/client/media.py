@@ -19,7 +19,7 @@ class Content(NamedTuple):
 
 
 def picture_of(value: Any) -> Content | None:
-    """For a PIL image, a matplotlib figure, or an array with any channels first or last. None for anything else."""
+    """Copies a PIL image, a matplotlib figure, or an array with any channels first or last. Else it returns None."""
     if is_an_image(value):
         return _encoder_of(value.copy())
     if _is_a(value, "matplotlib.figure", "Figure"):
@@ -38,7 +38,7 @@ def is_an_image(value: Any) -> bool:
 
 
 def load_pillow() -> None:
-    """Its formats load now. On another thread, they could be half loaded when the training forks its workers."""
+    """Loads Pillow's formats now. On another thread, they could be half loaded when the training forks its workers."""
     with suppress(ImportError):
         from PIL import Image
 
@@ -46,7 +46,7 @@ def load_pillow() -> None:
 
 
 def as_array(value: Any) -> Any:
-    """A copy, with numpy. Whoever has arrays has that too, though the client does not need it."""
+    """Copies a tensor or an array to numpy. Whoever has arrays has loaded that, so the client does not need it."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() else value
@@ -54,7 +54,7 @@ def as_array(value: Any) -> Any:
 
 
 def image_of(pixels: Any) -> Any:
-    """Floats are taken to run from 0 to 1. Others, such as a normalised input, are stretched to that."""
+    """Makes a PIL image of an array. Floats are taken to run from 0 to 1, and a wider range is stretched to that."""
     from PIL import Image
 
     array = as_array(pixels)
@@ -68,7 +68,7 @@ def image_of(pixels: Any) -> Any:
 
 
 def _is_a(value: Any, module: str, name: str) -> bool:
-    """A library that was never imported has made no such object."""
+    """Checks a type without importing its library. One that was never imported has made no such object."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 

@@ -15,7 +15,7 @@ from ..domain.errors import BadInputError
 
 
 def transport_to(address: str) -> httpx.HTTPTransport:
-    """httpx's own reading of the variables fails on entries that have nothing to do with the address at hand."""
+    """Chooses the proxy and the certificates. httpx's own choice fails on variables that concern other addresses."""
     url = httpx.URL(address)
     proxy = proxy_for(url)
     try:
@@ -28,7 +28,7 @@ def transport_to(address: str) -> httpx.HTTPTransport:
 
 
 def _trust() -> ssl.SSLContext:
-    """The system's store has a company's own authority, and certifi serves a container that has no store."""
+    """Trusts the system's store, which has a company's own authority, and certifi's, for a container with no store."""
     context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(certifi.where())
     return context

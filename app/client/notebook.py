@@ -36,7 +36,7 @@ def runs_as_html(runs: Sequence[Json]) -> str:
 
 
 def _chart(curve: Json, colour: str) -> str:
-    """A value that is not finite is a gap."""
+    """Draws one curve as SVG, with a gap for each value that is not finite."""
     steps, values = curve["steps"], curve["values"]
     finite = list(filter(math.isfinite, values))
     low, high = min(finite, default=math.nan), max(finite, default=math.nan)

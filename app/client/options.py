@@ -39,7 +39,7 @@ class Options:
         first_fields: Json | None = None,
         **fields: Any,
     ) -> Job | None:
-        """`config` is what a framework knows, and the user's own goes on top. `fields` go into the job's start."""
+        """Starts a job. The user's config goes on top of the framework's `config`, and `fields` into the start."""
         if is_a_worker_starting():
             return None
         start = self._whereabouts() | fields | {"config": config or {}}
@@ -59,7 +59,7 @@ class Options:
         return Path(os.path.abspath(self.output_dir or "."))  # noqa: PTH100
 
     def _whereabouts(self) -> Json:
-        """Labels are cut to the server's limits, or it would refuse the whole job."""
+        """Returns the job's labels and place. Labels are cut to the server's limits, or it would refuse the job."""
 
         def cut(text: object, length: int) -> str:
             return str(text or "").replace("\0", "")[:length]

@@ -9,7 +9,7 @@ COLUMNS = ("ID", "Name", "Project", "Status", "Step", "Loss", "Best evaluation",
 
 
 def cells_of(run: Mapping[str, Any]) -> dict[str, str]:
-    """By column, for a run as the API gives it."""
+    """Returns the text of each column, for a run as the API gives it."""
     curve, name = run["metrics"].get(run["main_curve"]), run["main_evaluation"]
     evaluation = run["metrics"].get(name, {"best": None, "last": run["summary"].get(name)})
     best = next((value for value in (run["level"], evaluation["best"]) if value is not None), evaluation["last"])

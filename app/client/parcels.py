@@ -50,13 +50,13 @@ class Parcel:
         return list(self.files.items())
 
     def only(self, files: Sequence[Path]) -> "Parcel":
-        """Some of its loose files, under the same names."""
+        """Returns a parcel of some of this one's loose files, under the same names."""
         loose = {name: file for name, file in self.loose.items() if file in files}
         return Parcel(files[0], files={name: self.files[name] for name in loose}, loose=loose)
 
 
 def parcels_of(paths: Sequence[Path], hasher: Hasher, *, weights_only: bool = False) -> Iterator[Parcel]:
-    """One at a time, so that a sweep is never in memory whole."""
+    """Packs one parcel at a time, so that a sweep is never in memory whole."""
     layout = checked_survey(paths)
     if layout.loose:
         yield parcel_of_files(layout.loose)
@@ -89,7 +89,7 @@ def parcel_of_files(files: Sequence[Path]) -> Parcel:
 def parcel_of_folder(
     folder: OutputFolder, hasher: Hasher, *, weights_only: bool = False, unsettled: Collection[Path] = ()
 ) -> Parcel:
-    """The weights in the `unsettled` folders are still being written."""
+    """Packs an output folder. The weights in the `unsettled` folders are still being written, and are left out."""
     parcel = Parcel(folder.path, origin_of(folder.path), place_of(folder.path))
     manifest = manifest_of(folder, hasher, weights_only=weights_only, leaving_out=unsettled, with_paths=True)
     has_weights = bool(manifest["checkpoints"]) or "final" in manifest
@@ -99,7 +99,7 @@ def parcel_of_folder(
         if not (has_weights and file.name == "manifest.json") and (data := _read(parcel, folder, file)):
             parcel.files[folder.name_of(file)] = _without_secrets(data)
     _add_samples(parcel, folder)
-    # An empty one tells that the last checkpoints are gone.
+    # An empty manifest tells that the last checkpoints are gone.
     has_state = any(folder.name_of(file) in parcel.files for file in folder.states)
     if has_weights or (folder.is_whole and has_state and name not in parcel.files):
         being_written = [path for path in folder.checkpoints if path in unsettled or is_unfinished(path)]
@@ -129,7 +129,7 @@ def _add_states(parcel: Parcel, folder: OutputFolder) -> None:
 
 
 def _add_samples(parcel: Parcel, folder: OutputFolder) -> None:
-    """The newest first, as far as they leave the request room for the curves."""
+    """Adds the files of predictions, the newest first, as far as they leave the request room for the curves."""
     room = _MOST_SAMPLE_BYTES
     for file in sorted(
         folder.samples, key=lambda file: (file.parent == folder.path, len(str(file)), file), reverse=True
@@ -154,7 +154,7 @@ def _history_in(data: bytes) -> bytes:
 
 
 def _read(parcel: Parcel, folder: OutputFolder, file: Path) -> bytes | None:
-    """None if rotation has just deleted it."""
+    """Returns None for a file that has vanished or can't be read. The latter is noted as skipped."""
     try:
         return file.read_bytes()
     except OSError as error:
@@ -165,7 +165,7 @@ def _read(parcel: Parcel, folder: OutputFolder, file: Path) -> bytes | None:
 
 
 def _without_secrets(data: bytes) -> bytes:
-    """Saved arguments can hold a hub token, which must not even travel."""
+    """Reduces pickled arguments to their listed fields, since they can hold a hub token that must not even travel."""
     if not is_pickled(data):
         return data
     try:

@@ -25,7 +25,7 @@ def parts_of(about: Json, data: bytes) -> Iterator[Json]:
 
 
 def batches_of(parts: Iterable[Json]) -> Iterator[Json]:
-    """Small files share a batch."""
+    """Groups parts into batches that each fit one request, so that small files share a batch."""
     files: list[Json] = []
     size = 0
     for part in parts:

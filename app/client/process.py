@@ -1,4 +1,4 @@
-"""Living inside someone else's training process."""
+"""Helpers for living inside someone else's training process: messages, ranks, exits and callers' frames."""
 
 import atexit
 import multiprocessing
@@ -17,7 +17,7 @@ _MOST_NAMES = 20
 
 
 class Messages:
-    """On standard error, and never as a warning, which a filter could turn into an exception."""
+    """Tells the user of problems on standard error, never as a warning, which a filter could turn into an exception."""
 
     def __init__(self) -> None:
         self._said: set[str] = set()
@@ -33,7 +33,7 @@ class Messages:
             self.say(text)
 
     def about_a_name(self, name: str, text: str) -> None:
-        """There can be any number of names, so only the first few are spoken of."""
+        """Says something once about a name. There can be any number of names, so only the first few get a message."""
         if name not in self._names and len(self._names) < _MOST_NAMES:
             self._names.add(name)
             self.say(text)
@@ -62,7 +62,7 @@ def is_a_worker_starting() -> bool:
 
 
 def at_exit(work: Callable[[], None]) -> Callable[[], None]:
-    """Returns what cancels it. A child of multiprocessing ends without running atexit's functions."""
+    """Runs `work` when the process ends, also in a child of multiprocessing. Returns a function that cancels that."""
     if multiprocessing.parent_process() is not None:
         return Finalize(None, work, exitpriority=0).cancel
     atexit.register(work)
@@ -70,7 +70,7 @@ def at_exit(work: Callable[[], None]) -> Callable[[], None]:
 
 
 def frames(thread: int | None = None) -> Iterator[FrameType]:
-    """From the innermost outwards. A frame holds the model, so don't keep one."""
+    """Yields a thread's frames from the innermost outwards. A frame holds the model, so don't keep one."""
     frame = sys._getframe(1) if thread is None else sys._current_frames().get(thread)
     while frame is not None:
         yield frame

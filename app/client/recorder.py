@@ -37,7 +37,7 @@ class Recorder:
         self._thread.start()
 
     def stop(self) -> None:
-        """Takes a last reading."""
+        """Stops reading the machine, after one last reading."""
         self._stopping.set()
         self._thread.join(_PATIENCE_SECONDS)
 
@@ -60,7 +60,7 @@ class Recorder:
             self._keep_reading(usage, gpus)
 
     def _keep_reading(self, usage: Usage, gpus: Gpus) -> None:
-        """Often at first, so that a short job has a curve too."""
+        """Reads the machine until the job stops, and often at first, so that a short job has a curve too."""
         pause: float = _FIRST_PAUSE
         is_last, printed_at = False, time.monotonic()
         while not is_last:

@@ -1,4 +1,4 @@
-"""Sends output folders."""
+"""Sends a parcel, and adds up the server's replies."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ _OUTCOMES = ("unchanged", "extended", "resumed", "created")
 
 @dataclass
 class Replies:
-    """Those of `POST /runs`, as one."""
+    """Several replies of `POST /runs` as one, in which each run has its weightiest outcome."""
 
     runs: dict[str, Json] = field(default_factory=dict)
     skipped: list[Json] = field(default_factory=list)

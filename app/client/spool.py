@@ -35,7 +35,7 @@ def encode(value: Any) -> bytes:
 
 
 class Spool:
-    """What the disk will not take stays in memory."""
+    """The batches of one job, in a file. What the disk will not take stays in memory."""
 
     def __init__(self, path: Path, header: dict[str, Any], file: BinaryIO | None, ends: "array[int]") -> None:
         self.path, self.header = path, header
@@ -72,7 +72,7 @@ class Spool:
 
     @classmethod
     def open(cls, path: Path) -> "Spool":
-        """A last line that a kill cut short is left out."""
+        """Opens a spool for sending. A last line that a kill cut short is left out."""
         with path.open("rb") as lines:
             header = _read_header(lines.readline())
             ends = array("q", [lines.tell()])
@@ -110,7 +110,7 @@ class Spool:
             self._in_memory.append(line)
 
     def read(self, first: int, most_bytes: int) -> list[bytes]:
-        """Batches from this one on: at least one, if there is any."""
+        """Returns the batches from number `first` on that fit `most_bytes`, and at least one if there is any."""
         lines: list[bytes] = []
         with self._lock:
             on_disk = len(self._ends) - 1

@@ -26,7 +26,7 @@ _SHORTEST_SPAN = 0.05
 
 
 class Gpus:
-    """Those that the job may use, by the numbers that `nvidia-smi` gives them."""
+    """The GPUs that the job may use, by the numbers that `nvidia-smi` gives them."""
 
     def __init__(self) -> None:
         self._handles: dict[int, Any] = {}
@@ -68,7 +68,7 @@ def _is_visible(number: int, handle: Any) -> bool:
 
 
 class Usage:
-    """The job's process with its children, such as data workers. Rates are means since the reading before."""
+    """What the job's process and its children use, such as data workers. Rates are means since the reading before."""
 
     def __init__(self, folder: Path) -> None:
         self._process, self._folder = psutil.Process(), folder
@@ -104,7 +104,7 @@ class Usage:
 
 
 def _memory_of(process: psutil.Process, *, is_child: bool) -> int:
-    """A forked worker shares most of its parent's memory, which must not count once for each."""
+    """Returns the bytes that a process uses, without those that a forked worker shares with its parent."""
     if is_child and psutil.LINUX:
         with suppress(psutil.Error):
             return int(process.memory_full_info().uss)

@@ -24,7 +24,7 @@ _BUNDLE = re.compile(r"(Namespace|Config(uration)?|Cfg|Settings|Options|Arg(umen
 
 
 class Flattener:
-    """Gives a number or a picture under each name. Nested mappings give `outer/inner`."""
+    """Sorts logged values into numbers and pictures by name. Nested mappings give names like `outer/inner`."""
 
     def __init__(self, messages: Messages) -> None:
         self._messages = messages
@@ -80,7 +80,7 @@ def as_step(value: Any) -> int:
 
 
 def as_json(value: Any, depth: int = 0) -> Any:
-    """What JSON can always write. An object of another type becomes its number, else its text, else its type's name."""
+    """Copies a value as JSON can write it. An unknown object becomes its number, its text or its type's name."""
     if value is None or type(value) in (bool, float, str) or (type(value) is int and abs(value) < _LARGEST_INTEGER):
         return value
     try:
@@ -119,7 +119,7 @@ def _is_a_named_tuple(value: Any) -> bool:
 
 
 def _fields_of(value: Any) -> Json | None:
-    """None unless the object is a bundle of settings."""
+    """Returns the fields of an object that is a bundle of settings, and None for any other."""
     if isinstance(value, type):
         return None
     if dataclasses.is_dataclass(value):
@@ -135,7 +135,7 @@ def as_config(config: Any) -> Json:
 
 
 def names_in(given: Names | None) -> list[str]:
-    """From a list, or from one text with commas."""
+    """Returns the names in a list, or in one text with commas."""
     parts = (
         part.strip() for one in ([given] if isinstance(given, str) else given or ()) for part in str(one).split(",")
     )

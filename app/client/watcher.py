@@ -46,7 +46,7 @@ class _Change(NamedTuple):
 
 
 class Watcher:
-    """`send` returns the ids of the runs, and `send_lines` whether the server took them."""
+    """Sends what changes under some paths. `send` returns the runs' ids, and `send_lines` whether they were taken."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class Watcher:
         return pause
 
     def _deliver(self, change: _Change, before: _Change | None) -> set[str]:
-        """A folder that is refused waits for its next change, and holds up no other."""
+        """Sends a change and returns its problems. A refused folder waits for its next change, holding up no other."""
         problems = set()
         try:
             if before is not None and self._send_new_lines(change, before):
@@ -124,7 +124,7 @@ class Watcher:
             self._long_logs[file] = Sent.whole(file, parcel.files.get(name, b""), runs)
 
     def _send_new_lines(self, change: _Change, before: _Change) -> bool:
-        """False unless long logs have gained lines that the server takes, and nothing else has changed."""
+        """Sends the new lines of long logs if nothing else has changed, and returns whether the server took them."""
         logs = {file: self._long_logs.get(file) for file, _, _ in {*change.stamps} ^ {*before.stamps}}
         if change.weights != before.weights or not all(logs.values()):
             return False

@@ -16,7 +16,7 @@ _BREAK = "\N{ZERO WIDTH SPACE}"
 
 
 def as_text(text: str) -> str:
-    """For what users wrote. Chats leave code alone, and the invisible breaks stop those that don't."""
+    """Keeps a chat from reading mentions and links in what users wrote, with code quotes and invisible breaks."""
     text = " ".join(text.split())
     if not _MARKUP.search(text):
         return text
@@ -24,7 +24,7 @@ def as_text(text: str) -> str:
 
 
 def deliver(address: str, message: str, link: str) -> tuple[str, bool]:
-    """How it went, and whether to try again. A call that got no answer may have arrived."""
+    """Calls a webhook. Returns how it went and whether to try again, which it won't if the call may have arrived."""
     import httpx
 
     from .network import transport_to

@@ -1,1 +1,1 @@
-"""Bytes to domain objects: one module per producer, listed in `readers`."""
+"""Reads the bytes of a file as sources, with one module for each producer. `registry` lists them."""

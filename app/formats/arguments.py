@@ -42,7 +42,7 @@ def settings_in(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_pickled(data: bytes) -> bool:
-    """torch wraps its pickle in a zip, and Paddle does not."""
+    """Whether the file is a pickle, either in a zip as torch saves it, or bare as Paddle does."""
     return data.startswith(_PICKLE_STARTS) or is_torch_file(data)
 
 
@@ -77,7 +77,7 @@ def _unzipped(data: bytes) -> bytes:
 
 
 def _plain(value: Any, levels: int = 1) -> Any:
-    """None for whatever is not a short, plain value. An enum is stored as a call with its value."""
+    """Returns a short, plain value as it is, an enum's value in place of the enum, and None for anything else."""
     if isinstance(value, StandIn) and isinstance(value.arguments, list) and len(value.arguments) == 1:
         value = value.arguments[0]
     if isinstance(value, str):

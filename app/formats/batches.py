@@ -105,7 +105,7 @@ class Delivery(_Model):
 
 @dataclass(frozen=True, eq=False)
 class News:
-    """Batches as one."""
+    """What several batches of a job tell together."""
 
     entries: Entries
     times: Floats | None
@@ -160,7 +160,7 @@ def read_batches(batches: Sequence[Batch], limits: Limits, *, salvage: bool, hig
 
 
 def series_of(readings: Sequence[Reading]) -> dict[str, Series]:
-    """With milliseconds in place of steps."""
+    """Makes a series of each name in the readings, with milliseconds in place of steps."""
     found: dict[str, list[tuple[int, float]]] = {}
     for reading in sorted(readings, key=lambda one: one.seconds):
         for name, value in reading.values.items():

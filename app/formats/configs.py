@@ -38,7 +38,7 @@ def read_model_config(file: File) -> list[Source] | None:
 
 
 def read_yaml(file: File) -> list[Source] | None:
-    """Lightning's `hparams.yaml` and Ultralytics' `args.yaml`. Tags are ignored, so no object is ever made."""
+    """Reads Lightning's `hparams.yaml` and Ultralytics' `args.yaml`. Tags are ignored, so no object is ever made."""
     if not file.name.lower().endswith((".yaml", ".yml")):
         return None
     import yaml
@@ -75,7 +75,7 @@ def read_yaml(file: File) -> list[Source] | None:
 
 
 def literal(text: str) -> Any:
-    """A number, a truth value or a flat list as Python or YAML prints it, and otherwise the text."""
+    """Parses a number, a truth value or a flat list as Python or YAML prints it. Other text stays as it is."""
     written = _SPELLINGS.get(text) or (
         text.replace("'", '"') if text.startswith("[") and text.count("[") == 1 else text
     )
@@ -104,7 +104,7 @@ def _config(file: File) -> list[Source]:
 
 
 def _are_results(document: dict[str, Any]) -> bool:
-    """Mostly numbers under the Trainer's prefixes. With a step, it is a log entry."""
+    """Whether most names have the Trainer's prefixes for results. An object with a step is a log entry instead."""
     telling = [name for name in document if name.startswith(_RESULT_PREFIXES) and not isinstance(document[name], list)]
     fitting = len(telling) + sum(name in document for name in _OTHER_RESULTS)
     return bool(telling) and 2 * fitting >= len(document) and "step" not in document

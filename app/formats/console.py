@@ -59,7 +59,7 @@ def read(file: File) -> list[Source] | None:
 
 
 def refuse(file: File) -> None:
-    """For a file that no reader of text has taken, and that holds no JSON either."""
+    """Says what is wrong with console output that no reader has taken, before the readers of JSON try it."""
     text = file.lenient_text
     if b" - mmengine - INFO - " in text[:_NEAR]:
         raise UnknownFormatError("is MMEngine's text log; send the vis_data/scalars.json beside it")
@@ -141,7 +141,7 @@ def _steps_around(text: bytes, begin: int, crash: int, end: int, total: int | No
 
 
 def _by_start(text: bytes, dicts: Iterator[_Dict]) -> Iterator[list[_Dict]]:
-    """A training starts after a summary, or where its epoch or its bar goes back. Later evaluations are its own."""
+    """Groups the dicts by training. One starts after a summary, or where the epoch or the bar goes back."""
     group: list[_Dict] = []
     is_over, epoch, known = False, 0.0, None
     for one in dicts:
@@ -163,7 +163,7 @@ def _by_start(text: bytes, dicts: Iterator[_Dict]) -> Iterator[list[_Dict]]:
 
 
 def _dicts_in(text: bytes, allowance: Allowance) -> Iterator[_Dict]:
-    """Where several ranks print each, those of the first."""
+    """Yields the dicts that a Trainer logged. Where several ranks print each, only the first rank's count."""
     first_rank, last = None, b""
     for found in _DICT.finditer(text):
         allowance.spend(1 + found[0].count(b","))
@@ -185,7 +185,7 @@ def _dicts_in(text: bytes, allowance: Allowance) -> Iterator[_Dict]:
 
 
 def _numbers_in(text: str) -> dict[str, float]:
-    """transformers 5 puts them in quotes, and ms-swift adds its progress as `'10/100'`."""
+    """Reads a printed dict's numbers. transformers 5 quotes them, and ms-swift adds its progress as `'10/100'`."""
     values, prefix = {}, ""
     for name, opens, number, step, total, closes in _TOKEN.findall(text):
         if opens or closes:
@@ -198,7 +198,7 @@ def _numbers_in(text: str) -> dict[str, float]:
 
 
 def _bars(text: bytes, start: int, end: int) -> list[tuple[int, int, int]]:
-    """Each with its position, its total, and the seconds that it has run."""
+    """Returns the position, the total and the elapsed seconds of each progress bar in a part of the text."""
     if text.find(b"%|", start, end) < 0:
         return []
     return [
@@ -208,6 +208,6 @@ def _bars(text: bytes, start: int, end: int) -> list[tuple[int, int, int]]:
 
 
 def _bars_before(text: bytes, limit: int, end: int) -> list[tuple[int, int, int]]:
-    """The last few, however many warnings follow them."""
+    """Returns the last few progress bars before `end`, however many warnings follow them."""
     last = text.rfind(b"%|", limit, end)
     return [] if last < 0 else _bars(text, max(last - _NEAR, limit), min(last + _NEAR // 2, end))

@@ -29,9 +29,9 @@ class Seen:
 
 @dataclass(frozen=True)
 class Told:
-    # Those of the bars, the likeliest to be the training's first.
+    # The totals of the progress bars. The likeliest to be the training's comes first.
     totals: Sequence[int]
-    # The numbers of steps that lines give.
+    # The steps that the Trainer announced, and those that its `TrainOutput` reports.
     planned: int | None
     reached: int | None
 
@@ -77,7 +77,7 @@ def _given(seen: Sequence[Seen]) -> list[int] | None:
 
 
 def _from_bar(seen: Sequence[Seen], total: int) -> list[int] | None:
-    """A bar is drawn ten times a second at most, so the one before a dict can be stale. It is drawn again after it."""
+    """Reads the steps off the bar with this total, before or after each dict: the one before can be stale."""
     training = [one for one in seen if one.trains]
     fitting: list[tuple[int, bool, list[int]]] = []
     for side in (
@@ -92,7 +92,7 @@ def _from_bar(seen: Sequence[Seen], total: int) -> list[int] | None:
 
 
 def _go_with_epochs(training: Sequence[Seen], steps: Sequence[int]) -> bool:
-    """They don't where the dicts waited in a buffer, and came out later."""
+    """Whether the steps rise in line with the epochs. They don't if the dicts waited in a buffer."""
     pace = training[-1].epoch / steps[-1]
     return all(
         abs(one.epoch - step * pace) <= 2 * _ROUNDING + 0.01 * one.epoch + pace
@@ -144,7 +144,7 @@ def _counts(training: Sequence[Seen]) -> list[int]:
 
 
 def _counted(seen: Sequence[Seen], interval: int, total: int | None) -> list[int]:
-    """With no interval, the training dicts are numbered, and the others stay with the one before them."""
+    """Gives each dict its step from the logging interval. With an interval of 0, the training dicts are numbered."""
     training = [one for one in seen if one.trains]
     counts = iter(_counts(training) if interval else range(1, len(training) + 1))
     steps = [max(next(counts) * (interval or 1), 1) if one.trains else None for one in seen]
@@ -161,7 +161,7 @@ def _counted(seen: Sequence[Seen], interval: int, total: int | None) -> list[int
 
 
 def _filled(steps: Sequence[int | None]) -> list[int]:
-    """A dict with no step of its own, or with an earlier one, is of the step before it."""
+    """Gives a dict with no step of its own, or with an earlier one, the step of the dict before it."""
     filled = [0]
     for step in steps:
         filled.append(max(step or 0, filled[-1]))

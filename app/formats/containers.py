@@ -40,7 +40,7 @@ def is_torch_file(data: bytes) -> bool:
 
 
 def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) -> bytes:
-    """At most `most` bytes, whatever size the archive declares."""
+    """Reads at most `most` bytes of a zip's member, whatever size the archive declares."""
     # The other methods unpack a whole block at once, however large it grows.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise NotImplementedError("it uses another compression than deflate")
@@ -51,7 +51,7 @@ def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) ->
 
 
 class Unpacker:
-    """Holds one request's count of files and bytes."""
+    """Unpacks the archives of one request, within its limits on files and bytes."""
 
     def __init__(self, limits: Limits, loose_files: int) -> None:
         self._limits = limits
@@ -78,7 +78,7 @@ class Unpacker:
         return [found for path, content in members for found in self.unpack(path, content, depth + 1)]
 
     def _placed(self, name: str, members: list[Member]) -> list[Member]:
-        """The archive counts as a folder, unless it came alone and its members have folders of their own."""
+        """Puts members in a folder named after the archive, unless it came alone and they have their own."""
         members = [(path.removeprefix("./"), data) for path, data in members if "__MACOSX/" not in path]
         if not members:
             raise BadInputError(f"{name} is an archive with no file in it; pack the output folder itself.")
@@ -107,7 +107,7 @@ class Unpacker:
                 yield member.filename, read_member(archive, member, member.file_size + 1)
 
     def _untar(self, name: str, data: bytes) -> Iterator[Member]:
-        """Its bytes have been counted already, as a request or as what a gzip gave."""
+        """Yields a tar's files. Their bytes have been counted already, as a request or as what a gzip gave."""
         with tarfile.open(fileobj=io.BytesIO(data), mode="r:", errors="replace") as archive:
             for number, member in enumerate(archive):
                 self._check_count(name, number // _ENTRIES_PER_FILE)

@@ -19,7 +19,7 @@ _LINES_AT_ONCE = 1000
 
 
 def read(file: File) -> list[Source] | None:
-    """A line without the counter, such as MMCV's first, describes the job."""
+    """Reads lines by the first counter that they have. One without it, such as MMCV's first, is no entry."""
     opening = file.json.opening if file.json.is_lines or file.json.is_list else []
     counter = next((name for name in _COUNTERS if any(_count_in(line, name) is not None for line in opening)), None)
     if counter is None:
@@ -70,7 +70,7 @@ def _by_counter(file: File, counter: str, remarks: list[str]) -> Iterator[Line]:
 
 
 def _iterations_per_epoch(file: File) -> float:
-    """0 unless they are counted anew in each epoch."""
+    """Returns the most iterations of an epoch if they are counted anew in each, and otherwise 0."""
     most, last, starts_anew = 0.0, (0.0, 0.0), False
     for line in lines_of(file):
         if line.get("mode") != "val" and (count := _count_in(line, "iter")) is not None:

@@ -24,7 +24,7 @@ _REACH = 2**16
 
 
 def crash_in(text: bytes, start: int, end: int) -> tuple[int, Failure] | None:
-    """The last one, and where it is. Nothing of the traceback is taken but its last line, since it quotes code."""
+    """Finds the last crash and its offset. Of a traceback only the last line is taken, since the rest quotes code."""
     if (at := max(text.rfind(sign, max(start, 0), end) for sign in _SIGNS)) < 0:
         return None
     if b"Exception ignored in" in text[max(at - 300, 0) : at]:

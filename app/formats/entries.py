@@ -69,12 +69,12 @@ class Columns:
             self._add(entries[first : first + _ENTRIES_AT_ONCE])
 
     def add_numbers(self, text: bytes) -> bool:
-        """Returns False, and takes nothing, unless `table_of` reads it under the names seen so far."""
+        """Adds entries in JSON by the quick way of `table_of`. Returns False, adding nothing, if that fails."""
         found = table_of(text, tuple(self._numbers))
         return found is not None and self.add_table(found[0])
 
     def add_table(self, table: Mapping[str, Floats]) -> bool:
-        """NaN is where an entry has no value. Returns False, and takes nothing, if a step is wrong."""
+        """Adds columns with NaN where an entry has no value. Returns False, adding nothing, if a step is wrong."""
         steps = table["step"]
         steps = np.where(np.isnan(steps), table.get("global_step", steps), steps)
         if not are_steps(steps).all():
@@ -148,9 +148,10 @@ class Columns:
 def table_of(
     text: bytes, names: tuple[str, ...], text_names: tuple[str, ...] = ()
 ) -> tuple[dict[str, Floats], list[list[str]]] | None:
-    """Several times faster than making dicts, for a JSON list or for lines. It takes at least two `names`.
+    """Reads a JSON list or lines straight into columns, which is several times faster than making dicts.
 
-    None unless they hold only finite numbers under `names` and text under `text_names`. What one lacks is NaN or "".
+    Returns None unless the entries hold only finite numbers under `names`, of which there must be two or more, and
+    text under `text_names`. What an entry lacks is NaN or "".
     """
     if len(names) > _MOST_QUICK_NAMES:
         return None
@@ -174,7 +175,7 @@ def read_entries(entries: list[Any], allowance: Allowance) -> Entries:
 
 
 def entries_of(steps: Ints, columns: dict[str, Any], other_values: Ints | None = None) -> Entries:
-    """From the positions and the values of each metric. It empties `columns` as it goes, to save memory."""
+    """Builds entries from each metric's positions and values. It empties `columns` as it goes, to save memory."""
     series, everywhere = {}, np.arange(len(steps))
     for name in list(columns):
         positions, values = map(np.asarray, columns.pop(name))
@@ -195,12 +196,12 @@ def groups_of(keys: NDArray[Any]) -> Iterator[tuple[int, Ints]]:
 
 
 def is_plain(entry: Any) -> bool:
-    """Whether it is an object of nothing but numbers."""
+    """Whether the entry is an object of nothing but numbers."""
     return type(entry) is dict and _NUMBER_TYPES.issuperset(map(type, entry.values()))
 
 
 def quieted(values: Floats) -> Floats:
-    """A binary file can hold a signalling NaN, at which numpy warns in every sum."""
+    """Replaces signalling NaNs in place. A binary file can hold them, and numpy warns of one in every sum."""
     values[np.isnan(values)] = np.nan
     return values
 
@@ -210,7 +211,7 @@ def are_steps(steps: Floats) -> Mask:
 
 
 def as_float(value: Any) -> float | None:
-    """None for anything but a number. An integer too large for a float is infinite, as `1e999` is."""
+    """Converts a number, and returns None for anything else. An integer too large for a float is infinite."""
     if type(value) not in (int, float):
         return None
     try:
@@ -226,7 +227,7 @@ def whole_number(value: Any, what: str, highest: int = MAX_STEP) -> int:
 
 
 def check_nesting(values: Iterable[Any], level: int, max_nesting: int) -> None:
-    """`values` are the members of containers at `level`; the document itself is level 1."""
+    """Refuses values that are nested too deep. They are members of a container at `level`; the document is 1."""
     while containers := [value for value in values if isinstance(value, dict | list)]:
         level += 1
         if level > max_nesting:
@@ -257,7 +258,7 @@ def _all_values(entries: list[dict[str, Any]]) -> Iterator[Any]:
 
 
 def _only_numbers(entries: list[dict[str, Any]]) -> Floats | None:
-    """All values, unless one is anything but a number that fits a float."""
+    """Returns all the entries' values, or None if one is anything but a number that fits a float."""
     values = tuple(_all_values(entries))
     try:
         floats = packed(values, np.dtype("d"))
@@ -268,7 +269,7 @@ def _only_numbers(entries: list[dict[str, Any]]) -> Floats | None:
 
 
 def packed(values: tuple[Any, ...], kind: np.dtype[Any]) -> NDArray[Any]:
-    """Faster than numpy's own conversion, which would also take text for a number."""
+    """Makes an array of numbers, faster than numpy's own conversion, which would also take text for a number."""
     return np.frombuffer(struct.Struct(f"{len(values)}{kind.char}").pack(*values), kind)
 
 

@@ -54,7 +54,7 @@ def is_event_file(data: bytes) -> bool:
 
 
 def record_at(data: bytes, offset: int) -> bytes | None:
-    """None at the end. A record that is still being written is left for next time."""
+    """Returns the checked record at an offset, or None at the file's end or if it is still being written."""
     if offset + _HEADER.size > len(data):
         return None
     length, expected = _HEADER.unpack_from(data, offset)

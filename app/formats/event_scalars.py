@@ -38,7 +38,7 @@ class Shapes:
         self._layouts: set[tuple[int, int, int]] = set()
 
     def learn(self, frame: bytes, key: int) -> None:
-        """From a sound record whose only value has that key."""
+        """Remembers the shape of a sound record whose only value has this key."""
         if len(frame) > _LONGEST_FRAME or len(self._keys) > _MOST_SHAPES or len(frame) < _STEP + 16:
             return
         sizes = (size for size in range(1, _LONGEST_STEP + 1) if frame[_STEP + size] < 0x80)
@@ -52,7 +52,7 @@ class Shapes:
             self._layouts.add((len(frame), size, distance))
 
     def scalars_in(self, data: bytes, offsets: Ints) -> Iterator[NDArray[Any]]:
-        """Of the records between those offsets that are sound and have a known shape."""
+        """Yields the scalars of the records at these offsets that are sound and have a known shape."""
         lengths, letters = np.where(offsets[1:] <= len(data), np.diff(offsets), 0), np.frombuffer(data, np.uint8)
         present = set(np.flatnonzero(np.bincount(lengths[lengths <= _LONGEST_FRAME])).tolist())
         for length, size, distance in (layout for layout in self._layouts if layout[0] in present):
@@ -85,7 +85,7 @@ class Shapes:
 
 
 def number_in(value: Any) -> float | None:
-    """Old writers use a field of its own, and newer ones a tensor of one element."""
+    """Returns a value's number, which old writers put in a field of its own and newer ones in a tensor."""
     if value.HasField("simple_value"):
         return float(value.simple_value)
     tensor = value.tensor

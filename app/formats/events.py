@@ -100,7 +100,7 @@ def moment_of(seconds: float) -> datetime | None:
 
 
 def _tag_of_a_part(tags: list[str], path: str) -> str | None:
-    """`add_scalars("Loss", {"val": ...})` writes the tag `Loss` with a further writer, into the folder `Loss_val`."""
+    """Returns `Loss/val` for what `add_scalars("Loss", {"val": ...})` wrote into the folder `Loss_val`, else None."""
     *_, folder, name = ["", *path.split("/")]
     start = f"{tags[0].replace('/', '_')}_" if len(tags) == 1 else None
     if start is None or not folder.startswith(start):
@@ -220,7 +220,7 @@ def _read_texts(file: File, event: Any, record: bytes, settings: dict[str, Any])
 
 
 def _holds_secret(record: bytes, name: str, texts: Any) -> bool:
-    """A table of texts and the hyper-parameters of a plug-in both put a name before its value."""
+    """Whether some text in a record is a secret, going by the text before it as its name."""
     if not texts and _MEDIA.search(record, 0, 1000):
         return False
     words = (word.decode(errors="replace") for word in texts or (found[0] for found in _PRINTABLE.finditer(record)))

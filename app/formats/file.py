@@ -69,7 +69,7 @@ class File:
 
     @property
     def lenient_text(self) -> bytes:
-        """For console output, where a byte that is no UTF-8 is common and harms nothing."""
+        """The file as text, without the check for UTF-8. In console output a stray byte is common and harmless."""
         return self.data if json.detect_encoding(self.data) == "utf-8" else self.text
 
     @cached_property

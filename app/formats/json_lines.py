@@ -50,7 +50,7 @@ _SPENT_RATE = 0.001
 
 
 def read_plain(file: File) -> list[Source] | None:
-    """A bare `log_history` is the state file's own, and matches that entry by entry. A loop's own log is not."""
+    """Reads entries with a `step`. A list of them is a bare `log_history`, unless its names are a loop's own."""
     if not file.json.opening or "step" not in file.json.opening[0]:
         return None
     columns = Columns(file.allowance)
@@ -81,7 +81,7 @@ def read_llama_factory(file: File) -> list[Source] | None:
 
 
 def read_swift(file: File) -> list[Source] | None:
-    """The last line is a report that repeats the whole history, and others describe the model."""
+    """Reads ms-swift's log. Its closing report, which repeats the history, gives only the best checkpoint."""
     lines = (line for line in file.json.opening if "step" not in line)
     if not any(line.keys() & _SWIFT_PROGRESS[:3] and line.keys() & _SWIFT_METRICS for line in lines):
         return None
@@ -171,7 +171,7 @@ class _LlamaFactoryLog(_TimedLog):
         self._last_step = step
 
     def add_ordinary_lines(self, text: bytes) -> bool:
-        """Many at once, if each would be an entry at its own step, and none changes the plan."""
+        """Adds many lines at once if each is an entry at its own step and none changes the plan. Else False."""
         if (found := table_of(text, tuple(self._written), _LLAMA_FACTORY_PROGRESS[3:])) is None:
             return False
         written, (elapsed, remaining) = found
@@ -198,7 +198,7 @@ class _LlamaFactoryLog(_TimedLog):
 
 
 def _without_repeats(entries: Entries) -> Mask:
-    """Several processes can write each line, and a resume can repeat lines to the digit. Such a line counts once."""
+    """Marks the entries that are no repeats. Several processes can write each line, and a resume can repeat some."""
     lasting = {name: one for name, one in entries.series.items() if not _is_volatile(name)}
     contents = contents_of(Entries(entries.steps, lasting, np.zeros(len(entries), np.int64)))
     is_new = np.ones(len(entries), np.bool_)
@@ -240,12 +240,12 @@ def lines_of(file: File, shortcut: Shortcut | None = None) -> Iterator[Line]:
 
 
 def _is_volatile(name: str) -> bool:
-    """Whether it differs between the processes that write one line."""
+    """Whether a metric differs between the processes that write one line."""
     return is_timing(name) or "speed" in name or "memory" in name or "vram" in name
 
 
 def _end_of_plan(entries: Entries) -> int | None:
-    """Without progress bars no line has `max_steps`. A run that closed on a whole epoch with no rate left is done."""
+    """Takes the last step as the planned one, if the training closed on a whole epoch with no rate left."""
     if not {"train_runtime", "epoch", "learning_rate"} <= entries.series.keys():
         return None
     rates = entries.series["learning_rate"].values
@@ -261,7 +261,7 @@ def _swift_progress(line: Line) -> tuple[int, int | None] | None:
 
 
 def _all_seconds(texts: list[str]) -> Floats | None:
-    """None unless all are as Python writes a `timedelta`, or all are empty."""
+    """Parses many `timedelta` texts at once. Returns NaNs if all are empty, and None if one has another form."""
     if not (joined := "|".join(texts)).strip("|"):
         return np.full(len(texts), np.nan)
     if not _TIMEDELTAS.fullmatch(joined + "|") or joined.count("|") + 1 != len(texts):

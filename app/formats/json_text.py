@@ -38,7 +38,7 @@ Shortcut = Callable[[bytes], bool]
 
 
 class JsonText:
-    """One object, a list of objects, or an object on each line."""
+    """The JSON in a file: one object, a list of objects, or an object on each line."""
 
     def __init__(self, text: bytes, allowance: Allowance, note_withheld: Callable[[list[str]], None] | None) -> None:
         self._text, self._allowance, self._note_withheld = text, allowance, note_withheld
@@ -161,7 +161,7 @@ class JsonText:
         yield items
 
     def _slices(self, start: int, level: int, shortcut: Shortcut | None) -> Generator[list[Any], None, int]:
-        """Returns where the rest begins. A slice that parses as a list ends where an entry does."""
+        """Yields a list's items a slice at a time, and returns the offset at which the rest begins."""
         body, end, tries = memoryview(self._body), start + _SLICE_BYTES, 0
         while tries < _TRIES and (cut := _BETWEEN_OBJECTS.search(body, end, end + MAX_DOCUMENT_MB * 2**20)):
             text = b"".join((b"[", body[start : cut.start() + 1], b"]"))
@@ -205,7 +205,7 @@ class JsonText:
             start, number = end, number + len(lines) - 1
 
     def _line(self, line: bytes, number: int, first: Any, *, is_last: bool) -> list[Any]:
-        """A half-written line is left for next time. If a crash cut it, the next session's first line follows on it."""
+        """Parses one line. A half-written one gives nothing, or the entry that a restart wrote straight after it."""
         if not (line := line.strip().lstrip(b"\0").removeprefix(b"\xef\xbb\xbf")):
             return []
         opening = json.dumps(next(iter(first), None) if isinstance(first, dict) else None).encode()
@@ -272,7 +272,7 @@ def not_text() -> UnknownFormatError:
 
 
 def parse_request(data: bytes, allowance: Allowance) -> Any:
-    """The body of a live job's request, which can bring the whole history of a checkpoint."""
+    """Parses the body of a live job's request, which can bring the whole history of a checkpoint."""
     allowance.check_request(_values_in(data))
     try:
         return from_json(data, cache_strings="keys")
@@ -281,7 +281,7 @@ def parse_request(data: bytes, allowance: Allowance) -> Any:
 
 
 def _values_in(data: bytes) -> int:
-    """An upper bound that needs no parsing. A list or an object takes the memory of several numbers."""
+    """Bounds the number of values without parsing. A list or an object counts as several, for its memory."""
     return data.count(b",") + 2 * data.count(b"[") + 3 * data.count(b"{")
 
 

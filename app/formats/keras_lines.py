@@ -45,7 +45,7 @@ def _headings(text: bytes, allowance: Allowance) -> list[re.Match[bytes]]:
 
 
 def _values_in(text: bytes, start: int, end: int) -> dict[str, float]:
-    """The line with validation values, or else the first that is left standing. Others are of `evaluate`."""
+    """Reads an epoch's line: that with validation values, or else the first left standing. Others are `evaluate`'s."""
     values: dict[str, float] = {}
     is_settled, first = False, _ANY_BAR.search(_COLOUR.sub(b"", text[start : min(start + 4096, end)]))
     # Before any heading, the first bar may be of something else.

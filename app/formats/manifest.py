@@ -39,7 +39,7 @@ def read(file: File) -> list[Source] | None:
 
 
 def _listing(document: dict[str, Any], weights: dict[int | None, Weights]) -> Listing | None:
-    """`trainboard push` adds these two keys when it has seen the whole folder."""
+    """Reads `place` and `present`, which `trainboard push` adds when it has seen the whole folder."""
     place, present = as_digest(document.get("place")), document.get("present")
     if place is None or not isinstance(present, list):
         return None

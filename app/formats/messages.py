@@ -11,7 +11,7 @@ Messages = Mapping[str, Sequence[tuple[int, str, Any]]]
 
 
 def class_of(wanted: str, messages: Messages) -> Any:
-    """Fields that it does not name survive parsing and serialising."""
+    """Builds the class of one message. Fields that are not listed survive parsing and serialising."""
     file = descriptor_pb2.FileDescriptorProto(name="messages.proto")
     for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)

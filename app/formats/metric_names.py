@@ -24,7 +24,7 @@ _KNOWN = frozenset({"loss", "cer", "wer", "accuracy", "acc", "f1", "epoch", "gra
 
 
 def trainer_names(names: Iterable[str]) -> dict[str, str]:
-    """Of several that would get one name, the best fit does, and the others keep what tells them apart."""
+    """Maps names to the Trainer's. If several would get one, the best fit does, and the others stay distinct."""
     renamed: dict[str, str] = {}
     names = list(names)
     taken = set(names)
@@ -41,7 +41,7 @@ def trainers_own_name(tag: str) -> str:
 
 
 def progress_table_name(heading: str) -> str:
-    """In the Trainer's table, every column but the training loss and the counts is of the evaluation."""
+    """Names a column of the Trainer's table, where all but the training loss and the counts are evaluations."""
     name = "_".join(heading.lower().strip(" *").split())
     if name in ("step", "epoch"):
         return name
@@ -51,7 +51,7 @@ def progress_table_name(heading: str) -> str:
 
 
 def _fit(name: str) -> tuple[bool, str]:
-    """The training loss is best per step, and an evaluation's per epoch."""
+    """Sorts the best claim to a name first: a training value per step, and an evaluation per epoch."""
     return name.endswith("_step" if _trainer_name(name).startswith(("eval_", "test_")) else "_epoch"), name
 
 

@@ -62,7 +62,7 @@ class DatasetInput(msgspec.Struct, omit_defaults=True):
     tags: list[Pair] = []
 
     def harmless(self) -> dict[str, Any]:
-        """A data set's address can hold a password."""
+        """Returns the input as plain data with its secrets masked. A data set's address can hold a password."""
         dataset = msgspec.structs.replace(self.dataset, source=masked(self.dataset.source))
         tags = [Pair(*pair) for pair in harmless({one.key: one.value for one in self.tags}).items()]
         found: dict[str, Any] = msgspec.to_builtins(DatasetInput(dataset, tags))
@@ -159,7 +159,7 @@ def withheld_among(params: Mapping[str, str]) -> list[str]:
 
 
 def settings_of(params: Mapping[str, str]) -> dict[str, Any]:
-    """MLflow has only text. What was a number, a truth value or a list is that again."""
+    """Makes settings of params, which are all text. What was a number, a truth value or a list is that again."""
     return flatten_config({name: _typed(text) for name, text in params.items() if text != MASK})
 
 
@@ -181,7 +181,7 @@ def environment_of(tags: Mapping[str, str]) -> Environment | None:
 
 
 def ending_of(status: str) -> dict[str, Any]:
-    """Under the names of a source's fields."""
+    """Returns the fields of a source that say how a run with this status ended."""
     failure = Failure(error="MLflow says that it was killed.", traceback="") if status == "KILLED" else None
     return {"life": _LIVES.get(status, Life.RUNNING), "failure": failure}
 

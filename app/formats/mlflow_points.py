@@ -33,7 +33,7 @@ class Logged:
 
     @classmethod
     def of(cls, rows: Iterable[Sequence[Any]]) -> Self:
-        """Each row has a name, a step, a time and a value."""
+        """Builds the columns from rows of a name, a step, a time and a value."""
         names, steps, times, values = tuple(zip(*rows, strict=True)) or ((),) * 4
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         integers = (np.array(column, np.int64) for column in ([numbers[name] for name in names], steps, times))
@@ -83,7 +83,7 @@ class Logged:
         return self.named(name for name in self.names if name.startswith(SYSTEM))
 
     def check(self) -> Self:
-        """Its errors are predicates."""
+        """Refuses a name, a step or a time that can't be stored. The message is a predicate, for `said_of`."""
         if unfit := [name for name in self.names if not 0 < len(name) <= MAX_KEY_LENGTH or "\0" in name]:
             raise BadInputError(f"has the metric name {unfit[0][:80]!r}; it needs 1 to {MAX_KEY_LENGTH} characters")
         for column, what, highest in ((self.steps, "step", MAX_STEP), (self.times, "timestamp", LATEST_TIME)):
@@ -92,7 +92,7 @@ class Logged:
         return self
 
     def distinct(self, known: "Logged | None" = None) -> "Logged":
-        """Without repeats, and without the known points. MLflow's client sends some points twice by design."""
+        """Drops repeats and the `known` points. MLflow's client sends some points twice by design."""
         both = Logged.join([known, self]) if known else self
         # Every NaN is one NaN.
         bits = np.where(np.isnan(both.values), np.nan, both.values).view(np.int64)
@@ -105,7 +105,7 @@ class Logged:
 
 @dataclass(frozen=True, eq=False)
 class Sorted:
-    """Points, in the places that Trainboard has for them."""
+    """MLflow's points, sorted into entries, readings of the machine, and points at negative steps."""
 
     entries: Entries
     # For each entry, the seconds since the start.
@@ -134,7 +134,7 @@ def check_early(count: int) -> None:
 
 
 def with_latest(known: Mapping[str, list[Any]], points: Logged) -> dict[str, list[Any]]:
-    """MLflow's last value is that of the highest step, then of the latest time, and then the highest."""
+    """Updates each metric's last point, which for MLflow has the highest step, then time, then value."""
     latest = dict(known)
     for name, indices in points.by_name():
         own = points[indices]
@@ -146,7 +146,7 @@ def with_latest(known: Mapping[str, list[Any]], points: Logged) -> dict[str, lis
 
 
 def as_logged(values: Floats) -> Floats:
-    """MLflow's database keeps an infinity as the largest number."""
+    """Restores the infinities, which MLflow's database keeps as the largest float."""
     return np.where(np.abs(values) == sys.float_info.max, np.copysign(np.inf, values), values)
 
 
@@ -155,7 +155,7 @@ def _lateness(point: Sequence[Any]) -> tuple[int, int, float]:
 
 
 def _entries(points: Logged) -> tuple[Entries, Ints]:
-    """The points of one step and time were logged by one call, except that a name that comes again starts the next."""
+    """Makes one entry of the points of each step and time, except that a name that comes again starts the next."""
     turns = _ranks(points.times, points.steps, points.keys)
     for moment in points.times[points.named(["total_flos"])][:1]:
         is_then, is_summary, is_epoch = points.times == moment, points.named(SUMMARY_NAMES), points.named(["epoch"])

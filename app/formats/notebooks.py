@@ -62,7 +62,7 @@ def read(file: File) -> list[Source] | None:
 
 
 def _trainings_in(outputs: Sequence[_Output], allowance: Allowance, names: dict[str, str]) -> list[Printed]:
-    """`names` takes what the tables' columns are stored as."""
+    """Finds the trainings in one cell's outputs. It adds to `names` what their tables' columns are stored as."""
     text = "".join(_joined(one.text) or f"\n{_joined(one.data.plain)}\n" * bool(one.data.plain) for one in outputs)
     printed = console.trainings_in(data := text.encode(errors="replace"), allowance)
     shown = (page for one in outputs if "Training Loss" in (page := _joined(one.data.html)))

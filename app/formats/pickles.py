@@ -26,14 +26,14 @@ _SHORT_TUPLES = {"EMPTY_TUPLE": 0, "EMPTY_LIST": 0, "EMPTY_SET": 0, "TUPLE1": 1,
 
 @dataclass(eq=False)
 class StandIn:
-    """For a class, or an object: what it would have been made from."""
+    """Stands for a pickled class or object, and holds what that would have been made from."""
 
     arguments: Any = None
     state: Any = None
 
 
 def read_pickle(data: bytes) -> Any:
-    """None if it is damaged, or needs more than saved settings do. Tuples and sets come back as lists."""
+    """Returns a pickle's data, with tuples and sets as lists. None if it is damaged or holds more than settings do."""
     machine = _Machine()
     try:
         for opcode, argument, _ in pickletools.genops(data):

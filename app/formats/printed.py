@@ -43,7 +43,7 @@ class Printed:
         return [entry["step"] for entry in self.entries if loss in entry]
 
     def goes_on_from(self, earlier: "Printed") -> bool:
-        """Whether it begins in the middle of that one, or where that was cut off."""
+        """Whether this start begins in the middle of the earlier one, or where that was cut off."""
         own, known = self.training_steps, earlier.training_steps
         is_over = any("train_runtime" in entry for entry in earlier.entries)
         is_over |= bool(earlier.max_steps and earlier.reached >= earlier.max_steps)
@@ -54,7 +54,7 @@ class Printed:
 
 
 def sources_of(file: File, starts: Sequence[Printed], names: dict[str, str] | None = None) -> list[Source]:
-    """Such a file holds code, data and often tokens, so only the numbers that were read are kept of it."""
+    """Makes a source of each training. Only the numbers are kept of the file, which can hold code, data and tokens."""
     trainings: list[Printed] = []
     for start in (one for one in starts if one.entries):
         if trainings and start.goes_on_from(trainings[-1]):

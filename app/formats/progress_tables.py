@@ -70,7 +70,7 @@ def names_in(headings: Iterable[Sequence[str]]) -> dict[str, str]:
 
 
 def training_of(rows: Sequence[Sequence[str]], steps_per_epoch: float | None) -> Printed:
-    """The first row is the heading. A cell such as `No log` is no point."""
+    """Reads a table whose first row is its heading. A cell such as `No log` is no point."""
     names = list(map(progress_table_name, rows[0]))
     entries: list[Entry] = []
     for number, row in enumerate(rows[1:], 1):

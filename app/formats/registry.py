@@ -20,7 +20,7 @@ class Role(str, Enum):
 
 @dataclass(frozen=True)
 class Format:
-    """Browsers use the patterns too, so they keep to what Python and JavaScript both understand."""
+    """A kind of file and its reader. Browsers use the patterns too, so they must also be valid in JavaScript."""
 
     name: str
     # A function of this package, as `module.function`. It takes a `File`, and gives its sources or None.
@@ -134,7 +134,7 @@ MOST_OPENED = 200
 
 
 def role_of(name: str, opening: Callable[[int], bytes] | None = None) -> Role | None:
-    """None for a file that is not worth sending."""
+    """Tells a file's role from its name, or else its opening. Returns None for one that is not worth sending."""
     if name.startswith("."):
         return None
     if named := next((one for one in FORMATS if one.names and re.fullmatch(one.names, name)), None):

@@ -41,7 +41,7 @@ _PADDED = re.compile(r"0\d|\d{16}")
 
 
 def are_samples(file: File, names: Sequence[str]) -> bool:
-    """Within a folder, a mere `output` or `completion` may be a data set's, unless the file's name says otherwise."""
+    """Whether these are the columns of samples. In a folder, a mere `output` counts only if the file's name agrees."""
     is_meant = "/" not in file.name or re.search(
         "predict|completion|generat", PurePosixPath(file.name).name, re.IGNORECASE
     )
@@ -105,7 +105,7 @@ def _part(cells: list[Any], rows: list[int] | None) -> list[Any]:
 
 
 def _typed(cells: list[Any], delimiter: str) -> list[Any]:
-    """A further column is numbers if all its cells are, as any spreadsheet writes them. A speaker `007` is text."""
+    """Makes numbers of a column if all its cells are, as any spreadsheet writes them. A speaker `007` stays text."""
     texts = {cell for cell in cells if isinstance(cell, str)}
     marks, numbers = DecimalMark(delimiter), {}
     for text in (text for text in texts if text.strip().lower() not in MISSING):

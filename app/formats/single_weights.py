@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ..domain.limits import MAX_STEP
 
-# Beside the output folder itself.
+# The subfolders in which weights are looked for, as well as in the output folder itself.
 FOLDERS = ("checkpoints", "weights")
 RESULTS = "results.csv"
 _STEP = re.compile(r"(?:.*[-_/])?step[=_](\d{1,15})\b[^/]*\.ckpt")
@@ -16,7 +16,7 @@ _EPOCH = re.compile(r"weights/epoch(\d{1,9})\.pt")
 
 
 def by_step(names: Iterable[str], results: Callable[[], bytes]) -> dict[int | None, str]:
-    """The names are from the output folder. None stands for the weights that the training ended with or chose."""
+    """Picks the weights among an output folder's files, by step. None stands for the final or chosen ones."""
     names, saved = sorted(names), dict[int | None, str]()
     for name in names:
         if found := _STEP.fullmatch(name):
@@ -34,7 +34,7 @@ def by_step(names: Iterable[str], results: Callable[[], bytes]) -> dict[int | No
 
 
 def _epochs_in(results: bytes) -> tuple[int | None, int | None]:
-    """The best and the last. Versions of Ultralytics weigh mAP50 differently, so the best counts only if both agree."""
+    """Returns the best and the last epoch. Ultralytics' versions weigh mAP50 in two ways, and both must agree."""
     with suppress(ValueError, KeyError, TypeError, AttributeError, csv.Error):
         lines = results.decode(errors="replace").splitlines()
         rows = [{name.strip(): float(cell) for name, cell in row.items()} for row in csv.DictReader(lines)]

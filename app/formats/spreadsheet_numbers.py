@@ -24,7 +24,7 @@ Cell = tuple[int, str]
 
 
 def tidy(cell: str) -> str | None:
-    """None if it is no number."""
+    """Returns a cell's number without its spaces and wrapping, or None if the cell is no number."""
     text = cell.translate(_TIDY) if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_TIDY)
     if tensor := _TENSOR.fullmatch(text):
         text = tensor[1]
@@ -72,7 +72,7 @@ class DecimalMark:
 
 
 def to_float(text: str, mark: str) -> float:
-    """NaN for a number that was written with the other mark."""
+    """Converts a tidy number with this decimal mark. One that was written with the other mark gives NaN."""
     if not _WRITTEN_WITH[mark].fullmatch(text) and ("." in text or "," in text):
         return math.nan
     plain = text.replace("," if mark == "." else ".", "").replace(mark, ".")

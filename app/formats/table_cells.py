@@ -170,7 +170,7 @@ class Table:
             raise UnknownFormatError("is a table with no logged values yet; send it again once it has some")
 
     def _columns(self, marks: DecimalMark, mark: str) -> tuple[dict[int, _Column], Ints]:
-        """By index, with the line of each row. Lines with no number, such as remarks, count for nothing."""
+        """Reads the columns by index, and the line of each row. Lines with no number, such as remarks, don't count."""
         allowance, all_lines = self._file.allowance, array("q")
         names = enumerate(zip(self._names, self._lowered, strict=True))
         columns = {
@@ -211,7 +211,7 @@ class Table:
             start = end or len(text)
 
     def _cell_by_cell(self, rows: list[Row], marks: DecimalMark, mark: str, columns: dict[int, _Column]) -> _Batch:
-        """It notes secrets, and the texts of each column."""
+        """Reads rows the slow way, which also notes secrets and counts the texts in each column."""
         lines, cells = zip(*rows, strict=True)
         numbers, has_number, texts, count = [], np.zeros(len(rows), np.bool_), {}, 0
         for index, written in enumerate(zip_longest(*cells, fillvalue="")):
@@ -264,7 +264,7 @@ class Table:
 
 
 def rows_of(text: bytes, offset: int, delimiter: str, *, strict: bool = False, lines_above: int = 0) -> Iterator[Row]:
-    """Each with the number of its line. If `strict`, a quote that is never closed is an error."""
+    """Yields each row with the number of its line. If `strict`, a quote that is never closed is an error."""
     size = 0
 
     def lines() -> Iterator[str]:
@@ -289,7 +289,7 @@ def rows_of(text: bytes, offset: int, delimiter: str, *, strict: bool = False, l
 
 
 def _plain_numbers(part: bytes, delimiter: str, width: int, first_line: int) -> _Batch | None:
-    """Several times faster, for whole rows whose cells are empty or hold a number as JSON writes it."""
+    """Reads whole rows the quick way. Returns None unless each cell is empty or a number as JSON writes it."""
     part = part.replace(b"\r\n", b"\n") if b"\r" in part else part
     if b"\r" in part or (delimiter != "," and b"," in part):
         return None

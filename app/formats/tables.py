@@ -24,7 +24,7 @@ def read(file: File) -> list[Source] | None:
 
 
 def read_download(file: File) -> list[Source] | None:
-    """TensorBoard calls every metric `Value`, and gives its tag only in the file's name."""
+    """Reads a CSV from TensorBoard, which calls every metric `Value` and gives its tag only in the file's name."""
     header = find_header(file.text)
     if header is None or not {"wall_time", "step", "value"} <= {name.lower() for name in header.names}:
         return None
@@ -39,7 +39,7 @@ def has_steps(text: bytes) -> bool:
 
 
 def _sources_in(file: File, header: Header, kind: Kind, tags: dict[str, str]) -> list[Source]:
-    """`tags` are the true names of columns. The file stays the same log under whatever name it is saved."""
+    """Reads a table. `tags` has the true names of columns, which don't count in telling whether two logs are one."""
     with perhaps_no_log():
         entries, logged, times = (table := Table(file, header)).read()
     if any(name.endswith("__MIN") for name in logged):
@@ -67,7 +67,7 @@ def _sources_in(file: File, header: Header, kind: Kind, tags: dict[str, str]) ->
 
 
 def _runs_of_a_chart(file: File, entries: Entries, logged: dict[str, str]) -> list[Source]:
-    """W&B exports a chart with columns such as `RUN - METRIC`, each followed by its lowest and its highest value."""
+    """Reads a chart that W&B exported, whose columns are `RUN - METRIC`, each with its `__MIN` and `__MAX`."""
     runs: dict[str, dict[str, Series]] = {}
     for name, series in entries.series.items():
         run, _, metric = logged[name].rpartition(" - ")
@@ -82,6 +82,6 @@ def _runs_of_a_chart(file: File, entries: Entries, logged: dict[str, str]) -> li
 
 
 def _metric_names(names: list[str]) -> dict[str, str]:
-    """In the Trainer's own history, `train_loss` is the summary's; elsewhere it is the curve."""
+    """Gives metrics the Trainer's names, except in its own history, where `train_loss` is the summary's."""
     is_trainers = "train_runtime" in names or "total_flos" in names or "eval_runtime" in names
     return {name: name for name in names} if is_trainers else trainer_names(names)

@@ -22,7 +22,7 @@ def opens_like_a_trainer(entries: Entries) -> bool:
 
 
 def kind_of_tracked(entries: Entries, *, is_trainers: bool) -> Kind:
-    """Steps that go back into the middle are a resume. Those that begin again, as for each fold, stay on one curve."""
+    """Tells a run's kind from its steps. Going back into the middle is a resume, and beginning again is a loop."""
     loss = entries.series.get(training_loss_among(entries.series) or "")
     steps = entries.steps[:0] if loss is None else loss.steps
     if len(backs := steps[1:][np.diff(steps) < 0]):
@@ -32,6 +32,6 @@ def kind_of_tracked(entries: Entries, *, is_trainers: bool) -> Kind:
 
 
 def planned_steps(settings: Mapping[str, Any]) -> int | None:
-    """A Trainer's own setting, which is -1 where it counts epochs."""
+    """Returns a Trainer's `max_steps`, or None if that is not set, as when it counts epochs."""
     planned = settings.get("max_steps")
     return planned if type(planned) is int and 0 < planned <= MAX_STEP else None

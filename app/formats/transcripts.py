@@ -16,7 +16,7 @@ _LIKE_AN_ID = re.compile(r"_|\w-\w|[^\W\d]\d|\d[^\W\d]")
 
 
 def read(file: File) -> list[Source] | None:
-    """One of a pair, which only its name tells. It comes as predictions, and `paired` makes samples of the two."""
+    """Reads one file of a pair, known only by its name. Its lines come as predictions, until `paired` joins the two."""
     is_named_so = re.fullmatch(TRANSCRIPT_NAMES, PurePosixPath(file.name).name)
     if not is_named_so or file.text.lstrip().startswith(_JSON_OPENINGS):
         return None
@@ -31,7 +31,7 @@ def read(file: File) -> list[Source] | None:
 
 
 def paired(references: Sequence[str], predictions: Sequence[str]) -> Samples:
-    """From lines of `id text`. Lines without ids are matched by their order."""
+    """Makes samples of lines of `id text`. Lines without ids are matched by their order."""
     (ids, texts), (other_ids, answers) = (_split(lines) for lines in (references, predictions))
     if not _are_ids(ids, other_ids):
         return Samples(predictions, references).check()
@@ -47,7 +47,7 @@ def paired(references: Sequence[str], predictions: Sequence[str]) -> Samples:
 
 
 def _are_ids(first_words: Sequence[str], others: Sequence[str]) -> bool:
-    """They look the part, or are the same words in another order. A line of text can begin with a number too."""
+    """Whether the lines' first words are ids: they look like ids, or both files have them in different orders."""
     if first_words != others and len(set(first_words)) == len(first_words) and set(first_words) == set(others):
         return True
     if all(map(str.isdecimal, first_words)):
@@ -56,7 +56,7 @@ def _are_ids(first_words: Sequence[str], others: Sequence[str]) -> bool:
 
 
 def _split(lines: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Kaldi puts the id first, and sclite last, in parentheses."""
+    """Splits lines into ids and texts. Kaldi puts the id first, and sclite last, in parentheses."""
     lines = [line.strip() for line in lines if line.strip()]
     if all(line.endswith(")") and "(" in line for line in lines):
         ends = [line[:-1].rpartition("(") for line in lines]

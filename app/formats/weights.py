@@ -52,7 +52,7 @@ def opener_in(folder: Path) -> Opener:
 
 
 def weights_among(names: Sequence[str]) -> list[str]:
-    """In name order."""
+    """Picks the files that hold a folder's weights, in the order of their names."""
     return next((found for kind in _KINDS if (found := sorted(filter(kind.fullmatch, names)))), [])
 
 
@@ -108,7 +108,7 @@ def _inspect_safetensors(file: BinaryIO, size: int) -> tuple[int | None, str]:
 
 
 def _other(file: BinaryIO, size: int) -> tuple[None, str]:
-    """torch writes a zip, whose directory comes last."""
+    """Checks that weights in another format are not cut short. torch writes a zip, whose directory comes last."""
     opening = file.read(4)
     is_cut = not opening or (opening == b"PK\x03\x04" and not zipfile.is_zipfile(file))
     return None, f"is cut short, at {size:,} bytes" if is_cut else ""

@@ -1,4 +1,4 @@
-"""`AccelerateTracker`."""
+"""The tracker for Hugging Face's accelerate."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ from .reporter import Reporter
 
 
 class AccelerateTracker(Reporter, GeneralTracker):  # type: ignore[misc]
-    """A run from `init_trackers` to `end_training`. accelerate does not know the steps, so options tell them."""
+    """Logs a run from `init_trackers` to `end_training`. accelerate knows no steps, so the options tell them."""
 
     name = "trainboard"
     requires_logging_directory = False
@@ -35,7 +35,7 @@ class AccelerateTracker(Reporter, GeneralTracker):  # type: ignore[misc]
         return self._run
 
     def start(self) -> None:
-        """A tracker that was made by hand is not passed the project, and gets the config too late to be known by it."""
+        """Starts the job. accelerate passes neither project nor config here, so both are taken from its frame."""
         with self._messages.guard():
             self._run.finish()
             self._begin_a_family()
@@ -58,7 +58,7 @@ class AccelerateTracker(Reporter, GeneralTracker):  # type: ignore[misc]
         self._run.log(values, step)
 
     def log_images(self, values: Mapping[str, Any], step: int | None = None, **_: Any) -> None:
-        """Each name has a list of pictures."""
+        """Logs a list of pictures under each name."""
         with self._messages.guard():
             self.log({name: dict(enumerate(pictures)) for name, pictures in values.items()}, step)
 

@@ -24,7 +24,7 @@ class KerasCallback(Reporter, Callback):  # type: ignore[misc]
     _last_step = 0
 
     def on_train_begin(self, logs: Any = None) -> None:
-        """The first epoch's number is not known yet, since another callback can restore a backup."""
+        """The job starts only with the first epoch, whose number changes if another callback restores a backup."""
         self._is_starting = self._is_fitting = True
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:

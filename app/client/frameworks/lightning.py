@@ -15,7 +15,7 @@ from ..process import is_rank_zero
 from ..values import as_config
 from .reporter import Reporter, parameter_counts
 
-# It is published under two names, whose classes don't mix.
+# Lightning is published under two names, whose classes don't mix.
 _IS_OLD_NAME = "lightning" not in sys.modules and ("pytorch_lightning" in sys.modules or not find_spec("lightning"))
 _lightning: Any = import_module("pytorch_lightning" if _IS_OLD_NAME else "lightning.pytorch")
 _IN_CHECKPOINT = "trainboard"
@@ -28,7 +28,7 @@ class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc
     _hyperparameters: Mapping[str, Any] = {}
     # By path, the step of each checkpoint.
     _saves: Mapping[str, int] = {}
-    # That of the latest batch, or of the checkpoint that was loaded.
+    # The step of the latest batch, or of the checkpoint that was loaded.
     _step: int | None = None
     _is_fitting = True
     _is_in_a_batch_of_evaluation = False
@@ -81,7 +81,7 @@ class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc
             self._end(None if status in ("success", "finished") else sys.exc_info()[1] or UnexplainedError())
 
     def _open(self) -> None:
-        """For whatever logs without a `fit`."""
+        """Starts a job for whatever logs without a `fit`."""
         if self._job is None and is_rank_zero():
             self._start(Watch(), self._options, config=dict(self._hyperparameters), trains=self._is_fitting)
 
@@ -111,7 +111,7 @@ class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc
             self._start(Watch(), self._options, config=config, resume_step=resume_step, max_steps=total, trains=True)
 
     def _report_saves(self) -> None:
-        """Of two files of one step, `last.ckpt` is the one that will be overwritten."""
+        """Sends the checkpoints that exist. Of two at one step, `last.ckpt` gives way, as it gets overwritten."""
         self._saves = {path: step for path, step in self._saves.items() if "://" in path or Path(path).exists()}
         saved = {
             self._saves[path]: path for path in sorted(self._saves, key=lambda path: "last" not in Path(path).name)
@@ -121,7 +121,7 @@ class LightningLogger(Reporter, _lightning.loggers.Logger):  # type: ignore[misc
 
 
 class _Hooks(_lightning.Callback):  # type: ignore[misc]
-    """What a logger is not told."""
+    """Passes on to the logger what Lightning tells only to callbacks."""
 
     def __init__(self, logger: LightningLogger) -> None:
         self.logger = logger
@@ -161,5 +161,5 @@ class _Hooks(_lightning.Callback):  # type: ignore[misc]
 
 
 def _batches_done(trainer: Any) -> int:
-    """`global_step` counts twice for a model with two optimisers, and this is what loggers are given."""
+    """Returns the step that loggers are given. `global_step` counts twice for a model with two optimisers."""
     return int(trainer.fit_loop.epoch_loop._batches_that_stepped)

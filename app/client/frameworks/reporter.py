@@ -14,7 +14,7 @@ from ..values import Names, as_number, names_in
 
 
 class Reporter:
-    """It takes the arguments of `start_run`, and has one job at a time. No hook may raise into the training."""
+    """The base of each logger, with `start_run`'s arguments and one job at a time. No hook may raise into training."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Reporter:
         self._run.log_file(path, step, name=name)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tuning libraries and launchers copy a trainer. Threads stay behind."""
+        """Leaves the job and its threads out of a copy. Tuning libraries and launchers copy a trainer."""
         return vars(self) | {"_job": None}
 
     def _begin_a_family(self) -> None:
@@ -57,7 +57,7 @@ class Reporter:
         self._family = secrets.token_hex(16)
 
     def _start(self, watch: Watch, options: Options, **start: Any) -> None:
-        """`options` are the user's, with what the framework knows filled in."""
+        """Closes the last job and starts the next. `options` are the user's, with what the framework knows added."""
         self._close()
         self._job = options.start(self._messages, watch, family=self._family, **start)
         self._run = LiveRun(self._job, self._messages)
@@ -82,7 +82,7 @@ class Reporter:
 
 
 def parameter_counts(model: Any) -> dict[str, int]:
-    """Of a torch module. DeepSpeed and 4-bit quantising keep a weight in a smaller tensor than it is."""
+    """Counts a torch module's parameters, also those that DeepSpeed or 4-bit quantising keep in smaller tensors."""
 
     def size(weights: Any) -> int:
         packing = 2 * weights.element_size() if type(weights).__name__ == "Params4bit" else 1

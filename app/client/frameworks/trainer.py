@@ -80,7 +80,7 @@ class TrainboardCallback(Reporter, TrainerCallback):  # type: ignore[misc]
                 self._job.add_fields(state=_snapshot(state), saved_steps=sorted(saved), saved_paths=saved)
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any = None, **_: Any) -> None:
-        """The Trainer returns these scores, and logs them nowhere."""
+        """Sends the scores of `predict`, which the Trainer returns and logs nowhere."""
         if self._job is None and state.is_world_process_zero:
             self._messages.once(
                 "untrained", "Scores with no `train()` before them are left out; `start_run(run=ID)` adds to a run."
@@ -142,6 +142,6 @@ def _trial_config(trial: Any, state: Any) -> Json:
 
 
 def _saved_in(folder: Path, state: Any) -> dict[int, str]:
-    """Those beyond the present step are an earlier training's."""
+    """Finds the checkpoint folders by step. Those beyond the present step are an earlier training's, and left out."""
     found = ((step_in_path(path.name), path) for path in folder.glob("checkpoint-*"))
     return {step: str(path) for step, path in found if step is not None and step <= state.global_step}

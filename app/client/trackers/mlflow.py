@@ -55,7 +55,7 @@ class Listed:
 
 
 def tracked(listed: Sequence[Listed]) -> list[TrackedRun]:
-    """The oldest first."""
+    """Makes runs to send of those that a store lists, the oldest first."""
     names = {one.info["run_id"]: one.info.get("name") for one in listed}
     turn = time.monotonic() // _SECONDS_WHILE_RUNNING
     return [
@@ -70,7 +70,7 @@ def tracked(listed: Sequence[Listed]) -> list[TrackedRun]:
 
 
 def local_artifacts(model_id: str | None, address: str, store: Path, usual: Path) -> list[Artifact]:
-    """A store that was copied still names its old place, so the `usual` one within it comes first."""
+    """Lists the artifacts on disk. A copied store still names its old place, so the `usual` folder comes first."""
     parts = urlsplit(address)
     if parts.scheme == "mlflow-artifacts":
         named = store.parent / "mlartifacts" / parts.path.lstrip("/")
@@ -114,7 +114,7 @@ def _packed(info: Json, contents: Contents, parent_name: str | None) -> bytes:
 
 
 def _send_artifacts(sending: Sending, key: str, run: Json, artifacts: Iterable[Artifact]) -> int:
-    """Those that the run has with the same size are not sent again."""
+    """Sends the artifacts that the run lacks or has with another size, and returns how many there are in all."""
     stored = []
     # An upload-only token can't ask.
     with suppress(ForbiddenError):

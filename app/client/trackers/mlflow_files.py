@@ -17,7 +17,7 @@ _RUN_ID = re.compile(r"[0-9a-f]{32}")
 
 
 def is_at(path: Path) -> bool:
-    """The store, one of its experiments, or one run."""
+    """Whether the path is a file store, one of its experiments, or one run."""
     return path.is_dir() and (path.name == "mlruns" or any(_run_folders(path)))
 
 
@@ -101,7 +101,7 @@ def _pairs(tags: Json) -> list[Json]:
 
 
 def _files_in(folder: Path) -> Iterator[tuple[str, Path]]:
-    """A slash in a name makes a folder. File managers leave hidden files of their own."""
+    """Yields the files of params, tags or metrics by name, where a slash made a folder. Finder's own are left out."""
     files = (
         file for file in sorted(folder.rglob("*")) if file.is_file() and not re.match(r"\._|\.DS_Store", file.name)
     )

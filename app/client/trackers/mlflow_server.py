@@ -19,7 +19,7 @@ _RUNS_AT_ONCE, _POINTS_AT_ONCE = 500, 25_000
 
 
 class MlflowServer:
-    """It logs in as MLflow's own client does, except with Trainboard's token, which is for no other server."""
+    """Reads a server's runs. It logs in as MLflow's client does, but never passes on a token of Trainboard's."""
 
     def __init__(self, url: str) -> None:
         url = (url if "://" in url else f"http://{url}").partition("#")[0].rstrip("/")
@@ -95,7 +95,7 @@ class MlflowServer:
         return Contents(params, tags, metrics, artifacts, run.get("inputs", {}).get("dataset_inputs", []), models)
 
     def _artifacts(self, key: str, model_id: str | None, folder: str) -> Iterator[Artifact]:
-        """The server reads them from wherever it keeps them, as it does for its own pages."""
+        """Lists the artifacts in a folder and below. The server fetches them from wherever it keeps them."""
         if model_id:
             model = f"logged-models/{model_id}/artifacts"
             found = self._pages("GET", f"{model}/directories", "files", artifact_directory_path=folder)

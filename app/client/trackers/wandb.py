@@ -14,14 +14,14 @@ _OPENING_BYTES = 7
 
 
 def is_at(path: Path) -> bool:
-    """A folder of that name may only appear once the training has started."""
+    """Whether the path holds W&B's runs. A folder named `wandb` counts even before a training has made it."""
     return (
         path.name == "wandb" or path.suffix == ".wandb" or any(path.glob("*.wandb")) or any(path.glob("*run-*/*.wandb"))
     )
 
 
 def runs_at(path: Path) -> list[TrackedRun]:
-    """The oldest first. `latest-run` is a link to one of the others."""
+    """Lists the runs, the oldest first. Each counts once, though `latest-run` links to one of them."""
     files = (
         [path]
         if path.is_file()
@@ -36,7 +36,7 @@ def runs_at(path: Path) -> list[TrackedRun]:
 
 
 def _send(file: Path, sending: Sending) -> Json:
-    """The server says which pictures and tables the run names and lacks, and only those follow."""
+    """Sends a run's file, and then the pictures and tables that the server says it lacks."""
     folder = f"run-{file.stem.removeprefix('run-')}"
     own = {f"{folder}/{file.name}": file.read_bytes()}
 
@@ -52,7 +52,7 @@ def _send(file: Path, sending: Sending) -> Json:
 
 
 def _read(folder: Path, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    """Only what lies in the folder, whatever the run's file or the server names."""
+    """Reads the named files, but only those within the folder, whatever the run's file or the server names."""
     for path in paths:
         with suppress(OSError, ValueError):
             file = (folder / path).resolve()
