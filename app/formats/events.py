@@ -55,11 +55,12 @@ def read(file: File) -> list[Source] | None:
             tag: float(values[keys == key][-1]) for tag, key in tags.items() if tag != "hp_metric" and key in keys
         }
         return file.note(settings=given, results=scores, is_a_part=is_of_hparams)
-    sections = {tag.partition("/")[0] for tag in list(tags)[2:]}
+    metric_tags = [tag for tag in tags if tag not in STEP_KEYS]
+    sections = {tag.partition("/")[0] for tag in metric_tags}
     is_trainers = bool(settings) or ("train/epoch" in tags and sections <= TRAINERS_SECTIONS.keys())
     names = {tag: trainers_own_name(tag) for tag in tags} if is_trainers else _standard_names(list(tags), file.name)
-    if whole_tag := _tag_of_a_part(list(tags)[2:], file.name):
-        names[list(tags)[2]] = trainer_names([whole_tag])[whole_tag]
+    if whole_tag := _tag_of_a_part(metric_tags, file.name):
+        names[metric_tags[0]] = trainer_names([whole_tag])[whole_tag]
     stored = list(dict.fromkeys(names.values()))
     numbers = {name: number for number, name in enumerate(stored)}
     keys = np.array([numbers[names[tag]] if tag in names else -1 for tag in tags])[keys]

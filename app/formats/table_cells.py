@@ -17,7 +17,7 @@ from ..domain.errors import BadInputError, LimitError, UnknownFormatError
 from ..domain.logs import Entries
 from ..domain.secrets import is_secret
 from ..domain.series import Floats, Ints, Mask
-from .entries import KeyNumbers, are_steps, entries_of, packed
+from .entries import STEP_KEYS, KeyNumbers, are_steps, entries_of, packed
 from .file import File
 from .json_text import not_text
 from .printed import COUNTED
@@ -141,7 +141,7 @@ class Table:
             is_metric = lowered[index] == "epoch" or (
                 index != step_column and lowered[index] not in ("wall_time", "_step")
             )
-            if is_metric and column.rows and not column.texts and numbers[self._names[index]] > 1:
+            if is_metric and column.rows and not column.texts and numbers[self._names[index]] >= len(STEP_KEYS):
                 metrics[self._names[index]] = column
                 is_entry[np.asarray(column.rows)] = True
         if lowered[step_column] == "epoch" and (steps[np.isfinite(steps)] % 1).any() and np.nanmin(steps) >= 0:
