@@ -31,6 +31,7 @@ from .files import nothing_to_store, read_files
 from .folders import Folders
 from .imports import keep_files, keep_record, labels_for
 from .paths import derive_name
+from .wandb_jobs import number_on
 
 _SECONDS_AT_ONCE = 0.6
 
@@ -58,6 +59,7 @@ def ingest(
 ) -> Receipt:
     """Returns only after the commit."""
     envelopes, skipped = read_files(files, labels, limits)
+    number_on(database, caller, envelopes)
     for source in envelopes:
         source.sender_id = caller.account_id
         if not source.is_imported:

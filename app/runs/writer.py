@@ -1,6 +1,6 @@
 """The only code that changes what a run holds. It stores what a source said, and then has the run derived again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -162,7 +162,8 @@ class Writer:
         )
         if not has_news and self._state() == state and not (returns and leader and not leader.is_whole):
             return Outcome.UNCHANGED
-        has_resumed = self._derived.rebuild(self._fresh, leader if returns or (insists and has_news) else None)
+        leads = returns or (has_news and (insists or (leader is not None and _is_a_rerun(leader, stored.values()))))
+        has_resumed = self._derived.rebuild(self._fresh, leader if leads else None)
         self.mark_changed()
         has_news |= any(one.log is None for one in arrivals) and self._told() != before
         return Outcome.RESUMED if has_resumed else Outcome.EXTENDED if has_news else Outcome.UNCHANGED
@@ -323,6 +324,12 @@ def _tells_more(source: Source, *, than: Source) -> bool:
 
 def _is_the_same_job(known: Source, imported: Source) -> bool:
     return (known.format, known.family, known.started_at) == (imported.format, imported.family, imported.started_at)
+
+
+def _is_a_rerun(source: Source, known: Iterable[Source]) -> bool:
+    """Whether it is the latest of several jobs that a tracker has under one id."""
+    starts = [_start_of(one) for one in known if one.family == source.family and one is not source]
+    return source.is_imported and bool(starts) and max(starts) < _start_of(source)
 
 
 def _is_a_later_account(source: Source, *, than: Source) -> bool:

@@ -146,7 +146,7 @@ def trainings_in(entries: Entries, kind: Kind, *, may_number_on: bool) -> tuple[
         if loss.steps[index] > loss.steps[first] or loss.steps[index] > max(gap, 1):
             continue
         position = _opening(entries.steps, loss, index)
-        if may_number_on and (_epoch_rises(epochs, loss, index) or _carries_on(loss.values[first : index + 1])):
+        if may_number_on and (_epoch_rises(epochs, loss, index) or carries_on(loss.values[first : index + 1])):
             shift = int(loss.steps[index - 1]) + int(loss.steps[index] == 0)
             numbered.append(position)
         else:
@@ -189,7 +189,7 @@ def _epoch_rises(epochs: Series | None, loss: Series, index: int) -> bool:
     return bool(found[0] >= 0 and epochs.values[found[1]] > epochs.values[found[0]])
 
 
-def _carries_on(losses: Floats) -> bool:
+def carries_on(losses: Floats) -> bool:
     """Whether the loss had fallen by more than its noise, and the last one is where it had got to."""
     before = np.sort(losses[1:-1][-3:])
     if not len(before):
