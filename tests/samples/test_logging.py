@@ -73,10 +73,12 @@ def test_a_prediction_that_never_stops_counts_in_full(client_board):
     reference, prediction = "total 18.50 " * 100 + "end", "total 18.50 " * 50_000 + "end"
     with trainboard.start_run() as run:
         run.log_samples([reference, "ok"], [prediction, "ok"])
-    found = samples(client_board, {"id": run.id})
+        run.log_samples(["a word"], ["a " + "".join(map(str, range(90_000)))], set="without spaces")
+    found = samples(client_board, {"id": run.id}, set="eval")
     assert found["cer"] == pytest.approx((len(prediction) - len(reference)) / (len(reference) + 2))
     assert found["samples"][0]["prediction"] == prediction
-    assert len(client_board.page(f"/runs/{run.id}/samples")) < 100_000
+    for query in ("set=eval", "set=without+spaces&unit=word"):
+        assert len(client_board.page(f"/runs/{run.id}/samples?{query}")) < 100_000
 
 
 def test_classes_may_be_arrays(client_board):

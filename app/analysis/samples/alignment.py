@@ -23,6 +23,8 @@ _LOOP = re.compile(r"(.{1,60}?)\1{3,}", re.DOTALL)
 _SHORTEST_LOOP, _END_TO_SEARCH = 12, 400
 # A longer stretch of errors is a wrong word, and no mix-up of letters.
 _LONGEST_CONFUSION, _LONGEST_SWAP = 3, 8
+# Text without spaces is one word, and that is of no use in a list of confusions.
+_LONGEST_WORDS = 400
 # From this many times on, a confusion is a habit.
 _USUAL = 10
 
@@ -121,9 +123,10 @@ def _errors_in(
     answer, is_looping = words_of(prediction), insertions >= _SHORTEST_LOOP // 2 and _loops(reference, prediction)
     edits: list[Any] = Levenshtein.editops(words, answer).as_list()
     kinds = [edit[0] for edit in edits]
-    wrong_words = [
+    swapped = (
         ("" if kind == "insert" else words[old], "" if kind == "delete" else answer[new]) for kind, old, new in edits
-    ]
+    )
+    wrong_words = [(old, new) for old, new in swapped if len(old) + len(new) <= _LONGEST_WORDS]
     numbers = (
         *(substitutions, deletions, insertions),
         *(kinds.count("replace"), kinds.count("delete"), kinds.count("insert")),
