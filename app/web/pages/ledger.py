@@ -54,7 +54,7 @@ def ledger_table(subject: Subject, ledger: Ledger, advice: Recommendation, *, wi
     metric = advice.metric
     values = values_by_step(subject.curves[metric], subject.metrics[metric].direction) if metric else {}
     identical = {step for steps in steps_by_shared_hash(ledger.checkpoints) for step in steps}
-    odd = odd_sizes([record for record in ledger.checkpoints if not damage_of(record)])
+    odd = odd_sizes(ledger.checkpoints)
     doubts = {step: "too small" if usual is None else "odd size" for step, (_, usual) in odd.items()}
 
     def row(record: Record, remark: str = "", before: Record | None = None, *, is_current: bool = True) -> LedgerRow:
