@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..domain.samples import MEDIA_FOLDER, MEDIA_LISTING
+from .files import in_requests
 from .inputs import SUFFIXES, content_of
 from .parcels import Parcel
 
@@ -17,11 +18,10 @@ _PATH = re.compile(
     rf'"((?:[^"\\\n]|\\.){{1,1000}}?(?:{_ENDING}))"|(?:^|(?<=[,;\t|]))([^",;\t|\n]{{1,1000}}(?:{_ENDING}))(?=[,;\t|\r\n]|$)',
     re.IGNORECASE | re.MULTILINE,
 )
-_REQUEST_BYTES, _REQUEST_FILES = 2**25, 2000
 
 
 class SampleMedia:
-    """First their hashes go with the predictions, and then only those that the server says its samples lack."""
+    """Lists the media's hashes beside the predictions, and then packs only the media that the server lacks."""
 
     def __init__(self) -> None:
         self._files: dict[str, Path] = {}
@@ -41,14 +41,9 @@ class SampleMedia:
             parcel.files[MEDIA_LISTING] = json.dumps(listing).encode()
 
     def parcels_of(self, missing: Iterable[str]) -> Iterator[Parcel]:
-        parcel, size = Parcel(Path()), 0
-        for sha256 in (one for one in missing if one in self._files):
-            data = parcel.files[f"{MEDIA_FOLDER}/{sha256}"] = content_of(self._files[sha256])
-            if (size := size + len(data)) > _REQUEST_BYTES or len(parcel.files) == _REQUEST_FILES:
-                yield parcel
-                parcel, size = Parcel(Path()), 0
-        if parcel.files:
-            yield parcel
+        known = (sha256 for sha256 in missing if sha256 in self._files)
+        for files in in_requests((f"{MEDIA_FOLDER}/{sha256}", content_of(self._files[sha256])) for sha256 in known):
+            yield Parcel(Path(), files=files)
 
     def _hash_of(self, text: str, predictions: Path) -> str | None:
         """A relative path starts at the predictions, at the folder above them, or at the working directory."""
