@@ -30,7 +30,7 @@ class OutputFolder:
     is_whole: bool = False
 
     def name_of(self, file: Path) -> str:
-        """With two folders above it, since a name like `output` says little by itself."""
+        """The name under which a file is sent. It has the parent folder too, since `output` says little."""
         return file.relative_to(self.path.parent.parent).as_posix()
 
 
@@ -46,7 +46,7 @@ def origin_of(folder: Path) -> str:
 
 
 def place_of(folder: Path) -> str:
-    """The same from every node that mounts the folder."""
+    """Identifies a folder, and is the same on every node that mounts it."""
     return _digest(os.fsencode(folder.resolve()))
 
 
@@ -104,7 +104,7 @@ def _is_output(folder: OutputFolder, asked_for: Sequence[Path]) -> bool:
 
 
 def _walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Folders that vanish on the way are passed over. Links are followed, each target once."""
+    """Gives each folder with its files. Links are followed, each target once."""
     seen = set()
     for directory, children, names in os.walk(top, followlinks=True):
         if (real := os.path.realpath(directory)) in seen:
@@ -156,7 +156,7 @@ def _has_a_writer_above(file: Path) -> bool:
 
 
 def _bring_events_home(folders: dict[Path, OutputFolder]) -> None:
-    """A `logging_dir` lies below its output folder, or with older Trainers beside it."""
+    """Gives a `logging_dir`'s files to its output folder, which lies above it, or with older Trainers beside it."""
     with_states = {path: one for path, one in folders.items() if one.states}
     for folder in folders.values():
         if (

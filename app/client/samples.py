@@ -94,7 +94,7 @@ class SampleLog:
         )
 
     def _medium_of(self, found: Input) -> tuple[str, bytes]:
-        """Its hash, and its content if that has not been sent yet. One that can't be read costs only itself."""
+        """Returns an input's hash, and its content unless that was sent before. An unreadable input gives neither."""
         try:
             if found.key is None or (key := found.key()) in self._hashes:
                 return self._hashes[key] if found.key else "", b""
@@ -110,7 +110,7 @@ class SampleLog:
 
 
 def samples_of(references: Any, predictions: Any, ids: Any, further: Mapping[str, Any]) -> Samples:
-    """A copy, checked but for its inputs."""
+    """Copies and checks all columns but the inputs, which are read later."""
     given = {"predictions": predictions, "references": references, "ids": ids}
     texts = {
         name: _listed(name, values) for name, values in given.items() if values is not None or name == "predictions"
@@ -133,7 +133,7 @@ def _listed(name: str, values: Any) -> list[Any]:
 
 
 def _held(inputs: Any, count: int) -> Iterable[Any]:
-    """A lazy column, such as a data set's, is left as it is and read on the other thread."""
+    """Copies inputs that the loop may reuse. A lazy column, such as a data set's, is read on the other thread."""
     if isinstance(inputs, str | bytes | Mapping):
         raise BadInputError("has no list as its inputs; give one item for each sample")
     inputs = inputs if hasattr(inputs, "__len__") else list(inputs)
