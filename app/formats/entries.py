@@ -11,6 +11,7 @@ import struct
 import zlib
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import chain, starmap
 from operator import attrgetter, itemgetter
@@ -218,6 +219,11 @@ def as_float(value: Any) -> float | None:
         return float(value)
     except OverflowError:
         return math.inf if value > 0 else -math.inf
+
+
+def moment_of(seconds: float) -> datetime | None:
+    """The time that many seconds after 1970, or None if no clock could have given it."""
+    return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < 1e11 else None
 
 
 def whole_number(value: Any, what: str, highest: int = MAX_STEP) -> int:

@@ -4,7 +4,6 @@ import json
 import re
 from array import array
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import chain, pairwise
 from typing import Any
 
@@ -23,7 +22,7 @@ from ..domain.secrets import is_secret, withhold
 from ..domain.series import Floats, Ints, Mask
 from ..domain.sources import Kind, Source
 from . import arguments
-from .entries import STEP_KEYS, KeyNumbers, check_nesting, entries_of, groups_of, quieted
+from .entries import STEP_KEYS, KeyNumbers, check_nesting, entries_of, groups_of, moment_of, quieted
 from .event_records import FRAME_BYTES, framed, is_event_file, message_class, offsets_from, record_at
 from .event_scalars import SCALAR, Shapes, number_in
 from .file import File
@@ -39,7 +38,6 @@ _PRINTABLE = re.compile(rb"[ -~]{3,}")
 _MEDIA = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF")
 # A longer record is a picture, a sound or a graph. Parsed, it could take many times its size.
 _LONGEST_PARSED = 2**22
-_LATEST_TIME = 1e11
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 256, 16_384
 
 
@@ -94,10 +92,6 @@ def read(file: File) -> list[Source] | None:
         source.since = source.log.opening_steps[0] - 1 if begins_late(source.log) and source.log.loss else 0
         position += len(source.log)
     return sources
-
-
-def moment_of(seconds: float) -> datetime | None:
-    return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < _LATEST_TIME else None
 
 
 def _tag_of_a_part(tags: list[str], path: str) -> str | None:

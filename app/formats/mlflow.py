@@ -19,8 +19,7 @@ from ..domain.secrets import MASK, is_secret, masked, withhold, without_credenti
 from ..domain.sources import MLFLOW, Life, Source
 from ..domain.text import DEFAULT_PROJECT
 from ..domain.trackers import Record, as_name, as_tags, family_of
-from .entries import quieted
-from .events import moment_of
+from .entries import moment_of, quieted
 from .file import File
 from .mlflow_points import LATEST_TIME, Logged, as_logged, check_early, sort_out, with_latest
 from .registry import MLFLOW_OPENING

@@ -24,8 +24,7 @@ from ..domain.secrets import masked, masked_words, withhold, without_credentials
 from ..domain.series import Floats, Ints, Series
 from ..domain.sources import WANDB, Life, Source
 from ..domain.trackers import PATIENCE, Record, as_name, as_tags, family_of
-from .entries import are_steps, check_nesting
-from .events import moment_of
+from .entries import are_steps, check_nesting, moment_of
 from .file import File
 from .metric_names import trainers_own_name
 from .sample_columns import are_samples, samples_of
@@ -73,9 +72,7 @@ def with_side_files(environment: Environment, metadata: bytes, requirements: byt
     pinned = (line.partition("==") for line in requirements.decode(errors="replace").splitlines()[:5000])
     known = environment.model_dump(exclude_defaults=True) | {"packages": {one: at for one, _, at in pinned if at}}
     with suppress(ValueError, AttributeError, TypeError):
-        told = from_json(metadata)
-        names = ("os", "python", "program", "args", "root", "cpu_count_logical", "gpu", "gpu_count")
-        return Environment.model_validate(_machine(*map(told.get, names)) | known)
+        return Environment.model_validate(_machine(from_json(metadata)) | known)
     return Environment.model_validate(known)
 
 
@@ -157,7 +154,7 @@ def _steps(told: Account, axis: str) -> Ints:
 
 
 def _times(told: Account) -> Floats:
-    """A resumed run's `_runtime` counts its earlier jobs too."""
+    """Each row's seconds since this job started. `_runtime` is second choice, as it counts earlier jobs too."""
     start, (rows, moments) = seconds_of(told.run.start), told.column("_timestamp")
     times = np.zeros(told.rows)
     times[told.column("_runtime")[0]] = told.column("_runtime")[1]
@@ -176,7 +173,7 @@ def _close_the_history(told: Account, names: dict[str, str]) -> None:
 
 
 def _entries(told: Account, names: Mapping[str, str], steps: Ints) -> tuple[Entries, Ints]:
-    """With the rows that they come from, since one with only a picture is no entry."""
+    """Returns the entries and the rows that they come from. A row with only a picture is no entry."""
     columns = {new: told.column(old) for old, new in names.items()}
     kept = np.unique(np.concatenate([steps[:0], *(rows for rows, _ in columns.values())]))
     series = {
@@ -186,7 +183,7 @@ def _entries(told: Account, names: Mapping[str, str], steps: Ints) -> tuple[Entr
 
 
 def _is_a_result(name: str, value: float, told: Account) -> bool:
-    """Most of the summary only repeats the last value of a curve."""
+    """Whether a value of the summary is more than a curve's last value or one of its aggregates."""
     outer, _, last = name.rpartition("/")
     if outer in told.columns and last in _AGGREGATES:
         return False
@@ -204,14 +201,10 @@ def _ending(told: Account, last_written: float) -> dict[str, Any]:
 
 def _environment(told: Account) -> Environment:
     one, git = told.machine, told.run.git
-    texts = (text_of(text) for text in (one.platform, one.python, one.program))
+    texts = {"os": one.platform, "python": one.python, "program": one.program, "root": one.directory, "gpu": one.gpu}
     machine = _machine(
-        *texts,
-        list(map(text_of, one.arguments)),
-        text_of(one.directory),
-        one.cpu_count,
-        text_of(one.gpu),
-        one.gpu_count,
+        {name: text_of(text) for name, text in texts.items()}
+        | {"args": list(map(text_of, one.arguments)), "cpu_count_logical": one.cpu_count, "gpu_count": one.gpu_count}
     )
     remote = None
     with suppress(ValueError):
@@ -222,15 +215,16 @@ def _environment(told: Account) -> Environment:
     return Environment.model_validate(code)
 
 
-def _machine(*told: Any) -> dict[str, Any]:
-    platform, python, program, arguments, directory, cpu_count, gpu, gpu_count = told
+def _machine(told: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of an `Environment`, from those of `wandb-metadata.json`."""
+    python, program, gpu = map(told.get, ("python", "program", "gpu"))
     found = {
-        "platform": platform,
+        "platform": told.get("os"),
         "python": python and python.removeprefix("CPython "),
-        "command": program and shlex.join(masked_words([program, *(arguments or ())])),
-        "directory": directory,
-        "cpu_count": cpu_count,
-        "gpus": gpu and [{"name": gpu}] * min(gpu_count or 1, 256),
+        "command": program and shlex.join(masked_words([program, *(told.get("args") or ())])),
+        "directory": told.get("root"),
+        "cpu_count": told.get("cpu_count_logical"),
+        "gpus": gpu and [{"name": gpu}] * min(told.get("gpu_count") or 1, 256),
     }
     return {name: value for name, value in found.items() if value}
 

@@ -21,6 +21,8 @@ _MOST_FILES = 100_000
 
 
 class Account:
+    """What the records that were taken so far say about a run."""
+
     def __init__(self, file: File) -> None:
         self._file = file
         self.run: Any = None
@@ -104,7 +106,7 @@ class Account:
                 self._file.allowance.check_metrics(len(self.summary))
 
     def _take_files(self, name: str, media: Mapping[str, Any]) -> None:
-        """Their step is the number of their row, until the steps are known."""
+        """Notes the files of a picture, a sound or a table. Their row stands for their step until that is known."""
         several = media.get("filenames") or media.get("audio")
         paths = {f"{name}/{number}": one for number, one in enumerate(several)} if isinstance(several, list) else {}
         for own, one in (paths or {name: media}).items():
