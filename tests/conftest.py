@@ -13,14 +13,9 @@ from tests.support.servers import serving, settings_from
 from tests.support.team import Team
 from trainboard.settings import Settings
 
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
-)
-settings.load_profile("seeded")
-
 OUTSIDE_DATA = os.environ.get("TRAINBOARD_TEST_DATA")
 # Where the two databases differ most.
-ALWAYS_ON_POSTGRESQL = ("test_filters.py", "test_crowd.py", "test_upload.py", "test_slips.py", "test_migrations.py")
+ALWAYS_ON_POSTGRESQL = ("test_filters.py", "test_crowd.py", "test_upload.py", "test_slips.py")
 # No test may reach the history of the person who runs it.
 for name in [name for name in os.environ if name.startswith("TRAINBOARD_") and not name.startswith("TRAINBOARD_TEST_")]:
     del os.environ[name]
@@ -46,13 +41,20 @@ def rule_faults():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="Run every test of a database on PostgreSQL too.")
+    parser.addoption("--thorough", action="store_true", help="Add the slow repeats, and try more examples.")
+
+
+def pytest_configure(config):
+    seeded = {"derandomize": True, "database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
+    settings.register_profile("seeded", max_examples=40 if config.getoption("thorough") else 10, **seeded)
+    settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_left_out(item):
-        is_a_repeat = hasattr(item, "callspec") and item.callspec.params.get("database_kind") == "postgresql"
-        if is_a_repeat and not config.getoption("thorough") and item.path.name not in ALWAYS_ON_POSTGRESQL:
+        is_on_postgresql = hasattr(item, "callspec") and item.callspec.params.get("database_kind") == "postgresql"
+        is_a_repeat = is_on_postgresql and item.path.name not in ALWAYS_ON_POSTGRESQL
+        if (is_a_repeat or item.get_closest_marker("thorough")) and not config.getoption("thorough"):
             return True
         return not OUTSIDE_DATA and item.get_closest_marker("outside_data") is not None
 

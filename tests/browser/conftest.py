@@ -7,6 +7,9 @@ from tests.support import chromium
 from tests.support.servers import serving, settings_from
 
 expect.set_options(timeout=20_000)
+in_both_browsers = pytest.mark.parametrize(
+    "browser", ["chromium", pytest.param("firefox", marks=pytest.mark.thorough)], indirect=True
+)
 
 
 @pytest.fixture(scope="package")

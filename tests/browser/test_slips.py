@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.conftest import in_both_browsers
 from tests.browser.forms import log_in
 from tests.support.files import real
 from tests.support.mlflow import Mlflow
@@ -46,7 +47,7 @@ def test_a_refused_form_keeps_its_state(server, owner, open_page):
     expect(page.get_by_role("listitem").filter(has_text="covert 2")).to_contain_text("private to owner")
 
 
-@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+@in_both_browsers
 def test_back_after_logging_out_is_the_login_page(owner, browser):
     page = browser.new_page()
     page.goto(owner.own["url"])

@@ -20,7 +20,12 @@ def documented_location(port):
     return location.replace(":8000", f":{port}")
 
 
-@pytest.fixture(params=["direct", "nginx as documented", "nginx that cuts the prefix"])
+@pytest.fixture(
+    params=[
+        "nginx as documented",
+        *(pytest.param(one, marks=pytest.mark.thorough) for one in ("direct", "nginx that cuts the prefix")),
+    ]
+)
 def site(request, new_store, tmp_path):
     """The public address and the link for the first admin."""
     store, port, public_port = new_store("sqlite"), free_port(), free_port()

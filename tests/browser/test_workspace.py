@@ -3,11 +3,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.conftest import in_both_browsers
 from tests.browser.plots import drag_zoom, drawn, hover, wait_until
 from tests.support.files import curve, evaluation, manifest, real, state, training
 from tests.support.jobs import FakeJob
-
-in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 
 
 def shows(page, *names):

@@ -47,6 +47,7 @@ def test_a_history_moves_between_databases_row_for_row(store, new_store, target_
         assert_whole(server, NEWEST)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("version", known_versions())
 def test_a_backup_of_each_format_opens_whole(store, version):
     restore_backup(settings_from(store), STORED / f"{version}.backup")

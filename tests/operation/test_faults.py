@@ -18,10 +18,12 @@ def test_kills_under_load(tmp_path):
     )
 
 
+@pytest.mark.thorough
 def test_kills_in_the_migration_of_a_released_database(tmp_path):
     assert "whole each time" in migration_kills(tmp_path, seed=0, count=1)
 
 
+@pytest.mark.thorough
 def test_postgresql_restarts_under_load(tmp_path, postgres):
     assert "each there once" in scenarios.restarts(tmp_path, 0, 2, postgres)
 
@@ -30,6 +32,7 @@ def test_many_uploads_at_once_while_pages_load(tmp_path):
     assert "0 requests cut off" in scenarios.crowd(tmp_path, seed=0)
 
 
+@pytest.mark.thorough
 def test_clients_that_stall_or_hang_up_leave_nothing(tmp_path):
     assert "no file" in scenarios.stalls(tmp_path, seed=0)
 
