@@ -10,6 +10,7 @@ from tests.support.jobs import FakeJob
 from trainboard.domain.access import OWNER
 from trainboard.ingest.inbox import Inbox
 from trainboard.store.tables import WaitingPoints
+from trainboard.upkeep.reviews import Reviews
 from trainboard.web.api import live
 
 
@@ -18,6 +19,8 @@ def always_crowded(monkeypatch):
     monkeypatch.setattr(live, "_QUEUE", 0)
     monkeypatch.setattr(live, "_GATHERING_SECONDS", 0.005)
     monkeypatch.setattr(Inbox, "__call__", lambda _: False)
+    # On PostgreSQL, the points of a run that is locked for its review go straight to its curves.
+    monkeypatch.setattr(Reviews, "__call__", lambda _: False)
 
 
 def waiting_in(server):
