@@ -62,7 +62,8 @@ def time_curve(contender: Contender, run: str, repeats: int) -> tuple[list[Load]
                 context.add_init_script(_WATCH % (visible, contender.drawn_js))
                 page = context.pages[0]
                 cold.append(_load(page, address))
-                if len(cold) == repeats:
+                # One new browser can take twice as long to paint as the next.
+                if len(cold) == 3 * repeats:
                     return cold, [_load(page, address) for _ in range(2 * repeats - 1)]
 
 

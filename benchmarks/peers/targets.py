@@ -103,7 +103,7 @@ TARGETS: list[Faster | Within | AtMost | Holds] = [
     Faster(Figure.COMPARISON, 3),
     Faster(Figure.COMPARISON_PAGE, 1.5),
     # Not TensorBoard, whose time is only a lower bound.
-    Faster(Figure.VISIBLE_COLD, 5, Trackio.name),
+    Faster(Figure.VISIBLE_COLD, 6, Trackio.name),
     Faster(Figure.INTERACTIVE_COLD, 1.1, Trackio.name),
     AtMost(Figure.VISIBLE_WARM, 0.4),
     AtMost(Figure.INTERACTIVE_WARM, 0.4),
