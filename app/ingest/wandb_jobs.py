@@ -33,10 +33,9 @@ def number_on(database: Database, caller: Caller, found: Iterable[Source]) -> No
 
 
 def _stored_jobs(session: Session, family: str | None) -> list[Source]:
-    found = sources.runs_of_family(session, family)
-    visible = [run.id for run, _ in runs.with_ids(session, found, None)] if found else []
-    stored = sources.of_runs(session, visible).values() if visible else ()
-    return [one for of_run in stored for one in of_run.values() if one.family == family]
+    visible = runs.with_ids(session, sources.runs_of_family(session, family), None)
+    stored = sources.of_runs(session, [run.id for run, _ in visible])
+    return [one for of_run in stored.values() for one in of_run.values() if one.family == family]
 
 
 def _offset_of(job: Source, earlier: Sequence[Source]) -> int:
